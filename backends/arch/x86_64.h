@@ -1,0 +1,25 @@
+#ifndef SPINSHIM_BACKENDS_ARCH_X86_64_H
+#define SPINSHIM_BACKENDS_ARCH_X86_64_H
+
+#include <stdint.h>
+
+#define ARCH_NAME "x86-64"
+#define ARCH_IS_POWER 0
+#define ARCH_HAS_ISB 0
+#define ARCH_HAS_YIELD 0
+#define ARCH_READS_COUNTERS 1
+
+static inline void arch_pause(void)
+{
+    __asm__ volatile("pause");
+}
+
+static inline uint64_t arch_read_counter(uint32_t index)
+{
+    uint32_t low;
+    uint32_t high;
+    __asm__ volatile("rdpmc" : "=a"(low), "=d"(high) : "c"(index));
+    return (uint64_t)high << 32 | low;
+}
+
+#endif

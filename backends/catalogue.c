@@ -1,0 +1,64 @@
+#include "backends/catalogue.h"
+
+#include "backends/arch/arch.h"
+
+#define BACKEND_INFO(name, spins, summary) {#name, spins, summary},
+const struct backend_info backend_catalogue[BACKEND_COUNT] = {BACKEND_TABLE(BACKEND_INFO)};
+
+const struct option_info option_catalogue[OPTION_COUNT] = {
+    [OPTION_ACQUIRE] = {"acquire", {NULL, "swap", "cas"}, "the atomic operation of an attempt"},
+    [OPTION_DELAY] = {"delay", {NULL, "pause", "none", "yield", "isb"}, "what one spin does"},
+    [OPTION_HINT] = {"hint", {NULL, "on", "off"}, "the lock hint bit of lwarx"},
+    [OPTION_BARRIER] = {"barrier",
+                        {NULL, "lwsync", "isync", "sync"},
+                        "the barrier after a successful attempt"},
+};
+
+const char *option_obstacle(enum option_id option, unsigned value)
+{
+    if (!ARCH_IS_POWER && value != 0 && (option == OPTION_HINT || option == OPTION_BARRIER))
+        return "it needs a POWER CPU, and this is " ARCH_NAME;
+    if (!ARCH_HAS_ISB && option == OPTION_DELAY && value == DELAY_ISB)
+        return "it needs an aarch64 CPU, and this is " ARCH_NAME;
+    return NULL;
+}
+
+/* Bits 0-7 backend, 8-23 options, 24-43 spins, 44-63 check. */
+enum {
+    OPTION_SHIFT = 8,
+    OPTION_BITS = 4,
+    SPINS_SHIFT = 24,
+    CHECK_SHIFT = 44
+};
+
+static uint64_t with_check(uint64_t fields)
+{
+    uint64_t check = ((fields + 1) * UINT64_C(0x9e3779b97f4a7c15)) >> CHECK_SHIFT;
+    return fields | check << CHECK_SHIFT;
+}
+
+uint64_t spec_pack(const struct backend_spec *spec)
+{
+    uint64_t fields = spec->backend | (uint64_t)spec->spins << SPINS_SHIFT;
+    for (unsigned i = 0; i < OPTION_COUNT; i++)
+        fields |= (uint64_t)spec->option[i] << (OPTION_SHIFT + i * OPTION_BITS);
+    return with_check(fields);
+}
+
+bool spec_unpack(uint64_t word, struct backend_spec *spec)
+{
+    uint64_t fields = word & ((UINT64_C(1) << CHECK_SHIFT) - 1);
+    struct backend_spec found = {.backend = (uint8_t)fields,
+                                 .spins = (uint32_t)(fields >> SPINS_SHIFT)};
+    if (with_check(fields) != word || found.backend >= BACKEND_COUNT || found.spins > SPINS_MAX)
+        return false;
+    for (unsigned i = 0; i < OPTION_COUNT; i++) {
+        unsigned value = (fields >> (OPTION_SHIFT + i * OPTION_BITS)) & ((1U << OPTION_BITS) - 1);
+        if (value != 0 && (value >= OPTION_VALUES_MAX || !option_catalogue[i].values[value] ||
+                           option_obstacle((enum option_id)i, value)))
+            return false;
+        found.option[i] = (uint8_t)value;
+    }
+    *spec = found;
+    return true;
+}

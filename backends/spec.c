@@ -1,0 +1,98 @@
+/* The text form of a backend with its options. */
+#include "backends/catalogue.h"
+#include "backends/words.h"
+
+#define COMPLAIN(...) text_append(error, SPEC_ERROR_MAX, __VA_ARGS__)
+
+static bool parse_name(struct word name, struct backend_spec *spec, char *error)
+{
+    for (unsigned i = 0; i < BACKEND_COUNT; i++) {
+        if (word_is(name, backend_catalogue[i].name)) {
+            spec->backend = (uint8_t)i;
+            spec->spins = backend_catalogue[i].default_spins;
+            return true;
+        }
+    }
+    COMPLAIN("unknown backend \"%.*s\"; choose from", WORD_ARGS(name));
+    for (unsigned i = 0; i < BACKEND_COUNT; i++)
+        COMPLAIN("%s %s", i ? "," : "", backend_catalogue[i].name);
+    return false;
+}
+
+static bool parse_value(enum option_id id, struct word value, struct backend_spec *spec,
+                        char *error)
+{
+    const struct option_info *option = &option_catalogue[id];
+    for (unsigned i = 1; i < OPTION_VALUES_MAX && option->values[i]; i++) {
+        if (!word_is(value, option->values[i]))
+            continue;
+        const char *obstacle = option_obstacle(id, i);
+        if (obstacle)
+            COMPLAIN("%s=%s cannot apply: %s", option->name, option->values[i], obstacle);
+        spec->option[id] = (uint8_t)i;
+        return !obstacle;
+    }
+    COMPLAIN("unknown value \"%.*s\" for %s; choose from", WORD_ARGS(value), option->name);
+    for (unsigned i = 1; i < OPTION_VALUES_MAX && option->values[i]; i++)
+        COMPLAIN("%s %s", i > 1 ? "," : "", option->values[i]);
+    return false;
+}
+
+static bool parse_option(struct word key, struct word value, struct backend_spec *spec, char *error)
+{
+    if (spec->backend == BACKEND_native) {
+        COMPLAIN("option \"%.*s\" cannot apply: native runs the host's own code", WORD_ARGS(key));
+        return false;
+    }
+    if (word_is(key, "spins")) {
+        if (word_number(value, SPINS_MAX, &spec->spins))
+            return true;
+        COMPLAIN("spins is \"%.*s\"; give a whole number from 0 to %d", WORD_ARGS(value),
+                 SPINS_MAX);
+        return false;
+    }
+    for (unsigned i = 0; i < OPTION_COUNT; i++) {
+        if (word_is(key, option_catalogue[i].name))
+            return parse_value((enum option_id)i, value, spec, error);
+    }
+    COMPLAIN("unknown option \"%.*s\"; choose from spins", WORD_ARGS(key));
+    for (unsigned i = 0; i < OPTION_COUNT; i++)
+        COMPLAIN(", %s", option_catalogue[i].name);
+    return false;
+}
+
+bool spec_parse(const char *text, struct backend_spec *spec, char error[SPEC_ERROR_MAX])
+{
+    struct backend_spec found = {0};
+    struct word rest = word_of(text);
+    error[0] = '\0';
+    if (rest.length > 0 && !parse_name(word_cut(&rest, ":"), &found, error))
+        return false;
+    while (rest.length > 0) {
+        struct word value = word_cut(&rest, ",");
+        if (value.length == 0)
+            continue;
+        struct word key = word_cut(&value, "=");
+        if (!parse_option(key, value, &found, error))
+            return false;
+    }
+    *spec = found;
+    return true;
+}
+
+void spec_format(const struct backend_spec *spec, char text[SPEC_TEXT_MAX])
+{
+    const struct backend_info *backend = &backend_catalogue[spec->backend];
+    char separator = ':';
+    text[0] = '\0';
+    text_append(text, SPEC_TEXT_MAX, "%s", backend->name);
+    for (unsigned i = 0; i < OPTION_COUNT; i++) {
+        if (spec->option[i] == 0)
+            continue;
+        text_append(text, SPEC_TEXT_MAX, "%c%s=%s", separator, option_catalogue[i].name,
+                    option_catalogue[i].values[spec->option[i]]);
+        separator = ',';
+    }
+    if (spec->spins != backend->default_spins)
+        text_append(text, SPEC_TEXT_MAX, "%cspins=%u", separator, spec->spins);
+}

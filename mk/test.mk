@@ -1,0 +1,48 @@
+# Test programs. tests/run.py runs them.
+#
+#   tests/unit/NAME.c     a cmocka program; UNIT_NAME lists the sources that it tests
+#   tests/hosts/NAME.c    a program to preload the library into (or NAME.cc);
+#                         HOST_NAME holds its extra sources and flags
+#   tests/hosts/libNAME.c a shared object (or libNAME.cc)
+
+PYTHON ?= python3
+TESTS ?=
+
+HOST_NAMES := $(basename $(notdir $(wildcard tests/hosts/*.c tests/hosts/*.cc)))
+HOSTS := $(addprefix $(BUILD)/tests/hosts/,$(filter-out lib%,$(HOST_NAMES)) \
+	$(addsuffix .so,$(filter lib%,$(HOST_NAMES))))
+UNITS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
+TEST_HEADERS := $(wildcard tests/*/*.h backends/*.h backends/arch/*.h profile/*.h interpose/*.h \
+	interpose/*/*.h tools/*.h tools/*/*.h)
+
+# Tests check function names and line numbers, so the user's CFLAGS do not apply to hosts.
+HOST_FLAGS := -O2 -g -pthread -fno-optimize-sibling-calls
+
+.PHONY: test-programs check
+test-programs: all $(HOSTS) $(UNITS)
+
+check: test-programs ## run the tests with what is installed; TESTS=PATTERN picks some
+	SPINSHIM_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/run.py $(TESTS)
+
+.SECONDEXPANSION:
+
+$(BUILD)/tests/hosts/lib%.so: tests/hosts/lib%.c $(TEST_HEADERS)
+	@mkdir -p $(@D)
+	$(CC) $(BASE_CFLAGS) $(HOST_FLAGS) -shared -fPIC -o $@ $< $(HOST_lib$*)
+
+$(BUILD)/tests/hosts/lib%.so: tests/hosts/lib%.cc
+	@mkdir -p $(@D)
+	$(CXX) -Wall -Wextra $(WERROR) $(HOST_FLAGS) -shared -fPIC -o $@ $< $(HOST_lib$*)
+
+$(BUILD)/tests/hosts/%: tests/hosts/%.c $$(filter %.c,$$(HOST_$$*)) $(TEST_HEADERS)
+	@mkdir -p $(@D)
+	$(CC) $(BASE_CFLAGS) $(HOST_FLAGS) -o $@ $< $(HOST_$*)
+
+$(BUILD)/tests/hosts/%: tests/hosts/%.cc
+	@mkdir -p $(@D)
+	$(CXX) -Wall -Wextra $(WERROR) $(HOST_FLAGS) -o $@ $< $(HOST_$*)
+
+$(BUILD)/tests/unit/%: tests/unit/%.c $$(filter %.c,$$(UNIT_$$*)) $(TEST_HEADERS)
+	@mkdir -p $(@D)
+	$(CC) $(BASE_CFLAGS) $(TOOL_CFLAGS) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $< $(UNIT_$*) \
+		-lcmocka -lm

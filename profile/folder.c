@@ -1,0 +1,197 @@
+#include "profile/folder.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    FILE_NAME_MAX = 48,
+    /* A file without a header is being made, unless it is older than this. */
+    UNFINISHED_SECONDS = 60,
+    /* How many finished profiles with contention may wait for the command that started them. */
+    KEEP_FOR_GROUPS = 256,
+    BLOCK_BYTES = 512
+};
+
+bool segment_read_summary(int file, struct summary *summary)
+{
+    if (pread(file, summary, sizeof *summary, 0) != (ssize_t)sizeof *summary)
+        return false;
+    summary->name[NAME_MAX_BYTES - 1] = '\0';
+    summary->program[NAME_MAX_BYTES - 1] = '\0';
+    summary->group[NAME_MAX_BYTES - 1] = '\0';
+    return memcmp(summary->magic, SEGMENT_MAGIC, sizeof summary->magic) == 0 &&
+           summary->version == SEGMENT_VERSION;
+}
+
+static bool process_exists(long pid)
+{
+    return pid > 0 && pid <= INT32_MAX && (kill((pid_t)pid, 0) == 0 || errno == EPERM);
+}
+
+bool segment_is_running(int file, const struct summary *summary)
+{
+    if (summary && (summary->flags & HEADER_ALIVE_BY_PID))
+        return process_exists(summary->pid);
+    if (flock(file, LOCK_EX | LOCK_NB) == 0) {
+        (void)flock(file, LOCK_UN);
+        return false;
+    }
+    /* An exclusive holder is only someone else asking the same question. */
+    if (flock(file, LOCK_SH | LOCK_NB) != 0)
+        return errno != EWOULDBLOCK;
+    bool running = flock(file, LOCK_EX | LOCK_NB) != 0;
+    (void)flock(file, LOCK_UN);
+    return running;
+}
+
+static void visit_file(int folder, const char *name,
+                       void (*visit)(const struct folder_entry *, void *), void *context)
+{
+    struct folder_entry entry = {.file_name = name, .folder = folder};
+    entry.file = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (entry.file < 0)
+        return;
+    if (fstat(entry.file, &entry.status) == 0 && S_ISREG(entry.status.st_mode)) {
+        entry.readable = segment_read_summary(entry.file, &entry.summary);
+        if (!entry.readable && time(NULL) - entry.status.st_mtime < UNFINISHED_SECONDS &&
+            entry.status.st_size == 0)
+            entry.running = true; /* its maker may not have locked it yet */
+        else
+            entry.running = segment_is_running(entry.file, entry.readable ? &entry.summary : NULL);
+        visit(&entry, context);
+    }
+    (void)close(entry.file);
+}
+
+int folder_walk(const char *path, void (*visit)(const struct folder_entry *, void *), void *context)
+{
+    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return errno;
+    alignas(struct dirent64) char buffer[4096];
+    ssize_t size;
+    while ((size = getdents64(folder, buffer, sizeof buffer)) > 0) {
+        for (ssize_t at = 0; at < size;) {
+            const struct dirent64 *item = (const void *)(buffer + at);
+            at += item->d_reclen;
+            if ((item->d_type == DT_REG || item->d_type == DT_UNKNOWN) &&
+                strncmp(item->d_name, SEGMENT_PREFIX, strlen(SEGMENT_PREFIX)) == 0)
+                visit_file(folder, item->d_name, visit, context);
+        }
+    }
+    (void)close(folder);
+    return 0;
+}
+
+void group_format(char group[NAME_MAX_BYTES], uint64_t serial)
+{
+    (void)snprintf(group, NAME_MAX_BYTES, "%ld.%" PRIu64, (long)getpid(), serial);
+}
+
+struct candidate {
+    uint64_t started_unix_ns;
+    uint64_t bytes;
+    uint64_t name_hash; /* 0 unless the user chose the name */
+    bool contended;
+    char file_name[FILE_NAME_MAX];
+};
+
+/* The finished profiles that may stay so far, newest first. */
+struct pruning {
+    struct candidate kept[KEEP_FINISHED + 1];
+    unsigned count;
+    unsigned left_to_groups;
+    uid_t user;
+};
+
+static uint64_t hash_name(const char *name)
+{
+    uint64_t hash = 1;
+    for (; *name; name++)
+        hash = hash * UINT64_C(0x100000001b3) + (unsigned char)*name;
+    return hash;
+}
+
+/* A script that inherits a name must not fill the folder with empty profiles of that name. */
+static bool is_uneventful(const struct pruning *pruning, unsigned at)
+{
+    const struct candidate *candidate = &pruning->kept[at];
+    if (candidate->contended)
+        return false;
+    for (unsigned newer = 0; newer < at; newer++) {
+        if (pruning->kept[newer].name_hash == candidate->name_hash)
+            return true;
+    }
+    return candidate->name_hash == 0;
+}
+
+static void enforce_limits(struct pruning *pruning, int folder)
+{
+    unsigned uneventful = 0;
+    uint64_t bytes = 0;
+    for (unsigned at = 0; at < pruning->count;) {
+        struct candidate *candidate = &pruning->kept[at];
+        if (at < KEEP_FINISHED &&
+            (at == 0 || bytes + candidate->bytes <= (uint64_t)KEEP_FINISHED_MIB << 20) &&
+            (!is_uneventful(pruning, at) || ++uneventful <= KEEP_UNEVENTFUL)) {
+            bytes += candidate->bytes;
+            at++;
+            continue;
+        }
+        (void)unlinkat(folder, candidate->file_name, 0);
+        pruning->count--;
+        memmove(candidate, candidate + 1, (pruning->count - at) * sizeof *candidate);
+    }
+}
+
+static bool is_abandoned(const struct folder_entry *entry)
+{
+    static const char blank[sizeof entry->summary.magic];
+    /* A header that is there but unreadable may be another release's, which prunes its own. */
+    return memcmp(entry->summary.magic, blank, sizeof blank) == 0 &&
+           time(NULL) - entry->status.st_mtime >= UNFINISHED_SECONDS;
+}
+
+static void consider(const struct folder_entry *entry, void *context)
+{
+    struct pruning *pruning = context;
+    const struct summary *summary = &entry->summary;
+    size_t name_size = strlen(entry->file_name) + 1;
+    if (entry->running || entry->status.st_uid != pruning->user || name_size > FILE_NAME_MAX)
+        return;
+    if (!entry->readable) {
+        if (is_abandoned(entry))
+            (void)unlinkat(entry->folder, entry->file_name, 0);
+        return;
+    }
+    if (summary->contended && process_exists(strtol(summary->group, NULL, 10)) &&
+        ++pruning->left_to_groups <= KEEP_FOR_GROUPS)
+        return;
+
+    unsigned at = pruning->count++;
+    for (; at > 0 && pruning->kept[at - 1].started_unix_ns < summary->started_unix_ns; at--)
+        pruning->kept[at] = pruning->kept[at - 1];
+    pruning->kept[at] = (struct candidate){
+        .started_unix_ns = summary->started_unix_ns,
+        .bytes = (uint64_t)entry->status.st_blocks * BLOCK_BYTES,
+        .name_hash = summary->flags & HEADER_NAMED ? hash_name(summary->name) : 0,
+        .contended = summary->contended != 0,
+    };
+    memcpy(pruning->kept[at].file_name, entry->file_name, name_size);
+    enforce_limits(pruning, entry->folder);
+}
+
+void folder_prune(const char *path)
+{
+    struct pruning pruning = {.user = geteuid()};
+    (void)folder_walk(path, consider, &pruning);
+}

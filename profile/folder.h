@@ -1,0 +1,55 @@
+/*
+ * The folder of segments, for the library and the command alike. Nothing here allocates.
+ *
+ * A running program holds a shared flock on its segment. The mapping keeps the lock alive without
+ * a descriptor, in every fork, until the last of them is gone, however it ends.
+ */
+#ifndef SPINSHIM_PROFILE_FOLDER_H
+#define SPINSHIM_PROFILE_FOLDER_H
+
+#include <sys/stat.h>
+
+#include "profile/layout.h"
+
+#define FOLDER_DEFAULT "/dev/shm"
+#define SEGMENT_PREFIX "spinshim."
+
+/* What folder_prune() leaves to one user, besides the profiles of running programs. */
+enum {
+    KEEP_FINISHED = 24,
+    KEEP_FINISHED_MIB = 24, /* of memory really used; the newest one stays whatever its size */
+    KEEP_UNEVENTFUL = 2     /* of them, those with neither contention nor a name of their own */
+};
+
+struct folder_entry {
+    const char *file_name;
+    int folder; /* descriptors, valid during the visit */
+    int file;
+    struct stat status;
+    bool running;
+    bool readable; /* it is a segment of this version, so `summary` is valid */
+    struct summary summary;
+};
+
+/*
+ * Visits each regular file with the prefix that the caller may read; never follows a link.
+ * Returns 0, or the errno of opening the folder.
+ */
+int folder_walk(const char *path, void (*visit)(const struct folder_entry *, void *), void *context);
+
+/* Reads the summary with its strings terminated; false if it is not a segment of this version. */
+bool segment_read_summary(int file, struct summary *summary);
+
+/* Whether any process still has the segment mapped. `summary` may be NULL. */
+bool segment_is_running(int file, const struct summary *summary);
+
+/*
+ * Removes this user's oldest finished profiles beyond the limits above. Those of a group are left
+ * to the command that started it, for as long as that command lives: see group_format().
+ */
+void folder_prune(const char *path);
+
+/* The value for SPINSHIM_GROUP: the calling process's pid, a dot, and `serial`. */
+void group_format(char group[NAME_MAX_BYTES], uint64_t serial);
+
+#endif

@@ -1,0 +1,72 @@
+#!/usr/bin/env python3
+"""Runs the tests: `run.py [--tier FOLDER]... [PATTERN]...`. A pattern is part of a test's name."""
+
+import argparse
+import sys
+import time
+import unittest
+from pathlib import Path
+
+TESTS = Path(__file__).resolve().parent
+
+
+class Result(unittest.TestResult):
+    """One line a test. A test with failing subtests counts as one failure."""
+
+    def __init__(self):
+        super().__init__()
+        self.counts = {"ok": 0, "FAILED": 0, "skipped": 0}
+        self.started = 0.0
+        self.seen = (0, 0, 0)
+
+    def report(self, test):
+        failures, errors, skipped = self.seen
+        problems = self.failures[failures:] + self.errors[errors:]
+        skips = [reason for which, reason in self.skipped[skipped:] if which is test]
+        self.seen = (len(self.failures), len(self.errors), len(self.skipped))
+        outcome = "FAILED" if problems else "skipped" if skips else "ok"
+        self.counts[outcome] += 1
+        print(f"{outcome:7} {test.id()} ({time.monotonic() - self.started:.1f} s)", *skips)
+        for which, trace in problems:
+            print(f"--- {which}\n{trace}")
+        sys.stdout.flush()
+
+    def startTest(self, test):
+        super().startTest(test)
+        self.started = time.monotonic()
+
+    def stopTest(self, test):
+        super().stopTest(test)
+        self.report(test)
+
+    # A class or module fixture that fails or skips never reaches stopTest().
+    def addError(self, test, err):
+        super().addError(test, err)
+        if not isinstance(test, unittest.TestCase):
+            self.report(test)
+
+    def addSkip(self, test, reason):
+        super().addSkip(test, reason)
+        if not isinstance(test, unittest.TestCase):
+            self.report(test)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tier", action="append", help="a folder of tests/ (default: suite)")
+    parser.add_argument("patterns", nargs="*")
+    arguments = parser.parse_args()
+    suite = unittest.TestSuite()
+    for tier in arguments.tier or ["suite"]:
+        loader = unittest.TestLoader()
+        loader.testNamePatterns = [f"*{pattern}*" for pattern in arguments.patterns] or None
+        suite.addTests(loader.discover(str(TESTS / tier)))
+    result = Result()
+    suite.run(result)
+    passed, failed, skipped = result.counts.values()
+    print(f"{passed} passed, {failed} failed" + (f", {skipped} skipped" if skipped else ""))
+    return 0 if passed and not failed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
