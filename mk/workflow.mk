@@ -1,0 +1,21 @@
+# The targets that install what they need, and the check that stands in for that in a plain `make`.
+# They build in a second make, which looks for compilers and libraries only after the set-up.
+
+JOBS ?= $(shell nproc)
+SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
+
+.PHONY: test torture requirements
+
+test: ## install missing packages, build, and run the tests
+	@scripts/set-up build test
+	@$(MAKE) $(SUBMAKE_FLAGS) check
+
+torture: ## install missing packages, build, and run the long tests; TESTS=PATTERN picks some
+	@scripts/set-up build test cross torture
+	@$(MAKE) $(SUBMAKE_FLAGS) test-programs
+	SPINSHIM_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/run.py --tier torture $(TESTS)
+
+requirements:
+	@scripts/requirements "$(CC)" "$(PKG_CONFIG)" $(TOOL_PACKAGES) capstone
+
+$(TOOL_OBJECTS): | requirements
