@@ -1,0 +1,43 @@
+/* Keeps other people's text as text. Each function takes any bytes, and NULL as "no value". */
+#ifndef SPINSHIM_TOOLS_CLI_TEXT_H
+#define SPINSHIM_TOOLS_CLI_TEXT_H
+
+#include <jansson.h>
+#include <stdint.h>
+#include <stdio.h>
+
+struct safe_text {
+    char text[2048];
+};
+
+/*
+ * Control characters, direction overrides and invalid UTF-8 become \xNN, and overlong text ends
+ * in "...". The result lives to the end of the statement: `puts(text_terminal(name).text)`.
+ */
+struct safe_text text_terminal(const char *text);
+
+/* Likewise, cut to at most `width` characters. */
+struct safe_text text_shortened(const char *text, size_t width);
+
+/* The number of characters in valid UTF-8. */
+size_t text_width(const char *text);
+
+/* A copy to free, with U+FFFD for each invalid byte. */
+char *text_utf8(const char *text);
+
+/* One field, quoted where needed, and with an apostrophe before what could start a formula. */
+void text_write_csv(FILE *out, const char *text);
+
+/* For element content and quoted attributes. */
+void text_write_html(FILE *out, const char *text);
+
+/* A JSON string, or null. */
+json_t *text_json(const char *text);
+
+/* A JSON integer; jansson's are signed, so it stops at INT64_MAX. */
+json_t *count_json(uint64_t count);
+
+/* Writes the value, indented and with a final newline, and releases it. */
+void text_write_json(FILE *out, json_t *value);
+
+#endif

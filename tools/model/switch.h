@@ -1,0 +1,31 @@
+/* Changes how a running program waits. Each call fails with a sentence for the user in `error`. */
+#ifndef SPINSHIM_TOOLS_MODEL_SWITCH_H
+#define SPINSHIM_TOOLS_MODEL_SWITCH_H
+
+#include "backends/catalogue.h"
+#include "tools/model/target.h"
+
+enum stacks_change {
+    STACKS_KEEP,
+    STACKS_START,
+    STACKS_STOP
+};
+
+struct switch_request {
+    const struct backend_spec *spec; /* NULL leaves the rules alone */
+    uint32_t kinds;                  /* bit mask; 0 for all */
+    const char *pattern;             /* NULL for every site */
+    enum stacks_change stacks;
+};
+
+/* Copies the present rules, for switch_restore(). Fails wherever switching would. */
+bool switch_remember(const struct target *target, struct control *rules, char error[ERROR_MAX]);
+
+bool switch_apply(const struct target *target, const struct switch_request *request,
+                  char error[ERROR_MAX]);
+
+/* Puts remembered rules back. Whether stacks are on stays as it is now. */
+bool switch_restore(const struct target *target, const struct control *rules,
+                    char error[ERROR_MAX]);
+
+#endif
