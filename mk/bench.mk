@@ -1,0 +1,32 @@
+# spinshim-bench, the worker behind `spinshim bench`, and the same loop around other people's locks.
+
+BENCH_OBJECT = $(patsubst %,$(BUILD)/bench-objects/%.o,$(1))
+BENCH_HARNESS := $(call BENCH_OBJECT,bench/main bench/pass backends/words)
+BENCH_LOCKS := $(call BENCH_OBJECT,bench/locks bench/postgres_shape backends/catalogue backends/spec)
+BENCH_PEERS := $(addprefix $(BUILD)/peers/,nsync abseil ck)
+BENCH_LIBS_nsync = -lnsync
+BENCH_LIBS_abseil = $(shell $(PKG_CONFIG) --libs absl_synchronization)
+BENCH ?=
+
+all: $(BUILD)/spinshim-bench
+
+$(BUILD)/spinshim-bench: $(BENCH_HARNESS) $(BENCH_LOCKS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -rdynamic -o $@ $^
+
+$(BENCH_PEERS): $(BUILD)/peers/%: $(BUILD)/bench-objects/bench/peers/%.o $(BENCH_HARNESS)
+	@mkdir -p $(@D)
+	$(CXX) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^ $(BENCH_LIBS_$*)
+
+$(BUILD)/bench-objects/%.o: %.c
+	@mkdir -p $(@D)
+	$(COMPILE) $(CPPFLAGS) $(CFLAGS) -pthread -c -o $@ $<
+
+$(BUILD)/bench-objects/%.o: %.cc
+	@mkdir -p $(@D)
+	$(CXX) -I. -Wall -Wextra $(WERROR) -MMD -MP $(CPPFLAGS) $(CFLAGS) -pthread -c -o $@ $<
+
+.PHONY: bench bench-programs
+bench-programs: all $(BENCH_PEERS)
+
+bench: bench-programs ## measure against glibc and other locks; BENCH=--help lists the choices
+	SPINSHIM_BUILD=$(abspath $(BUILD)) $(PYTHON) -m bench $(BENCH)
