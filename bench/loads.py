@@ -154,6 +154,6 @@ def pgbench(clients: int, script: str | None = None) -> Load:
                     server.load_extension()
                 elif script is None:
                     server.pgbench("--initialize", f"--scale={PGBENCH_SCALE}")
-            yield lambda arm: tps(servers[arm].pgbench(*options, script=script))
+            yield lambda arm: float(tps(servers[arm].pgbench(*options, script=script)))
 
     return Load("tps", False, prepare)

@@ -75,12 +75,12 @@ static bool prepare_rwlock(void *lock, bool between_processes)
     return pthread_rwlock_init(lock, &attributes) == 0;
 }
 
-WORKLOAD_INLINE void lock_for_writing(void *lock)
+WORKLOAD_INLINE void lock_rwlock(void *lock)
 {
     pthread_rwlock_wrlock(lock);
 }
 
-WORKLOAD_INLINE void lock_for_reading(void *lock)
+WORKLOAD_INLINE void read_lock_rwlock(void *lock)
 {
     pthread_rwlock_rdlock(lock);
 }
@@ -92,7 +92,7 @@ WORKLOAD_INLINE void unlock_rwlock(void *lock)
 
 static void run_rwlock(struct worker *worker)
 {
-    workload_run(worker, lock_for_writing, unlock_rwlock, lock_for_reading);
+    workload_run(worker, lock_rwlock, unlock_rwlock, read_lock_rwlock);
 }
 
 /* In the real server the first attempt and the unlock are out of reach. Here they obey too. */

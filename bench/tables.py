@@ -37,9 +37,8 @@ def markdown(heading: Sequence[str], lines: Sequence[Sequence[str]]) -> str:
 
 def target_lines(result: Result) -> Iterator[list[str]]:
     row = result.row
-    best = max(result.peers, key=lambda peer: median(result.runs[peer]), default=None)
-    if row.load.lower_is_better:
-        best = min(result.peers, key=lambda peer: median(result.runs[peer]), default=None)
+    peers = sorted(result.peers, key=lambda peer: median(result.runs[peer]))
+    best = peers[0 if row.load.lower_is_better else -1] if peers else None
     for arm, target in row.targets.items():
         ratios = result.ratios(arm)
         wanted = f"{target:.2f}x"

@@ -28,5 +28,7 @@ $(BUILD)/bench-objects/%.o: %.cc
 .PHONY: bench bench-programs
 bench-programs: all $(BENCH_PEERS)
 
-bench: bench-programs ## measure against glibc and other locks; BENCH=--help lists the choices
-	SPINSHIM_BUILD=$(abspath $(BUILD)) $(PYTHON) -m bench $(BENCH)
+bench: ## measure against glibc and other locks; BENCH=--help lists the choices
+	@scripts/set-up build bench
+	@$(MAKE) -s $(SUBMAKE_FLAGS) bench-programs
+	@SPINSHIM_BUILD=$(abspath $(BUILD)) $(PYTHON) -m bench $(BENCH)
