@@ -19,7 +19,8 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from . import BUILD, ROOT, TIMEOUT, clean_environment, run, spawn, wait_until
+from . import ROOT, TIMEOUT, clean_environment, run, spawn, wait_until
+from .cache import cached
 
 POUND = "select pound_spinlock(50000)"
 WAL_POSITION = "select count(pg_current_wal_insert_lsn()) from generate_series(1,20000)"
@@ -48,6 +49,10 @@ def default_bindir():
     if found := shutil.which("postgres"):
         return Path(found).resolve().parent
     raise FileNotFoundError("no PostgreSQL server found: install one or set POSTGRES_BINDIR")
+
+
+def default_major():
+    return re.search(r"\d+", run([default_bindir() / "postgres", "--version"]).stdout)[0]
 
 
 def unprivileged():
@@ -80,24 +85,11 @@ def tps(pgbench_output):
     return float(re.findall(r"^tps = ([0-9.]+)", pgbench_output, re.MULTILINE)[-1])
 
 
-def cached(name, inputs, make):
-    """A path under the build folder that `make(path)` fills anew whenever `inputs` change."""
-    stamp = repr([(str(path), path.stat().st_mtime_ns) for path in inputs])
-    path = BUILD / "postgres" / hashlib.sha256(stamp.encode()).hexdigest()[:16] / name
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            make(Path(folder) / name)
-            with suppress(OSError):  # another process was quicker
-                (Path(folder) / name).rename(path)
-    return path
-
-
-def build_extension(output, headers, compiler=None):
+def build_extension(output, headers, compiler=None, source=EXTENSION):
     compiler = shlex.split(compiler or os.environ.get("CC", "cc"))
     flags = ["-O2", "-g", "-shared", "-fPIC", "-fno-strict-aliasing", "-fwrapv", "-D_GNU_SOURCE"]
     flags += [f"-isystem{path}" for path in (*headers, EXTENSION.parent)]
-    run([*compiler, *flags, "-o", output, EXTENSION])
+    run([*compiler, *flags, "-o", output, source])
 
 
 class Server:
@@ -250,15 +242,16 @@ class Server:
         """pgbench's standard output. `pgbench("-i")` makes the TPC-B tables."""
         return self.client(*self.pgbench_command(*arguments, script=script), **options).stdout
 
+    def headers(self):
+        return self.client("pg_config", "--includedir-server", "--includedir").stdout.splitlines()
+
     def load_extension(self, library=None):
         """Declares the functions of tests/extension, built for this server unless given."""
-
-        def build(output):
-            folders = self.client("pg_config", "--includedir-server", "--includedir").stdout
-            build_extension(output, folders.splitlines())
-
-        inputs = [self.bindir / "postgres", EXTENSION]
-        library = library or cached("spinshim_test.so", inputs, build)
+        library = library or cached(
+            "spinshim_test.so",
+            [self.bindir / "postgres", EXTENSION],
+            lambda output: build_extension(output, self.headers()),
+        )
         variables = ["--set=ON_ERROR_STOP=1", f"--set=library={reachable(library, self.folder)}"]
         self.client("psql", "-Xq", *variables, "--file", EXTENSION.with_suffix(".sql"))
 
