@@ -31,14 +31,14 @@ format: ## lay out the C sources; FILES=... picks some
 	@$(if $(LINTED_C),$(CLANG_FORMAT) -i $(LINTED_C))
 
 lint-format:
-	@$(if $(LINTED_C),$(CLANG_FORMAT) --dry-run --Werror $(LINTED_C))
+	@$(if $(LINTED_C),$(CLANG_FORMAT) --dry-run --Werror $(LINTED_C),:)
 
 lint-shell:
-	@$(if $(LINTED_SHELL),shellcheck --external-sources $(LINTED_SHELL))
+	@$(if $(LINTED_SHELL),shellcheck --external-sources $(LINTED_SHELL),:)
 
 lint-python:
 	@$(if $(LINTED_PYTHON),MYPYPATH=tests mypy --strict --allow-untyped-calls --no-error-summary \
-		--follow-imports=silent --cache-dir=$(BUILD)/lint/mypy $(LINTED_PYTHON))
+		--follow-imports=silent --cache-dir=$(BUILD)/lint/mypy $(LINTED_PYTHON),:)
 
 lint-tidy: $(TIDY_STAMPS)
 	@:

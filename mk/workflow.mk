@@ -10,10 +10,11 @@ test: ## install missing packages, build, and run the tests
 	@scripts/set-up build test
 	@$(MAKE) $(SUBMAKE_FLAGS) check
 
-torture: ## install missing packages, build, and run the long tests; TESTS=PATTERN picks some
+torture: ## install missing packages, build, and run the long tests; TESTS= and BACKENDS= pick some
 	@scripts/set-up build test cross torture
 	@$(MAKE) $(SUBMAKE_FLAGS) test-programs
-	SPINSHIM_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/run.py --tier torture $(TESTS)
+	SPINSHIM_BUILD=$(abspath $(BUILD)) TORTURE_BACKENDS="$(BACKENDS)" \
+		$(PYTHON) tests/run.py --tier torture $(TESTS)
 
 requirements:
 	@scripts/requirements "$(CC)" "$(PKG_CONFIG)" $(TOOL_PACKAGES) capstone

@@ -1,0 +1,24 @@
+"""Other major versions of PostgreSQL, from conda-forge."""
+
+import atexit
+import shutil
+import tempfile
+import unittest
+from functools import cache
+from pathlib import Path
+
+from . import run
+
+
+@cache
+def postgres_bindir(major):
+    """Installs into a temporary folder: the server's user may be unable to enter the build's."""
+    if not shutil.which("micromamba"):
+        raise unittest.SkipTest(f"needs micromamba to install conda-forge's PostgreSQL {major}")
+    folder = Path(tempfile.mkdtemp(prefix="spinshim-conda-", dir="/tmp"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    folder.chmod(0o755)
+    create = ["micromamba", "create", "--yes", "--quiet", "--prefix", folder / "prefix"]
+    channel = ["--override-channels", "--channel", "conda-forge"]
+    run([*create, *channel, f"postgresql={major}"], timeout=900, umask=0o022)
+    return folder / "prefix" / "bin"

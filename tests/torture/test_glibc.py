@@ -1,0 +1,99 @@
+"""glibc's own lock tests, built from the glibc-source package."""
+
+import os
+import re
+import shutil
+import unittest
+from pathlib import Path
+
+import support
+from support import run
+from support.cache import cached
+from support.torture import VARIANTS, in_parallel, tell
+
+PREFIX = Path(__file__).with_name("glibc") / "prefix.h"
+TEST_FOLDERS = ("nptl", "sysdeps/pthread")
+LOCK_TEST = re.compile(r"tst-(mutex|cond|spin|rwlock|robust|mtx|cnd)(?!.*-(static|time64))")
+BORROWED_HEADERS = ("array_length.h", "intprops.h", "libc-diag.h", "libc-pointer-arith.h")
+EMPTY_HEADERS = ("atomic.h", "config.h", "pthreadP.h", "elf/dl-tunables.h")
+# glibc 2.36 has 116. Far fewer would mean that our way of building them has stopped working.
+FEWEST_USABLE = 100
+# Most of them sleep, so many run at once, and their own 20 s limit is stretched to match.
+AT_ONCE = 16
+TIMEOUT_FACTOR = 10
+
+
+def unpack(archive, source):
+    members = ["support/*", "test-skeleton.c", *(f"{folder}/tst-*" for folder in TEST_FOLDERS)]
+    members += [f"include/{header}" for header in BORROWED_HEADERS]
+    extract = ["tar", "-xf", archive, "--no-same-owner", "--strip-components=1", "--wildcards"]
+    run([*extract, *(f"glibc-*/{member}" for member in members)], cwd=source)
+    for header in EMPTY_HEADERS:
+        (source / "include" / header).parent.mkdir(exist_ok=True)
+        (source / "include" / header).touch()
+
+
+def build(archive, programs):
+    """Parts of support/ need glibc's insides and do not compile; the lock tests do without them."""
+    source = programs.with_name("source")
+    source.mkdir()
+    programs.mkdir()
+    unpack(archive, source)
+    flags = ["-O1", "-g", "-w", "-pthread", "-D_GNU_SOURCE", "-include", PREFIX]
+    flags += [f"-I{folder}" for folder in (".", "include", "support", *TEST_FOLDERS)]
+
+    def compile_all(paths, options):
+        def compile_one(path):
+            run(["gcc", *flags, path, *options(path)], cwd=source, status=None)
+
+        in_parallel(compile_one, paths, os.cpu_count())
+
+    helpers = [path for path in source.glob("support/*.c") if not path.name.startswith("tst-")]
+    compile_all(helpers, lambda _: ["-c"])
+    run(["ar", "rc", "support.a", *source.glob("*.o")], cwd=source)
+    tests = [path for folder in TEST_FOLDERS for path in (source / folder).glob("tst-*.c")]
+    tests = [path for path in tests if LOCK_TEST.match(path.name)]
+    compile_all(tests, lambda path: ["support.a", "-o", programs / path.stem])
+    (programs / "names").write_text("\n".join(sorted({path.stem for path in tests})))
+
+
+class Glibc(support.Case):
+    def attempt(self, program, settings):
+        """Runs one test; returns its result, and whether the library made a segment in it."""
+        segments = self.temporary_folder(self.segments)
+        shim = {"LD_PRELOAD": str(support.LIBRARY), **settings} if settings else {}
+        environment = self.environment(
+            SPINSHIM_DIR=str(segments),
+            TMPDIR=str(self.scratch),
+            TIMEOUTFACTOR=str(TIMEOUT_FACTOR),
+            **shim,
+        )
+        result = run([program], env=environment, status=None, timeout=600, cwd=self.scratch)
+        loaded = any(segments.iterdir())
+        shutil.rmtree(segments)
+        return result, loaded
+
+    def test_what_passes_without_the_shim_passes_with_it(self):
+        archive = max(Path("/usr/src/glibc").glob("glibc-*.tar.xz"), default=None)
+        if not archive:
+            raise unittest.SkipTest("needs the glibc-source package")
+        folder = cached("glibc", [archive, PREFIX], lambda programs: build(archive, programs))
+        names = (folder / "names").read_text().split()
+        built = [folder / name for name in names if (folder / name).exists()]
+        stock = in_parallel(lambda program: self.attempt(program, None)[0], built, AT_ONCE)
+        usable = [program for program in built if stock[program].returncode == 0]
+        left_out = sorted(set(names) - {program.name for program in usable})
+        tell(f"glibc: {len(names)} tests, {len(built)} build, {len(usable)} pass without the shim")
+        tell(f"glibc: left out: {' '.join(left_out) or 'none'}")
+        self.assertGreaterEqual(len(usable), FEWEST_USABLE)
+
+        runs = [(program, variant) for program in usable for variant in VARIANTS]
+        results = in_parallel(lambda job: self.attempt(job[0], VARIANTS[job[1]]), runs, AT_ONCE)
+        passed = dict.fromkeys(VARIANTS, 0)
+        for (program, variant), (result, loaded) in results.items():
+            with self.subTest(program=program.name, variant=variant):
+                self.assertEqual(result.returncode, 0, result.stdout[-2000:] + result.stderr)
+                self.assertTrue(loaded, "the library was not loaded")
+                passed[variant] += 1
+        for variant, count in passed.items():
+            tell(f"glibc: {count} of {len(usable)} pass under {variant}")
