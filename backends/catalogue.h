@@ -8,7 +8,7 @@
 
 /*
  * One row per backend: its name, its default for `spins`, and how it waits. backends/NAME.c
- * defines NAME_wait(). Running programs hold row numbers, so a new row goes at the end.
+ * defines NAME_backend. Running programs hold row numbers, so a new row goes at the end.
  */
 #define BACKEND_TABLE(ROW)                                                          \
     ROW(native, 0, "calls the host's own code")                                     \

@@ -35,7 +35,8 @@ struct folder_entry {
  * Visits each regular file with the prefix that the caller may read; never follows a link.
  * Returns 0, or the errno of opening the folder.
  */
-int folder_walk(const char *path, void (*visit)(const struct folder_entry *, void *), void *context);
+int folder_walk(const char *path, void (*visit)(const struct folder_entry *, void *),
+                void *context);
 
 /* Reads the summary with its strings terminated; false if it is not a segment of this version. */
 bool segment_read_summary(int file, struct summary *summary);

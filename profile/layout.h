@@ -109,10 +109,10 @@ struct note {
 
 /* Chooses a backend for some waits. The last rule that matches wins; rule 0 matches all. */
 struct rule {
-    _Atomic uint64_t spec;          /* spec_pack() */
-    _Atomic uint32_t kinds;         /* bit mask of lock kinds */
-    _Atomic uint32_t place_count;   /* of `places` */
-    char pattern[RULE_PATTERN_MAX]; /* a glob on function, file or module; empty matches all */
+    _Atomic uint64_t spec;           /* spec_pack() */
+    _Atomic uint32_t kinds;          /* bit mask of lock kinds */
+    _Atomic uint32_t place_count;    /* of `places` */
+    char pattern[RULE_PATTERN_MAX];  /* a glob on function, file or module; empty matches all */
     place_t places[RULE_PLACES_MAX]; /* sites that the command found to match, from debug info */
 };
 
@@ -135,10 +135,10 @@ enum table_id {
 };
 
 enum header_flag {
-    HEADER_FULL = 1,          /* SPINSHIM_PROFILE=full */
-    HEADER_SWITCHABLE = 2,    /* the library obeys `control` */
-    HEADER_NAMED = 4,         /* the user chose the name */
-    HEADER_ALIVE_BY_PID = 8   /* the file system forgets the lock that shows a running program */
+    HEADER_FULL = 1,        /* SPINSHIM_PROFILE=full */
+    HEADER_SWITCHABLE = 2,  /* the library obeys `control` */
+    HEADER_NAMED = 4,       /* the user chose the name */
+    HEADER_ALIVE_BY_PID = 8 /* the file system forgets the lock that shows a running program */
 };
 
 /* The start of the file: enough to list a profile. */
@@ -225,7 +225,7 @@ enum figure {
     FIGURE_SPINS,
     FIGURE_SLEEPS,
     FIGURE_SLEEPS_UNSEEN, /* waits whose sleeps happened out of sight, in the host's code */
-    FIGURE_SPINS_UNSEEN,  /* likewise; these are missing from the spin histogram */
+    FIGURE_SPINS_UNSEEN,  /* likewise; the reader works it out from the histograms */
     FIGURE_TIMEOUTS,      /* waits that ended without the lock */
     FIGURE_ACQUISITIONS,  /* exact; `full` only */
     FIGURE_HOLDS_TIMED,   /* a sample of the acquisitions */
@@ -272,7 +272,8 @@ struct record {
     _Atomic uint32_t stack_samples; /* counted only for the first few */
     struct site site;
     _Atomic uint16_t shards[SHARDS_MAX];
-    alignas(CACHE_LINE) _Atomic uint64_t uses; /* before it had shards */
+    alignas(CACHE_LINE) _Atomic uint64_t uses; /* by CPUs that have no shard */
+    _Atomic uint64_t lap_ns;                   /* when `uses` last passed a round number */
     _Atomic uint64_t figures[FIGURE_COUNT];
     _Atomic uint64_t histograms[HISTOGRAM_COUNT][HISTOGRAM_BUCKETS];
 };

@@ -42,13 +42,12 @@ static inline void arch_release_barrier(const struct backend_spec *spec)
 }
 
 /* The hint is a bit of the instruction, so each loop exists twice. */
-#define ARCH_RESERVED_LOOP(hint, test)                          \
-    __asm__ volatile("1: lwarx %0,0,%1," hint "\n\t" test       \
-                     "stwcx. %2,0,%1\n\t"                       \
-                     "bne- 1b\n"                                \
-                     "2:"                                       \
-                     : "=&r"(old)                               \
-                     : "r"(word), "r"(value), "r"(expected)     \
+#define ARCH_RESERVED_LOOP(hint, test)                                         \
+    __asm__ volatile("1: lwarx %0,0,%1," hint "\n\t" test "stwcx. %2,0,%1\n\t" \
+                     "bne- 1b\n"                                               \
+                     "2:"                                                      \
+                     : "=&r"(old)                                              \
+                     : "r"(word), "r"(value), "r"(expected)                    \
                      : "cr0", "memory")
 
 static inline uint32_t arch_swap(_Atomic uint32_t *word, uint32_t value,

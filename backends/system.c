@@ -1,0 +1,82 @@
+#include "backends/system.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+struct system system_state = {.read_clock = clock_gettime, .cpus = 2};
+
+long system_call(long number, long a, long b, long c, long d, long e, long f)
+{
+    int saved = errno;
+    long result = syscall(number, a, b, c, d, e, f);
+    if (result == -1)
+        result = -errno;
+    errno = saved;
+    return result;
+}
+
+uint64_t system_now(void)
+{
+    struct timespec now;
+    (void)system_state.read_clock(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
+}
+
+bool system_has_passed(const struct deadline *deadline)
+{
+    struct timespec now;
+    (void)system_state.read_clock(deadline->clock, &now);
+    return now.tv_sec > deadline->time->tv_sec ||
+           (now.tv_sec == deadline->time->tv_sec && now.tv_nsec >= deadline->time->tv_nsec);
+}
+
+int futex_sleep(_Atomic uint32_t *word, uint32_t expected, bool shared, uint32_t bits,
+                const struct deadline *deadline)
+{
+    long operation = FUTEX_WAIT_BITSET | (shared ? 0 : FUTEX_PRIVATE_FLAG) |
+                     (deadline && deadline->clock == CLOCK_REALTIME ? FUTEX_CLOCK_REALTIME : 0);
+    return (int)-system_call(SYS_futex, (long)word, operation, expected,
+                             deadline ? (long)deadline->time : 0, 0, bits);
+}
+
+int futex_sleep_for(_Atomic uint32_t *word, uint32_t expected, bool shared, uint32_t bits,
+                    uint64_t duration_ns)
+{
+    /* From the clock itself, since the kernel knows no relative form of this wait. */
+    uint64_t end = system_now() + duration_ns;
+    struct timespec time = {.tv_sec = (time_t)(end / SECOND), .tv_nsec = (long)(end % SECOND)};
+    return futex_sleep(word, expected, shared, bits, &(struct deadline){CLOCK_MONOTONIC, &time});
+}
+
+void futex_wake_one(_Atomic uint32_t *word, bool shared, uint32_t bits)
+{
+    long operation =
+        (bits == FUTEX_ANYONE ? FUTEX_WAKE : FUTEX_WAKE_BITSET) | (shared ? 0 : FUTEX_PRIVATE_FLAG);
+    (void)system_call(SYS_futex, (long)word, operation, 1, 0, 0, bits);
+}
+
+bool system_can_read(uintptr_t address)
+{
+    /*
+     * The kernel reads the word to compare it. The value is one that no lock holds and the time
+     * has passed, so this neither sleeps nor takes somebody's wake-up.
+     */
+    const uint32_t unlikely_value = 0x5a3c96e1;
+    const struct timespec past = {0};
+    return futex_sleep((_Atomic uint32_t *)(address & ~(uintptr_t)3), unlikely_value, false,
+                       FUTEX_ANYONE, &(struct deadline){CLOCK_MONOTONIC, &past}) != EFAULT;
+}
+
+void system_nap(uint64_t duration_ns)
+{
+    _Atomic uint32_t nobody_wakes = 0;
+    (void)futex_sleep_for(&nobody_wakes, 0, false, FUTEX_ANYONE, duration_ns);
+}
+
+void system_yield(void)
+{
+    if (!RELAXED_LOAD(&system_state.confined))
+        (void)system_call(SYS_sched_yield, 0, 0, 0, 0, 0, 0);
+}

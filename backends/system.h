@@ -1,0 +1,62 @@
+/*
+ * The little that waiting needs from the kernel. Everything sleeps through futex, the one system
+ * call that a program with locks is sure to be allowed. Nothing here changes errno or is a
+ * cancellation point.
+ */
+#ifndef SPINSHIM_BACKENDS_SYSTEM_H
+#define SPINSHIM_BACKENDS_SYSTEM_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <time.h>
+
+#define MICROSECOND UINT64_C(1000)
+#define MILLISECOND UINT64_C(1000000)
+#define SECOND UINT64_C(1000000000)
+
+#define FUTEX_ANYONE UINT32_MAX
+
+/* Flags, hints and figures that no other memory depends on. Each use says why that is so. */
+#define RELAXED_LOAD(object) atomic_load_explicit(object, memory_order_relaxed)
+#define RELAXED_STORE(object, value) atomic_store_explicit(object, value, memory_order_relaxed)
+
+struct deadline {
+    clockid_t clock; /* CLOCK_REALTIME or CLOCK_MONOTONIC */
+    const struct timespec *time;
+};
+
+struct system {
+    /* libc's own, because an interposed clock may lie, or take a lock. */
+    int (*read_clock)(clockid_t, struct timespec *);
+    /* A seccomp filter may be in force: futex is the only call allowed. Never cleared. */
+    _Atomic bool confined;
+    /* How many CPUs the program may use. A stale value only makes spinning a poorer bet. */
+    _Atomic uint32_t cpus;
+};
+
+extern struct system system_state;
+
+/* A system call that returns -errno on failure. */
+long system_call(long number, long a, long b, long c, long d, long e, long f);
+
+uint64_t system_now(void);
+bool system_has_passed(const struct deadline *deadline);
+
+/*
+ * Sleeps while `*word` is `expected`. Returns 0 when woken, else ETIMEDOUT, EAGAIN or EINTR.
+ * `deadline` may be NULL. A wake reaches only sleepers whose `bits` overlap its own.
+ */
+int futex_sleep(_Atomic uint32_t *word, uint32_t expected, bool shared, uint32_t bits,
+                const struct deadline *deadline);
+int futex_sleep_for(_Atomic uint32_t *word, uint32_t expected, bool shared, uint32_t bits,
+                    uint64_t duration_ns);
+void futex_wake_one(_Atomic uint32_t *word, bool shared, uint32_t bits);
+
+/* Whether the word could be read without a fault. */
+bool system_can_read(uintptr_t address);
+
+void system_nap(uint64_t duration_ns);
+void system_yield(void);
+
+#endif

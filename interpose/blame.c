@@ -1,0 +1,74 @@
+#include "interpose/blame.h"
+
+#include <pthread.h>
+#include <string.h>
+
+#include "backends/system.h"
+#include "profile/layout.h"
+
+enum {
+    METER_BITS = 10,
+    /* The other 48 bits wrap every 78 hours, which differences do not mind. */
+    WAITER_BITS = 16,
+    WAITER_MASK = (1 << WAITER_BITS) - 1
+};
+
+struct meter {
+    alignas(CACHE_LINE) _Atomic uint64_t word;
+    _Atomic uintptr_t lock;
+};
+
+static struct meter meters[1 << METER_BITS];
+static _Atomic bool used;
+
+/* The waiters stay behind in the parent. */
+static void forget_waiters(void)
+{
+    if (RELAXED_LOAD(&used))
+        memset(meters, 0, sizeof meters);
+}
+
+void blame_start(void)
+{
+    (void)pthread_atfork(NULL, NULL, forget_waiters);
+}
+
+static struct meter *meter_for(const volatile void *lock)
+{
+    return &meters[(uintptr_t)lock * UINT64_C(0x9e3779b97f4a7c15) >> (64 - METER_BITS)];
+}
+
+struct meter *blame_arrive(const volatile void *lock, uint64_t now)
+{
+    struct meter *meter = meter_for(lock);
+    if (RELAXED_LOAD(&meter->lock) != (uintptr_t)lock) {
+        if (RELAXED_LOAD(&meter->word) & WAITER_MASK)
+            return NULL;
+        RELAXED_STORE(&used, true);
+        RELAXED_STORE(&meter->lock, (uintptr_t)lock);
+    }
+    atomic_fetch_add_explicit(&meter->word, 1 - (now << WAITER_BITS), memory_order_relaxed);
+    return meter;
+}
+
+void blame_depart(struct meter *meter, uint64_t now)
+{
+    atomic_fetch_add_explicit(&meter->word, (now << WAITER_BITS) - 1, memory_order_relaxed);
+}
+
+/* In the word's own scale, so that it wraps where the word does. */
+uint64_t blame_reading(const volatile void *lock)
+{
+    uint64_t word = RELAXED_LOAD(&meter_for(lock)->word);
+    uint64_t waiters = word & WAITER_MASK;
+    return word - waiters + (waiters ? waiters * system_now() << WAITER_BITS : 0);
+}
+
+uint64_t blame_since(const volatile void *lock, uint64_t reading)
+{
+    if (RELAXED_LOAD(&meter_for(lock)->lock) != (uintptr_t)lock)
+        return 0;
+    /* Negative if a waiter was stopped between reading the clock and the word. */
+    int64_t growth = (int64_t)(blame_reading(lock) - reading);
+    return growth > 0 ? (uint64_t)growth >> WAITER_BITS : 0;
+}

@@ -1,0 +1,18 @@
+/* Which backend a wait uses. Only contended waits ask, so switching costs the fast path nothing. */
+#ifndef SPINSHIM_INTERPOSE_CHOICE_H
+#define SPINSHIM_INTERPOSE_CHOICE_H
+
+#include "backends/waiter.h"
+#include "interpose/origin.h"
+#include "interpose/settings.h"
+
+/* Keeps `settings`. */
+void choice_start(const struct settings *settings);
+
+/* Starts or stops stacks and blame in this process, if the command has asked for that. */
+void choice_follow_stacks(void);
+
+/* Fills in all of a waiter but its protocol and deadline. `shared`: between processes, perhaps. */
+void choice_prepare(struct waiter *waiter, const struct origin *origin, bool shared, uint64_t now);
+
+#endif

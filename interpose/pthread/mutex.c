@@ -1,0 +1,236 @@
+/* The hooks for pthread and C11 mutexes. */
+#include <errno.h>
+#include <linux/futex.h>
+
+#include "interpose/holds.h"
+#include "interpose/pthread/mutex_word.h"
+#include "interpose/wait.h"
+
+enum {
+    /* A priority-protect mutex keeps its ceiling above these bits of the word. */
+    BELOW_CEILING = (1 << 19) - 1
+};
+
+/* A private mutex of the normal type, with nothing to record. */
+static inline bool is_plain(pthread_mutex_t *mutex)
+{
+    return ((mutex_kind(mutex) & ~(uint32_t)MUTEX_NO_ELISION) | detours_hint()) == 0;
+}
+
+static bool is_ours(uint32_t kind, uint32_t detour)
+{
+    return !(kind & ~(uint32_t)MUTEX_KNOWN_BITS) && !(detour & (DETOUR_OFF | DETOUR_CHAINED));
+}
+
+static bool is_recursive(uint32_t kind)
+{
+    return (kind & MUTEX_TYPE_BITS) == PTHREAD_MUTEX_RECURSIVE;
+}
+
+static bool knows_owner(uint32_t kind)
+{
+    return is_recursive(kind) || (kind & MUTEX_TYPE_BITS) == PTHREAD_MUTEX_ERRORCHECK;
+}
+
+static bool is_held_by_me(pthread_mutex_t *mutex)
+{
+    return RELAXED_LOAD(mutex_owner(mutex)) == (int)thread_id();
+}
+
+/* Only looks, because a trylock has effects of its own on these kinds, and on other libraries. */
+static bool would_block(pthread_mutex_t *mutex, uint32_t kind)
+{
+    uint32_t mask = kind & MUTEX_PROTECTS ? BELOW_CEILING : FUTEX_TID_MASK;
+    return (RELAXED_LOAD(mutex_word(mutex)) & mask) != 0 &&
+           !(knows_owner(kind) && is_held_by_me(mutex));
+}
+
+static SLOW_PATH int contend(pthread_mutex_t *mutex, const struct deadline *deadline,
+                             const void *caller)
+{
+    const struct origin origin = {.kind = KIND_MUTEX, .caller = caller, .lock = mutex};
+    struct waiter waiter = {.protocol = &mutex_protocol, .deadline = deadline};
+    return wait_with_backend(&waiter, &origin, mutex_kind(mutex) & MUTEX_SHARED);
+}
+
+static SLOW_PATH int lock_in_glibc(pthread_mutex_t *mutex, const struct deadline *deadline,
+                                   const void *caller)
+{
+    struct wait wait;
+    if ((detours() & DETOUR_OFF) || !deadline_is_valid(deadline) ||
+        !would_block(mutex, mutex_kind(mutex)))
+        return mutex_lock_natively(mutex, deadline);
+    wait_begin(&wait, &(struct origin){.kind = KIND_MUTEX, .caller = caller, .lock = mutex});
+    return wait_end_unseen(&wait, mutex_lock_natively(mutex, deadline));
+}
+
+static inline int acquire(pthread_mutex_t *mutex, const struct deadline *deadline, bool only_try,
+                          const void *caller)
+{
+    const uint32_t kind = mutex_kind(mutex);
+    if (!is_ours(kind, detours()) || !deadline_is_valid(deadline))
+        return only_try ? next()->pthread_mutex_trylock(mutex)
+                        : lock_in_glibc(mutex, deadline, caller);
+    if (knows_owner(kind) && RELAXED_LOAD(mutex_owner(mutex)) == glibc_thread_id()) {
+        if (!is_recursive(kind))
+            return only_try ? EBUSY : EDEADLK;
+        if (mutex->__data.__count == UINT_MAX)
+            return EAGAIN;
+        mutex->__data.__count++;
+        return 0;
+    }
+    int status = 0;
+    if (!mutex_try(mutex, kind & MUTEX_SHARED))
+        status = only_try ? EBUSY : contend(mutex, deadline, caller);
+    if (status == 0 && is_recursive(kind))
+        mutex->__data.__count = 1;
+    return status;
+}
+
+static bool is_nested(pthread_mutex_t *mutex)
+{
+    return is_recursive(mutex_kind(mutex)) && is_held_by_me(mutex) && mutex->__data.__count > 1;
+}
+
+static SLOW_PATH int lock_watched(pthread_mutex_t *mutex, const struct deadline *deadline,
+                                  bool only_try, const void *caller)
+{
+    struct hold hold;
+    hold_prepare(&hold, KIND_MUTEX, mutex, caller);
+    int status = acquire(mutex, deadline, only_try, caller);
+    if ((status == 0 || status == EOWNERDEAD) && !is_nested(mutex))
+        hold_begin(&hold);
+    return status;
+}
+
+static SLOW_PATH int lock_any(pthread_mutex_t *mutex, const struct deadline *deadline,
+                              bool only_try, const void *caller)
+{
+    if (holds_are_watched())
+        return lock_watched(mutex, deadline, only_try, caller);
+    return acquire(mutex, deadline, only_try, caller);
+}
+
+static inline int lock(pthread_mutex_t *mutex, const void *caller)
+{
+    if (!LIKELY(is_plain(mutex)))
+        return lock_any(mutex, NULL, false, caller);
+    return LIKELY(mutex_try(mutex, false)) ? 0 : contend(mutex, NULL, caller);
+}
+
+static SLOW_PATH int wake_sleeper(pthread_mutex_t *mutex, bool shared)
+{
+    futex_wake_one(mutex_word(mutex), shared, FUTEX_ANYONE);
+    return 0;
+}
+
+static inline int release(pthread_mutex_t *mutex)
+{
+    const uint32_t kind = mutex_kind(mutex);
+    if (!is_ours(kind, detours()))
+        return next()->pthread_mutex_unlock(mutex);
+    if (knows_owner(kind) && RELAXED_LOAD(mutex_owner(mutex)) != glibc_thread_id())
+        return EPERM;
+    if (is_recursive(kind) && --mutex->__data.__count != 0)
+        return 0;
+    return mutex_release(mutex, kind & MUTEX_SHARED) ? wake_sleeper(mutex, kind & MUTEX_SHARED) : 0;
+}
+
+static SLOW_PATH int unlock_watched(pthread_mutex_t *mutex)
+{
+    struct hold hold;
+    hold_end(&hold, mutex);
+    int status = release(mutex);
+    hold_finish(&hold);
+    return status;
+}
+
+static SLOW_PATH int unlock_any(pthread_mutex_t *mutex)
+{
+    return unlocks_are_watched() && !is_nested(mutex) ? unlock_watched(mutex) : release(mutex);
+}
+
+static inline int unlock(pthread_mutex_t *mutex)
+{
+    if (!LIKELY(is_plain(mutex)))
+        return unlock_any(mutex);
+    return LIKELY(!mutex_release(mutex, false)) ? 0 : wake_sleeper(mutex, false);
+}
+
+EXPORT int pthread_mutex_lock(pthread_mutex_t *mutex)
+{
+    return lock(mutex, CALLER());
+}
+
+EXPORT int pthread_mutex_trylock(pthread_mutex_t *mutex)
+{
+    if (!LIKELY(is_plain(mutex)))
+        return lock_any(mutex, NULL, true, CALLER());
+    return mutex_try(mutex, false) ? 0 : EBUSY;
+}
+
+EXPORT int pthread_mutex_timedlock(pthread_mutex_t *mutex, const struct timespec *time)
+{
+    return lock_any(mutex, &(struct deadline){CLOCK_REALTIME, time}, false, CALLER());
+}
+
+EXPORT int pthread_mutex_clocklock(pthread_mutex_t *mutex, clockid_t clock,
+                                   const struct timespec *time)
+{
+    return lock_any(mutex, &(struct deadline){clock, time}, false, CALLER());
+}
+
+EXPORT int pthread_mutex_unlock(pthread_mutex_t *mutex)
+{
+    return unlock(mutex);
+}
+
+/* A C11 mutex is a pthread mutex, but glibc's functions for it bypass the hooks above. */
+
+static bool c11_is_ours(void)
+{
+    return !(detours() & (DETOUR_OFF | DETOUR_CHAINED));
+}
+
+static int c11_status(int status)
+{
+    switch (status) {
+    case 0:
+        return thrd_success;
+    case EBUSY:
+        return thrd_busy;
+    case ETIMEDOUT:
+        return thrd_timedout;
+    default:
+        return thrd_error;
+    }
+}
+
+EXPORT int mtx_lock(mtx_t *mutex)
+{
+    if (!c11_is_ours())
+        return next()->mtx_lock(mutex);
+    return c11_status(lock((pthread_mutex_t *)mutex, CALLER()));
+}
+
+EXPORT int mtx_trylock(mtx_t *mutex)
+{
+    if (!c11_is_ours())
+        return next()->mtx_trylock(mutex);
+    return c11_status(lock_any((pthread_mutex_t *)mutex, NULL, true, CALLER()));
+}
+
+EXPORT int mtx_timedlock(mtx_t *restrict mutex, const struct timespec *restrict time)
+{
+    if (!c11_is_ours())
+        return next()->mtx_timedlock(mutex, time);
+    return c11_status(lock_any((pthread_mutex_t *)mutex, &(struct deadline){CLOCK_REALTIME, time},
+                               false, CALLER()));
+}
+
+EXPORT int mtx_unlock(mtx_t *mutex)
+{
+    if (!c11_is_ours())
+        return next()->mtx_unlock(mutex);
+    return c11_status(unlock((pthread_mutex_t *)mutex));
+}

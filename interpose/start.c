@@ -1,0 +1,139 @@
+/* Start-up. Until it is over, and if it never runs, every hook passes its call straight on. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+
+#include "backends/words.h"
+#include "interpose/blame.h"
+#include "interpose/choice.h"
+#include "interpose/counters/counters.h"
+#include "interpose/cpus.h"
+#include "interpose/modules.h"
+#include "interpose/postgres/postgres.h"
+#include "interpose/pthread/mutex_word.h"
+#include "interpose/sandbox.h"
+#include "interpose/small_file.h"
+#include "interpose/stacks/stacks.h"
+#include "profile/folder.h"
+
+enum {
+    MESSAGE_MAX = 512,
+    STATUS_MAX = 8192
+};
+
+static struct settings settings;
+
+static const char *lookup(const char *name)
+{
+    return secure_getenv(name);
+}
+
+/* Always one line, whatever the value held. */
+static void say(const char *name, const char *cause, const char *outcome)
+{
+    char line[MESSAGE_MAX] = "";
+    text_append(line, sizeof line - 1, "spinshim: %s: %s; %s", name, cause, outcome);
+    size_t length = strlen(line);
+    for (size_t i = 0; i < length; i++) {
+        if ((unsigned char)line[i] < ' ' || line[i] == '\x7f')
+            line[i] = '?';
+    }
+    line[length++] = '\n';
+    if (write(STDERR_FILENO, line, length) < 0)
+        return; /* nobody is listening */
+}
+
+static void complain(const char *name, const char *cause)
+{
+    say(name, cause, "using the default");
+}
+
+static void create_profile(void)
+{
+    int error =
+        segment_create(settings.folder[0] ? settings.folder : FOLDER_DEFAULT, settings.mebibytes);
+    if (error != 0 && settings.folder[0]) {
+        char cause[MESSAGE_MAX] = "";
+        text_append(cause, sizeof cause, "cannot make a profile in \"%.200s\": %s", settings.folder,
+                    strerrordesc_np(error));
+        say("SPINSHIM_DIR", cause, "running without one");
+    }
+    if (error != 0)
+        return;
+    struct summary *summary = &segment.header->summary;
+    summary->flags |= (settings.profile == PROFILE_FULL ? HEADER_FULL : 0U) |
+                      (settings.switchable ? HEADER_SWITCHABLE : 0U) |
+                      (settings.name[0] ? HEADER_NAMED : 0U);
+    summary->cpus = system_state.cpus;
+    text_copy(summary->program, sizeof summary->program, program_invocation_short_name);
+    text_copy(summary->group, sizeof summary->group, settings.group);
+    text_copy(summary->name, sizeof summary->name, settings.name);
+    if (!settings.name[0])
+        text_append(summary->name, sizeof summary->name, "%.100s.%d", summary->program,
+                    summary->pid);
+}
+
+/* Returns DETOUR_CHAINED if the lock words have to be left alone. */
+static uint32_t attach_to_pthread(void)
+{
+    static const char *const hooks[] = {"pthread_mutex_lock", "pthread_spin_lock",
+                                        "pthread_rwlock"};
+    char reason[sizeof((struct note *)NULL)->reason] = "";
+    const char *obstacle = glibc.other_interposer ? NULL : mutex_protocol_obstacle();
+    if (glibc.other_interposer)
+        text_append(reason, sizeof reason, "%.80s interposes locks too",
+                    base_name(glibc.other_interposer));
+    if (glibc.other_interposer || obstacle)
+        text_append(reason, sizeof reason, "%s, so waits are only timed and no backend applies",
+                    obstacle ? obstacle : "");
+    for (size_t i = 0; i < sizeof hooks / sizeof *hooks; i++)
+        note_hook(hooks[i], reason[0] ? NOTE_FAILED : NOTE_ON, reason);
+    return reason[0] ? DETOUR_CHAINED : 0;
+}
+
+static void look_around(void)
+{
+    char status[STATUS_MAX];
+    (void)small_file_read("/proc/self/status", status, sizeof status);
+    sandbox_start(status);
+    cpus_start(status);
+}
+
+__attribute__((constructor)) static void start(void)
+{
+    /*
+     * A set-uid program must neither obey its caller nor leave its addresses in a file. And the
+     * command, when it inherits the preload, should not find its own profile the newest.
+     */
+    if (getauxval(AT_SECURE) != 0 || strcmp(program_invocation_short_name, "spinshim") == 0)
+        return;
+    const int saved = errno;
+    (void)next();
+    settings_parse(&settings, lookup, complain);
+    look_around();
+    if (settings.profile != PROFILE_OFF)
+        create_profile();
+    modules_start();
+    choice_start(&settings);
+    postgres_start();
+    uint32_t detour = attach_to_pthread();
+    if (segment.header) {
+        blame_start();
+        stacks_start(settings.control.stacks == STACKS_ON);
+        counters_start(&settings);
+        segment_publish();
+        detour |= settings.profile == PROFILE_FULL ? DETOUR_FULL : 0;
+    }
+    /* Release: threads that other constructors started see all of the above. */
+    atomic_store_explicit(&process_detours, detour, memory_order_release);
+    choice_follow_stacks();
+    errno = saved;
+}
+
+/* The hooks stay on, since other threads and later destructors still lock. */
+__attribute__((destructor)) static void note_exit(void)
+{
+    if (segment.header && !(detours() & DETOUR_OFF))
+        RELAXED_STORE(&segment.header->summary.exited_ns, system_now());
+}

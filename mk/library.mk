@@ -1,0 +1,33 @@
+# libspinshim.so. It needs Capstone's headers, and libunwind's if they are there, but links neither.
+
+TARGET_CPU := $(subst powerpc64le,ppc64le,$(firstword $(subst -, ,$(shell $(CC) -dumpmachine))))
+BACKEND_SOURCES := $(wildcard backends/*.c)
+LIBRARY_SOURCES := $(BACKEND_SOURCES) $(filter-out profile/reader.c,$(wildcard profile/*.c)) \
+	$(filter-out interpose/patch/%,$(wildcard interpose/*.c interpose/*/*.c)) \
+	$(addprefix interpose/patch/,patch.c pages.c decoder.c) \
+	$(firstword $(wildcard interpose/patch/$(TARGET_CPU).c) interpose/patch/generic.c)
+LIBRARY_OBJECTS := $(LIBRARY_SOURCES:%.c=$(BUILD)/library-objects/%.o)
+
+CAPSTONE_CFLAGS ?= -isystem $(patsubst %/capstone,%,$(shell $(PKG_CONFIG) --variable=includedir \
+	capstone))/capstone
+
+# Cancellation and exceptions unwind through the hooks, so the tables are not optional.
+LIBRARY_CFLAGS = -fPIC -fvisibility=hidden -fasynchronous-unwind-tables -fno-plt $(CAPSTONE_CFLAGS)
+
+# -z now keeps the lazy binder off lock paths. -static-libgcc gives it an unwinder of its own.
+LIBRARY_LDFLAGS := -shared -static-libgcc -Wl,-soname,libspinshim.so,-z,now,-z,relro,-z,nodelete \
+	-Wl,-z,defs,--exclude-libs,ALL
+ifeq ($(TARGET_CPU),x86_64)
+LIBRARY_LDFLAGS += -Wl,--version-script=interpose/exports.map
+endif
+
+.PHONY: library
+all: library
+library: $(BUILD)/libspinshim.so
+
+$(BUILD)/libspinshim.so: $(LIBRARY_OBJECTS) interpose/exports.map
+	$(CC) $(CFLAGS) $(LDFLAGS) $(LIBRARY_LDFLAGS) -o $@ $(LIBRARY_OBJECTS)
+
+$(BUILD)/library-objects/%.o: %.c
+	@mkdir -p $(@D)
+	$(COMPILE) $(CPPFLAGS) $(CFLAGS) $(LIBRARY_CFLAGS) -c -o $@ $<
