@@ -1,0 +1,22 @@
+# The tests of the command, with the command and the unit tests under ASan and UBSan. The library
+# stays as it is: it goes into hosts that have no sanitizer runtime.
+
+SANITIZED_BUILD := $(abspath $(BUILD)/sanitized)
+SANITIZED_TESTS ?= test_units
+# Reports go to files as well as into the status, which not every test looks at.
+SANITIZER_OPTIONS := exitcode=99:log_path=$(SANITIZED_BUILD)/reports/report
+
+ifdef SANITIZE
+$(TOOL_OBJECTS) $(BUILD)/spinshim $(UNITS): override CFLAGS := -O1 -g -fno-omit-frame-pointer \
+	-fsanitize=address,undefined -fno-sanitize-recover=all
+endif
+
+.PHONY: sanitize
+sanitize: ## install missing packages, and test the command under ASan and UBSan
+	@scripts/set-up build test sanitize
+	@rm -rf $(SANITIZED_BUILD)/reports && mkdir -p $(SANITIZED_BUILD)/reports
+	@ASAN_OPTIONS=$(SANITIZER_OPTIONS) UBSAN_OPTIONS=$(SANITIZER_OPTIONS):print_stacktrace=1 \
+		$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(BUILD)/sanitized CC=clang SANITIZE=yes check \
+		TESTS="$(or $(TESTS),$(SANITIZED_TESTS))"; status=$$?; \
+		for report in $(SANITIZED_BUILD)/reports/*; do \
+			[ ! -e "$$report" ] || { cat "$$report"; status=1; }; done; exit $$status
