@@ -21,7 +21,7 @@ static intptr_t find_thread_id_offset(void)
     const uint32_t *field = (const uint32_t *)symbol.address;
     if (symbol.size != 3 * sizeof *field || field[0] != 32 || field[1] != 1)
         return 0;
-    return (intptr_t)pthread_self() + field[2] - (intptr_t)__builtin_thread_pointer();
+    return (intptr_t)pthread_self() + field[2] - (intptr_t)arch_thread_pointer();
 }
 
 /* Threads that race here all write the same values. */

@@ -7,6 +7,7 @@
 #include <sys/prctl.h>
 #include <threads.h>
 
+#include "backends/arch/arch.h"
 #include "interpose/state.h"
 
 /* Who takes one of these over may have put a lock of its own in place of glibc's. */
@@ -77,7 +78,7 @@ static inline const struct next_functions *next(void)
  */
 static inline int glibc_thread_id(void)
 {
-    return *(const int *)((const char *)__builtin_thread_pointer() + glibc.thread_id_offset);
+    return *(const int *)(arch_thread_pointer() + glibc.thread_id_offset);
 }
 
 uint32_t thread_id(void);

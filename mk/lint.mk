@@ -15,7 +15,7 @@ TIDY_STAMPS := $(patsubst %,$(BUILD)/lint/tidy/%.ok,$(filter %.c,$(LINTED)))
 
 POSTGRES_HEADERS = $(lastword $(shell ls -dv /usr/include/postgresql/*/server 2>/dev/null \
 	|| pg_config --includedir-server))
-TIDY_FLAGS = $(BASE_CFLAGS) $(patsubst -I%,-isystem%,$(TOOL_CFLAGS))
+TIDY_FLAGS = $(BASE_CFLAGS) $(patsubst -I%,-isystem%,$(TOOL_CFLAGS)) $(CAPSTONE_CFLAGS)
 $(BUILD)/lint/tidy/tests/extension/%: TIDY_FLAGS += -isystem $(POSTGRES_HEADERS) -std=gnu11
 
 COMPILER_LINTS := lint-gcc lint-clang

@@ -20,3 +20,7 @@ requirements:
 	@scripts/requirements "$(CC)" "$(PKG_CONFIG)" $(TOOL_PACKAGES) capstone
 
 $(TOOL_OBJECTS): | requirements
+# The library alone needs less, as in a cross build.
+ifneq ($(filter all install check,$(or $(MAKECMDGOALS),all)),)
+$(LIBRARY_OBJECTS) $(BENCH_HARNESS) $(BENCH_LOCKS): | requirements
+endif

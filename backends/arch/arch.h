@@ -7,6 +7,7 @@
  *   arch_pause(), arch_yield(), arch_isb()
  *   arch_swap(), arch_cas() attempts on a 32-bit lock word; both acquire, and return the old value
  *   arch_release_barrier()  what `barrier` adds before a releasing store
+ *   arch_thread_pointer()   the register that thread-local storage is found from
  *   arch_read_counter()     reads a performance counter, if ARCH_READS_COUNTERS
  */
 #ifndef SPINSHIM_BACKENDS_ARCH_H
@@ -48,6 +49,11 @@ static inline uint32_t arch_cas(_Atomic uint32_t *word, uint32_t expected, uint3
 static inline void arch_release_barrier(const struct backend_spec *spec)
 {
     (void)spec;
+}
+
+static inline const char *arch_thread_pointer(void)
+{
+    return __builtin_thread_pointer();
 }
 #endif
 

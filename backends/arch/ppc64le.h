@@ -23,6 +23,14 @@ static inline void arch_yield(void)
     __asm__ volatile("or 27,27,27");
 }
 
+/* gcc has no __builtin_thread_pointer() for POWER. */
+static inline const char *arch_thread_pointer(void)
+{
+    const char *pointer;
+    __asm__("mr %0,13" : "=r"(pointer));
+    return pointer;
+}
+
 /* Follows the conditional branch on stwcx., which is what lets isync serve as an acquire. */
 static inline void arch_acquire_barrier(const struct backend_spec *spec)
 {

@@ -53,7 +53,7 @@ class Cpu:
         build = os.path.relpath(self.build, ROOT)
         settings = [f"BUILD={build}", f"CC={self.compiler}", f"CPPFLAGS=-idirafter {headers}"]
         settings += ["CFLAGS=-O2 -g", "LDFLAGS=", "WERROR=-Werror"]
-        make(*settings, *(f"{build}/{target}" for target in targets))
+        make("--silent", *settings, *(f"{build}/{target}" for target in targets))
 
     def emulator(self, root, library):
         """To put before a command. The preload is the guest's alone: qemu itself cannot load it."""
