@@ -152,6 +152,7 @@ static bool read_records(struct reading *reading)
         if (record.parent == 0 && record.site.kind < KIND_COUNT) {
             tally = &copy->tallies[copy->tally_count++];
             reading->tally_of[number] = (uint32_t)copy->tally_count;
+            tally->record = number;
             tally->site = record.site;
             TERMINATE(tally->site.file);
             TERMINATE(tally->site.function);
@@ -175,7 +176,8 @@ static bool read_stacks(struct reading *reading)
             entry.depth > FRAMES_MAX || entry.role > STACK_HOLDER)
             continue;
         struct stack_copy *stack = &copy->stacks[copy->stack_count++];
-        *stack = (struct stack_copy){.tally = (size_t)(tally - copy->tallies),
+        *stack = (struct stack_copy){.entry = number,
+                                     .tally = (size_t)(tally - copy->tallies),
                                      .role = (enum stack_role)entry.role,
                                      .depth = entry.depth,
                                      .samples = entry.samples,

@@ -18,6 +18,7 @@ enum {
  * histogram to FIGURE_COUNTED_WAITS.
  */
 struct tally {
+    uint32_t record; /* its number, which is the same in every copy; tallies are in this order */
     struct site site;
     uint64_t waits;
     uint64_t figures[FIGURE_COUNT];
@@ -25,6 +26,7 @@ struct tally {
 };
 
 struct stack_copy {
+    uint32_t entry; /* likewise */
     size_t tally;
     enum stack_role role;
     unsigned depth;

@@ -28,6 +28,12 @@ void *grow(void *items, size_t count, size_t size)
     return items;
 }
 
+void *copy_array(const void *items, size_t count, size_t size)
+{
+    void *copy = allocate(count, size);
+    return count ? memcpy(copy, items, count * size) : copy;
+}
+
 char *copy_text(const char *text)
 {
     return must(strdup(text));

@@ -18,6 +18,7 @@ void *allocate(size_t count, size_t size) __attribute__((returns_nonnull));
  */
 void *grow(void *items, size_t count, size_t size) __attribute__((returns_nonnull));
 
+void *copy_array(const void *items, size_t count, size_t size) __attribute__((returns_nonnull));
 char *copy_text(const char *text) __attribute__((returns_nonnull));
 char *format_text(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
 

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #define NS_PER_SECOND UINT64_C(1000000000)
+#define NS_PER_MS UINT64_C(1000000)
 
 struct unit_text {
     char text[32];

@@ -20,6 +20,7 @@ struct frame {
     uint64_t address;     /* the return address, as the module's ELF file numbers it */
     uint32_t line;        /* 0 if unknown */
     bool inlined;         /* into the next frame of the stack */
+    bool wrapper;         /* the function only passes a lock call on */
 };
 
 struct profile_stack {
@@ -127,7 +128,7 @@ struct profile {
     struct profile_site *sites;
     size_t site_count;
     size_t contended_count; /* the length of the first of those three parts */
-    uint64_t waits;         /* over that part, plus nothing that was dropped */
+    uint64_t waits;         /* over that part; dropped waits are not in these two */
     uint64_t wait_ns;
     struct profile_holder *holders; /* worst first */
     size_t holder_count;
@@ -145,11 +146,17 @@ enum grouping {
     /* The same, but a function's lines are added up too. This stays comparable across builds. */
     GROUP_BY_FUNCTION,
     /* A row for each kind and lock name, with the frame of its worst site. */
-    GROUP_BY_LOCK_NAME
+    GROUP_BY_LOCK_NAME,
+    /* A row for each call site and lock, which is how a profile starts. */
+    GROUP_BY_LOCK
 };
 
 /* A new profile with fewer, larger sites. */
 struct profile *profile_regroup(const struct profile *profile, enum grouping grouping);
+
+/* Orders sites so that those which a grouping adds up are equal. */
+int sites_compare(const struct profile_site *a, const struct profile_site *b,
+                  enum grouping grouping);
 
 /*
  * A figure, or UNMEASURED: spins and sleeps that were all out of sight, acquisitions and holds
@@ -159,7 +166,10 @@ struct profile *profile_regroup(const struct profile *profile, enum grouping gro
 uint64_t site_figure(const struct profile *profile, const struct profile_site *site,
                      enum figure figure);
 
-/* The wait that `fraction` of the site's waits stayed within, to 15%; UNMEASURED without waits. */
+/*
+ * The wait that `fraction` of the site's waits stayed within, to 15%. UNMEASURED without waits,
+ * and in an estimated site.
+ */
 uint64_t site_percentile(const struct profile_site *site, double fraction);
 
 /* The part of the waiting that burnt CPU, from 0 to 1, by the counted sample; -1 if unknown. */

@@ -24,6 +24,16 @@ bool switch_remember(const struct target *target, struct control *rules, char er
 bool switch_apply(const struct target *target, const struct switch_request *request,
                   char error[ERROR_MAX]);
 
+/* How the sites seen so far fare under a request's pattern. */
+struct site_matches {
+    size_t matched;
+    size_t left_out; /* of them, those that a rule has no room to name by address */
+    size_t shared;   /* other sites, which match but lock through a wrapper that others share */
+};
+
+struct site_matches switch_preview(const struct target *target,
+                                   const struct switch_request *request);
+
 /* Puts remembered rules back. Whether stacks are on stays as it is now. */
 bool switch_restore(const struct target *target, const struct control *rules,
                     char error[ERROR_MAX]);

@@ -1,0 +1,43 @@
+/* Pieces for comparison functions. */
+#ifndef SPINSHIM_TOOLS_CLI_ORDER_H
+#define SPINSHIM_TOOLS_CLI_ORDER_H
+
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+static inline int order_numbers(uint64_t a, uint64_t b)
+{
+    return (a > b) - (a < b);
+}
+
+/* NULL comes last. */
+static inline int order_texts(const char *a, const char *b)
+{
+    if (a == b)
+        return 0;
+    return a && b ? strcmp(a, b) : (a == NULL) - (b == NULL);
+}
+
+/* The first of its arguments that is not 0. */
+#define FIRST_DIFFERENCE(...) \
+    first_difference((const int[]){__VA_ARGS__}, sizeof((const int[]){__VA_ARGS__}) / sizeof(int))
+
+static inline int first_difference(const int *orders, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (orders[i] != 0)
+            return orders[i];
+    }
+    return 0;
+}
+
+/* qsort(), which may not be given NULL even when there is nothing to sort. */
+static inline void sort(void *items, size_t count, size_t size,
+                        int (*compare)(const void *, const void *))
+{
+    if (count > 1)
+        qsort(items, count, size, compare);
+}
+
+#endif

@@ -1,0 +1,61 @@
+#include <string.h>
+#include <unistd.h>
+
+#include "tools/commands/commands.h"
+#include "tools/commands/reporting.h"
+#include "tools/model/listing.h"
+
+/* Under an exported LD_PRELOAD, the newest profile is often that of some passing `ls`. */
+static void point_to_contention(void)
+{
+    char ignored[ERROR_MAX];
+    struct listing listing;
+    if (!listing_read(&listing, ignored))
+        return;
+    for (size_t i = 1; i < listing.count; i++) {
+        if (listing.segments[i].summary.contended) {
+            (void)fflush(stdout);
+            complain("that is the newest profile; for one with contention, run 'spinshim report %s'",
+                     listing.segments[i].summary.name);
+            break;
+        }
+    }
+    listing_free(&listing);
+}
+
+static int run(const struct arguments *arguments)
+{
+    const struct format *format = chosen_format(arguments, "text");
+    struct format_options options = chosen_options(arguments);
+    const char *path = argument_text(arguments, "output");
+    if (format->binary && !path && isatty(STDOUT_FILENO))
+        usage_error("%s is a binary format; give -o FILE, or redirect the output", format->name);
+    struct profile *profile = chosen_profile(arguments);
+    bool written = profile && write_profile(profile, format, &options, path);
+    if (written && arguments->operand_count == 0 && profile->waits == 0 && !profile->window &&
+        profile->ongoing_count == 0 && strcmp(format->name, "text") == 0)
+        point_to_contention();
+    profile_free(profile);
+    return written ? EXIT_DONE : EXIT_FAILED;
+}
+
+const struct command report_command = {
+    .name = "report",
+    .synopsis = "[TARGET] [--format FORMAT] [-o FILE] [--interval TIME] [--top N | --all]",
+    .summary = "show which locks a program has waited on",
+    .details = "TARGET is a profile's name, the pid of any process in it, or a saved file.\n"
+               "Left out, it is the newest profile. Text shows the ten worst sites.\n",
+    .examples = "  spinshim report\n"
+                "  spinshim report postgres --interval 10s\n"
+                "  spinshim report 4242 --format json -o profile.json\n",
+    .options =
+        (const struct command_option[]){
+            FORMAT_OPTION,
+            {"output", 'o', "FILE", "write to FILE instead of stdout"},
+            INTERVAL_OPTION,
+            TOP_OPTIONS,
+            {0},
+        },
+    .operands_max = 1,
+    .run = run,
+};

@@ -1,0 +1,97 @@
+#include "tools/commands/reporting.h"
+
+#include <signal.h>
+#include <string.h>
+#include <time.h>
+
+#include "tools/cli/output.h"
+#include "tools/cli/units.h"
+#include "tools/model/target.h"
+
+#define FORMAT_ROW(name, binary) {#name, binary, name##_write},
+#define FORMAT_NAME(name, binary) #name,
+
+const struct format *chosen_format(const struct arguments *arguments, const char *fallback)
+{
+    static const struct format formats[] = {FORMAT_TABLE(FORMAT_ROW)};
+    static const char *const names[] = {FORMAT_TABLE(FORMAT_NAME) NULL};
+    size_t at = argument_choice(arguments, "format", names);
+    while (!argument_text(arguments, "format") && names[at + 1] && strcmp(names[at], fallback) != 0)
+        at++;
+    return &formats[at];
+}
+
+struct format_options chosen_options(const struct arguments *arguments)
+{
+    size_t top = (size_t)argument_count(arguments, "top", 0, 1, INT32_MAX);
+    if (top > 0 && argument_text(arguments, "all"))
+        usage_error("give --top or --all, not both");
+    return (struct format_options){.top = argument_text(arguments, "all") ? SIZE_MAX : top};
+}
+
+/* Ctrl-C ends the window early, and what it saw so far is still reported. */
+static void let_pass(uint64_t interval_ns)
+{
+    sigset_t interrupt;
+    sigset_t before;
+    (void)sigemptyset(&interrupt);
+    (void)sigaddset(&interrupt, SIGINT);
+    (void)sigprocmask(SIG_BLOCK, &interrupt, &before);
+    uint64_t now = monotonic_ns();
+    for (uint64_t end = now + interval_ns; now < end; now = monotonic_ns()) {
+        struct timespec left = {(time_t)((end - now) / NS_PER_SECOND),
+                                (long)((end - now) % NS_PER_SECOND)};
+        if (sigtimedwait(&interrupt, NULL, &left) == SIGINT)
+            break;
+    }
+    (void)sigprocmask(SIG_SETMASK, &before, NULL);
+}
+
+static struct profile *watch(const struct target *target, uint64_t interval_ns,
+                             char error[ERROR_MAX])
+{
+    struct profile *now = target_profile(target, PROFILE_NO_SYMBOLS | PROFILE_NO_STACKS, error);
+    bool live = now && now->running && !now->saved;
+    if (now && !live)
+        set_error(error, "--interval needs a running program, and '%s' %s", now->name,
+                  now->saved ? "is a saved profile" : "has finished");
+    profile_free(now);
+    struct snapshot *earlier = live ? snapshot_take(target->file, error) : NULL;
+    if (!earlier)
+        return NULL;
+    let_pass(interval_ns);
+    struct snapshot *later = snapshot_take(target->file, error);
+    struct profile *window = later ? profile_between(earlier, later, 0) : NULL;
+    snapshot_free(earlier);
+    snapshot_free(later);
+    return window;
+}
+
+struct profile *chosen_profile(const struct arguments *arguments)
+{
+    char error[ERROR_MAX];
+    struct target target;
+    struct profile *profile = NULL;
+    uint64_t interval_ns = argument_duration(arguments, "interval", 0);
+    if (!output_possible(argument_text(arguments, "output")))
+        return NULL;
+    if (target_open(&target, arguments->operands[0], error)) {
+        profile = interval_ns ? watch(&target, interval_ns, error) : target_profile(&target, 0, error);
+        target_close(&target);
+    }
+    if (!profile)
+        complain("%s", error);
+    return profile;
+}
+
+bool write_profile(const struct profile *profile, const struct format *format,
+                   const struct format_options *options, const char *path)
+{
+    struct output output;
+    if (!output_open(&output, path))
+        return false;
+    if (format->write(output.stream, profile, options))
+        return output_close(&output);
+    output_discard(&output);
+    return false;
+}

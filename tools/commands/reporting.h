@@ -1,0 +1,36 @@
+/* What the commands that write a profile share: their options, and the writing. */
+#ifndef SPINSHIM_TOOLS_COMMANDS_REPORTING_H
+#define SPINSHIM_TOOLS_COMMANDS_REPORTING_H
+
+#include "tools/cli/arguments.h"
+#include "tools/formats/formats.h"
+
+#define FORMAT_WORD(name, binary) " " #name
+/* clang-format off */
+#define FORMAT_OPTION {"format", 'f', "FORMAT", "one of:" FORMAT_TABLE(FORMAT_WORD)}
+#define TOP_OPTIONS \
+    {"top", 'n', "N", "show at most N rows of each table"}, \
+    {"all", 'a', NULL, "show every row"}
+#define INTERVAL_OPTION {"interval", 'i', "TIME", "only what happens in the next TIME, such as 10s"}
+/* clang-format on */
+
+struct format {
+    const char *name;
+    bool binary;
+    format_writer *write;
+};
+
+/* By --format, or else the one named `fallback`. */
+const struct format *chosen_format(const struct arguments *arguments, const char *fallback);
+
+/* By --top and --all. */
+struct format_options chosen_options(const struct arguments *arguments);
+
+/* The profile of the first operand, or its window by --interval. Complains if it returns NULL. */
+struct profile *chosen_profile(const struct arguments *arguments);
+
+/* To stdout if `path` is NULL. Complains if it returns false. */
+bool write_profile(const struct profile *profile, const struct format *format,
+                   const struct format_options *options, const char *path);
+
+#endif

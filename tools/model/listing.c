@@ -1,0 +1,169 @@
+#include "tools/model/listing.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <unistd.h>
+
+#include "tools/cli/memory.h"
+#include "tools/cli/order.h"
+#include "tools/cli/units.h"
+#include "tools/model/assembly.h"
+#include "tools/model/target.h"
+#include "tools/symbols/files.h"
+
+/* Spaces around the value do not count, as in the library. */
+const char *segment_folder(void)
+{
+    static char folder[PATH_MAX];
+    const char *setting = getenv("SPINSHIM_DIR");
+    while (setting && isspace((unsigned char)*setting))
+        setting++;
+    size_t length = setting ? strnlen(setting, sizeof folder - 1) : 0;
+    while (length > 0 && isspace((unsigned char)setting[length - 1]))
+        length--;
+    if (length == 0)
+        return FOLDER_DEFAULT;
+    *(char *)mempcpy(folder, setting, length) = '\0';
+    return folder;
+}
+
+static void add_entry(const struct folder_entry *entry, void *context)
+{
+    struct listing *listing = context;
+    if (!entry->readable && entry->running && entry->summary.magic[0] == '\0')
+        return;
+    listing->segments = grow(listing->segments, listing->count, sizeof *listing->segments);
+    struct listed_segment *segment = &listing->segments[listing->count++];
+    segment->path = format_text("%s/%s", segment_folder(), entry->file_name);
+    segment->status = entry->status;
+    segment->running = entry->running;
+    segment->readable = entry->readable;
+    if (entry->readable) {
+        memcpy(&segment->summary, &entry->summary, sizeof segment->summary);
+    } else {
+        segment->summary.started_unix_ns = (uint64_t)entry->status.st_mtime * NS_PER_SECOND;
+        segment->summary.pid = (int32_t)strtol(entry->file_name + strlen(SEGMENT_PREFIX), NULL, 10);
+    }
+}
+
+static int newest_first(const void *a, const void *b)
+{
+    return order_numbers(((const struct listed_segment *)b)->summary.started_unix_ns,
+                         ((const struct listed_segment *)a)->summary.started_unix_ns);
+}
+
+bool listing_read(struct listing *listing, char error[ERROR_MAX])
+{
+    *listing = (struct listing){0};
+    int problem = folder_walk(segment_folder(), add_entry, listing);
+    if (problem)
+        return set_error(error, "cannot read the folder of profiles, %s: %s (SPINSHIM_DIR sets it)",
+                         segment_folder(), strerror(problem));
+    sort(listing->segments, listing->count, sizeof *listing->segments, newest_first);
+    return true;
+}
+
+void listing_free(struct listing *listing)
+{
+    for (size_t i = 0; i < listing->count; i++)
+        free(listing->segments[i].path);
+    free(listing->segments);
+}
+
+int listed_open(const struct listed_segment *segment)
+{
+    struct stat status;
+    int file = open_regular(segment->path, &status);
+    if (file < 0 ||
+        (status.st_ino == segment->status.st_ino && status.st_dev == segment->status.st_dev))
+        return file;
+    (void)close(file);
+    errno = ESTALE;
+    return -1;
+}
+
+static struct snapshot *listed_snapshot(const struct listed_segment *segment)
+{
+    char ignored[ERROR_MAX];
+    int file = segment->readable ? listed_open(segment) : -1;
+    if (file < 0)
+        return NULL;
+    struct snapshot *snapshot = snapshot_take(file, ignored);
+    (void)close(file);
+    return snapshot;
+}
+
+bool profiles_visit(unsigned flags, void (*visit)(const struct profile *, void *), void *context,
+                    char error[ERROR_MAX])
+{
+    struct listing listing;
+    if (!listing_read(&listing, error))
+        return false;
+    for (size_t i = 0; i < listing.count; i++) {
+        struct snapshot *snapshot = listed_snapshot(&listing.segments[i]);
+        if (!snapshot)
+            continue;
+        struct profile *profile = profile_between(NULL, snapshot, flags);
+        snapshot_free(snapshot);
+        visit(profile, context);
+        profile_free(profile);
+    }
+    listing_free(&listing);
+    return true;
+}
+
+static uint64_t contended_ns(const struct segment_copy *copy)
+{
+    uint64_t total = 0;
+    for (const struct tally *tally = copy->tallies; tally < copy->tallies + copy->tally_count;
+         tally++)
+        total += kind_is_idle(tally->site.kind) ? 0 : tally->figures[FIGURE_WAIT_NS];
+    return total;
+}
+
+static bool is_in_group(const struct listed_segment *segment, const char *group)
+{
+    return segment->readable && strcmp(segment->summary.group, group) == 0;
+}
+
+struct profile *profile_of_group(const char *group, unsigned flags)
+{
+    char ignored[ERROR_MAX];
+    struct listing listing;
+    if (!listing_read(&listing, ignored))
+        return NULL;
+    struct profile *profile = profile_new();
+    uint64_t longest = 0;
+    for (size_t i = 0; i < listing.count; i++) {
+        const struct listed_segment *segment = &listing.segments[i];
+        struct snapshot *snapshot = is_in_group(segment, group) ? listed_snapshot(segment) : NULL;
+        if (!snapshot)
+            continue;
+        /* Among equals the oldest wins, which is the command itself. */
+        if (contended_ns(snapshot->copy) >= longest) {
+            longest = contended_ns(snapshot->copy);
+            profile_describe(profile, snapshot);
+        }
+        profile_add_snapshot(profile, snapshot, flags);
+        snapshot_free(snapshot);
+    }
+    listing_free(&listing);
+    profile_finish(profile);
+    if (profile->merged > 0)
+        return profile;
+    profile_free(profile);
+    return NULL;
+}
+
+void group_remove(const char *group)
+{
+    char ignored[ERROR_MAX];
+    struct listing listing;
+    if (!listing_read(&listing, ignored))
+        return;
+    for (size_t i = 0; i < listing.count; i++) {
+        if (is_in_group(&listing.segments[i], group) && !listing.segments[i].running)
+            (void)unlink(listing.segments[i].path);
+    }
+    listing_free(&listing);
+}

@@ -1,0 +1,28 @@
+/* The segments in the folder. */
+#ifndef SPINSHIM_TOOLS_MODEL_LISTING_H
+#define SPINSHIM_TOOLS_MODEL_LISTING_H
+
+#include "profile/folder.h"
+#include "tools/cli/errors.h"
+
+struct listed_segment {
+    char *path;
+    struct stat status;
+    bool running;
+    bool readable; /* else `summary` holds only the file's time and the pid in its name */
+    struct summary summary;
+};
+
+struct listing {
+    struct listed_segment *segments; /* newest first */
+    size_t count;
+};
+
+/* Leaves out files that are still being made. */
+bool listing_read(struct listing *listing, char error[ERROR_MAX]);
+void listing_free(struct listing *listing);
+
+/* A descriptor, or -1 with errno set if the file has gone or been replaced. */
+int listed_open(const struct listed_segment *segment);
+
+#endif
