@@ -1,11 +1,12 @@
 # The spinshim command.
 
-TOOL_PACKAGES := libdw libelf jansson
+TOOL_PACKAGES := libdw libelf jansson zlib
 TOOL_SOURCES := $(wildcard tools/*.c tools/*/*.c) backends/catalogue.c backends/spec.c \
 	backends/words.c profile/layout.c profile/folder.c profile/reader.c profile/control.c
 TOOL_OBJECTS := $(TOOL_SOURCES:%.c=$(BUILD)/tool-objects/%.o)
 TOOL_CFLAGS = $(shell $(PKG_CONFIG) --cflags $(TOOL_PACKAGES))
-TOOL_LIBS = $(shell $(PKG_CONFIG) --libs $(TOOL_PACKAGES)) -lm
+# libstdc++ is there for its demangler.
+TOOL_LIBS = $(shell $(PKG_CONFIG) --libs $(TOOL_PACKAGES)) -lstdc++ -lm
 
 all: $(BUILD)/spinshim
 

@@ -6,6 +6,13 @@
 
 /* clang-format off */
 #define COMMAND_TABLE(ROW) \
+    ROW(run) \
+    ROW(report) \
+    ROW(list) \
+    ROW(clean) \
+    ROW(save) \
+    ROW(diff) \
+    ROW(set) \
     ROW(backends) \
     /* end */
 /* clang-format on */

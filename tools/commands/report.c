@@ -15,8 +15,9 @@ static void point_to_contention(void)
     for (size_t i = 1; i < listing.count; i++) {
         if (listing.segments[i].summary.contended) {
             (void)fflush(stdout);
-            complain("that is the newest profile; for one with contention, run 'spinshim report %s'",
-                     listing.segments[i].summary.name);
+            complain(
+                "that is the newest profile; for one with contention, run 'spinshim report %s'",
+                listing.segments[i].summary.name);
             break;
         }
     }

@@ -76,7 +76,8 @@ struct profile *chosen_profile(const struct arguments *arguments)
     if (!output_possible(argument_text(arguments, "output")))
         return NULL;
     if (target_open(&target, arguments->operands[0], error)) {
-        profile = interval_ns ? watch(&target, interval_ns, error) : target_profile(&target, 0, error);
+        profile =
+            interval_ns ? watch(&target, interval_ns, error) : target_profile(&target, 0, error);
         target_close(&target);
     }
     if (!profile)

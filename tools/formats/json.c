@@ -30,7 +30,8 @@ static json_t *with_frame(json_t *object, const struct frame *frame)
 
 static json_t *located(enum lock_kind kind, const char *lock, const struct frame *frame)
 {
-    return with_frame(json_pack("{ss so}", "kind", kind_names[kind], "lock", text_json(lock)), frame);
+    return with_frame(json_pack("{ss so}", "kind", kind_names[kind], "lock", text_json(lock)),
+                      frame);
 }
 
 static json_t *bucket_json(json_t *bound, uint64_t count)
@@ -73,7 +74,8 @@ static json_t *site_json(const struct profile *profile, const struct profile_sit
     SET(object, "estimated", json_boolean(site->estimated));
     SET(object, "contended", count_json(site->waits));
     for (unsigned i = 0; i < FIGURE_COUNT; i++) {
-        const char *key = figure_keys[i] ? figure_keys[i] : profile->counters[i - FIGURE_COUNTER].name;
+        const char *key =
+            figure_keys[i] ? figure_keys[i] : profile->counters[i - FIGURE_COUNTER].name;
         if (key)
             SET(figure_keys[i] ? object : counters, key,
                 figure_json(site_figure(profile, site, (enum figure)i)));

@@ -76,7 +76,8 @@ static void say_totals(const struct text_report *report)
         }
         say(report, ".\n");
     } else if (stuck) {
-        say(report, "No contended wait has ended%s.\n", profile->window ? " in this window" : " yet");
+        say(report, "No contended wait has ended%s.\n",
+            profile->window ? " in this window" : " yet");
     } else if (profile->dropped == 0) {
         say(report, "No contention: no thread had to wait for a lock%s%s.\n",
             blind ? " that spinshim could watch" : "", profile->window ? " in this window" : "");
@@ -95,13 +96,15 @@ static void say_sites(const struct text_report *report)
     size_t shown = rows_shown(profile->contended_count, report->options, ROWS_USUAL);
     if (shown == 0)
         return;
-    struct table table = table_start("rrrrrrrlll", "#|SHARE|WAITED|WAITS|P50|P99|MAX|KIND|LOCK|SITE");
+    struct table table =
+        table_start("rrrrrrrlll", "#|SHARE|WAITED|WAITS|P50|P99|MAX|KIND|LOCK|SITE");
     for (size_t i = 0; i < shown; i++) {
         const struct profile_site *site = &profile->sites[i];
         const char *mark = estimate_mark(site->estimated);
         uint64_t waited = site->figures[FIGURE_WAIT_NS];
         table_cell(&table, "%zu", i + 1);
-        table_cell(&table, "%s%s", mark, human_share((double)waited, (double)profile->wait_ns).text);
+        table_cell(&table, "%s%s", mark,
+                   human_share((double)waited, (double)profile->wait_ns).text);
         table_cell(&table, "%s%s", mark, human_time(waited).text);
         table_cell(&table, "%s%s", mark, human_count(site->waits).text);
         table_cell(&table, "%s", figure_time(site_percentile(site, P50)).text);
@@ -162,8 +165,8 @@ static void say_notes(const struct text_report *report)
     }
     for (size_t i = 0; i < profile->hook_count; i++) {
         if (profile->hooks[i].state == NOTE_ON)
-            say(report, "%s%s", attached++ ? ", " : "Attached: ",
-                text_terminal(profile->hooks[i].name).text);
+            say(report, "%s%s",
+                attached++ ? ", " : "Attached: ", text_terminal(profile->hooks[i].name).text);
     }
     say(report, "%s\n", attached ? "" : "Nothing is attached.");
 }

@@ -80,8 +80,8 @@ static void say_frames(const struct text_report *report, const struct profile_st
     size_t first = 0;
     while (!whole && first + 1 < stack->depth && stack->frames[first].wrapper)
         first++;
-    size_t end = whole || stack->depth - first <= FRAMES_USUAL + 1 ? stack->depth
-                                                                   : first + FRAMES_USUAL;
+    size_t end =
+        whole || stack->depth - first <= FRAMES_USUAL + 1 ? stack->depth : first + FRAMES_USUAL;
     for (size_t i = first; i < end; i++)
         say(report, "      %s\n", frame_title(&stack->frames[i]).text);
     if (end < stack->depth)

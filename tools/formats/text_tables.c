@@ -138,8 +138,10 @@ static bool add_hold(struct table *table, const struct profile *profile,
     const char *mark = estimate_mark(sampled);
     table_cell(table, "%s", human_count(acquisitions).text);
     table_cell(table, "%s%s", mark, figure_time(held).text);
-    table_cell(table, "%s%s", mark, figure_time(held == UNMEASURED ? held : held / acquisitions).text);
-    table_cell(table, "%s%s", mark, figure_time(site_figure(profile, site, FIGURE_HOLD_MAX_NS)).text);
+    table_cell(table, "%s%s", mark,
+               figure_time(held == UNMEASURED ? held : held / acquisitions).text);
+    table_cell(table, "%s%s", mark,
+               figure_time(site_figure(profile, site, FIGURE_HOLD_MAX_NS)).text);
     table_site_cells(table, site);
     return sampled;
 }

@@ -46,7 +46,8 @@ struct safe_text lock_title(const struct profile_site *site)
         (void)snprintf(title.text, sizeof title.text, "%.1024s (%" PRIu64 "%s locks)",
                        text_shortened(site->lock_name, LOCK_WIDTH).text, site->lock_count, more);
     else
-        (void)snprintf(title.text, sizeof title.text, "%" PRIu64 "%s locks", site->lock_count, more);
+        (void)snprintf(title.text, sizeof title.text, "%" PRIu64 "%s locks", site->lock_count,
+                       more);
     return title;
 }
 

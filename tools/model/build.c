@@ -88,12 +88,13 @@ static void add_stack(struct naming *naming, struct profile_site *site,
         memcpy(frames + depth, found, count * sizeof *frames);
         depth += count;
     }
-    *site_add_stack(site) = (struct profile_stack){.role = source->role,
-                                                   .samples = source->samples,
-                                                   .count = source->samples,
-                                                   .ns = source->sampled_ns,
-                                                   .depth = depth,
-                                                   .frames = pool_adopt(naming->profile->pool, frames)};
+    *site_add_stack(site) =
+        (struct profile_stack){.role = source->role,
+                               .samples = source->samples,
+                               .count = source->samples,
+                               .ns = source->sampled_ns,
+                               .depth = depth,
+                               .frames = pool_adopt(naming->profile->pool, frames)};
 }
 
 static void add_ongoing(struct profile *profile, const struct profile_site *site,

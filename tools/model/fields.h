@@ -34,7 +34,8 @@ const char *field_text(struct fields *fields, const json_t *object, const char *
 bool field_flag(struct fields *fields, const json_t *object, const char *key);
 
 /* An array of at most `most` items, or else NULL, which jansson treats as empty. */
-const json_t *field_array(struct fields *fields, const json_t *object, const char *key, size_t most);
+const json_t *field_array(struct fields *fields, const json_t *object, const char *key,
+                          size_t most);
 
 /* The index of a string among `names`. */
 unsigned field_choice(struct fields *fields, const json_t *value, const char *key,

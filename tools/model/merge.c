@@ -12,8 +12,8 @@ enum part {
 int sites_compare(const struct profile_site *a, const struct profile_site *b,
                   enum grouping grouping)
 {
-    int order = FIRST_DIFFERENCE(order_numbers(a->kind, b->kind),
-                                 order_texts(a->lock_name, b->lock_name));
+    int order =
+        FIRST_DIFFERENCE(order_numbers(a->kind, b->kind), order_texts(a->lock_name, b->lock_name));
     if (order == 0 && grouping != GROUP_BY_LOCK_NAME)
         order = frames_compare(&a->frame, &b->frame, grouping != GROUP_BY_FUNCTION);
     return order == 0 && grouping == GROUP_BY_LOCK ? order_texts(a->lock, b->lock) : order;
@@ -39,11 +39,11 @@ static int worst_first(const void *left, const void *right)
 {
     const struct profile_site *a = left;
     const struct profile_site *b = right;
-    int order = FIRST_DIFFERENCE(
-        order_numbers(part_of(a), part_of(b)),
-        order_numbers(b->figures[FIGURE_WAIT_NS], a->figures[FIGURE_WAIT_NS]),
-        order_numbers(b->figures[FIGURE_BLAMED_NS], a->figures[FIGURE_BLAMED_NS]),
-        order_numbers(b->figures[FIGURE_HOLD_NS], a->figures[FIGURE_HOLD_NS]));
+    int order =
+        FIRST_DIFFERENCE(order_numbers(part_of(a), part_of(b)),
+                         order_numbers(b->figures[FIGURE_WAIT_NS], a->figures[FIGURE_WAIT_NS]),
+                         order_numbers(b->figures[FIGURE_BLAMED_NS], a->figures[FIGURE_BLAMED_NS]),
+                         order_numbers(b->figures[FIGURE_HOLD_NS], a->figures[FIGURE_HOLD_NS]));
     return order ? order : sites_compare(a, b, GROUP_BY_LOCK);
 }
 
@@ -70,7 +70,8 @@ static int by_frames(const void *left, const void *right)
 {
     const struct profile_stack *a = left;
     const struct profile_stack *b = right;
-    int order = FIRST_DIFFERENCE(order_numbers(a->role, b->role), order_numbers(a->depth, b->depth));
+    int order =
+        FIRST_DIFFERENCE(order_numbers(a->role, b->role), order_numbers(a->depth, b->depth));
     for (size_t i = 0; order == 0 && i < a->depth; i++)
         order = frames_compare(&a->frames[i], &b->frames[i], true);
     return order;

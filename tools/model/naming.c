@@ -94,8 +94,8 @@ static void name_lock(struct naming *naming, const struct site *source, struct p
     const struct binary *binary = binary_of(naming, source->lock_place);
     uint64_t offset = 0;
     if (binary)
-        site->lock = site->lock_name =
-            pool_take_text(pool, binary_variable(binary, place_address(source->lock_place), &offset));
+        site->lock = site->lock_name = pool_take_text(
+            pool, binary_variable(binary, place_address(source->lock_place), &offset));
     if (site->lock && offset > 0)
         site->lock = pool_take_text(pool, format_text("%s+0x%" PRIx64, site->lock_name, offset));
     if (!site->lock && source->lock)

@@ -25,7 +25,8 @@ static bool check_version(const json_t *root, char error[ERROR_MAX])
     const char *type = json_string_value(json_object_get(root, "type"));
     json_int_t format = json_integer_value(json_object_get(root, "format"));
     if (format > SAVED_FORMAT && (!type || strcmp(type, SAVED_TYPE) == 0))
-        return set_error(error, "it has format version %lld, from a newer spinshim; this one reads %d",
+        return set_error(error,
+                         "it has format version %lld, from a newer spinshim; this one reads %d",
                          (long long)format, SAVED_FORMAT);
     if (!type || strcmp(type, SAVED_TYPE) != 0)
         return set_error(error, "it is JSON, but not a spinshim profile");
@@ -105,7 +106,8 @@ struct profile *saved_read(int file, char error[ERROR_MAX])
     struct profile *profile = root ? profile_from(root, error) : NULL;
     if (!root && source.error)
         set_error(error, "cannot read it: %s", strerror(source.error));
-    else if (!root && pread(file, &(char){0}, 1, problem.position + text_start(file, &(bool){0})) == 0)
+    else if (!root &&
+             pread(file, &(char){0}, 1, problem.position + text_start(file, &(bool){0})) == 0)
         set_error(error, "the file is truncated: its JSON breaks off in line %d", problem.line);
     else if (!root)
         set_error(error, "the file is damaged, or not a spinshim profile: line %d: %s",

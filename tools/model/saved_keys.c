@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "tools/cli/memory.h"
-#include "tools/model/assembly.h"
 #include "tools/cli/units.h"
+#include "tools/model/assembly.h"
 #include "tools/model/fields.h"
 #include "tools/model/saved.h"
 
@@ -117,7 +117,8 @@ static void read_site(struct fields *fields, const json_t *object, struct profil
         figures[FIGURE_COUNTER + i] = field_count_or(fields, json_object_get(object, "counters"),
                                                      profile->counters[i].name, ANY, 0);
     read_histogram(fields, object, HISTOGRAM_WAIT, site, site->waits);
-    read_histogram(fields, object, HISTOGRAM_SPIN, site, site->waits - figures[FIGURE_SPINS_UNSEEN]);
+    read_histogram(fields, object, HISTOGRAM_SPIN, site,
+                   site->waits - figures[FIGURE_SPINS_UNSEEN]);
     read_histogram(fields, object, HISTOGRAM_DELAY, site, figures[FIGURE_COUNTED_WAITS]);
     const json_t *stacks = field_array(fields, object, "stacks", SIZE_MAX);
     for (size_t i = 0; i < json_array_size(stacks) && !fields->problem[0]; i++)
@@ -184,9 +185,9 @@ void fields_read_profile(struct fields *fields, const json_t *root, struct profi
         const char *key;
         size_t most;
         void (*read)(struct fields *, const json_t *, struct profile *);
-    } lists[] = {{"hooks", NOTES_MAX, read_hook},   {"counters", COUNTERS_MAX, read_counter},
-                 {"rules", RULES_MAX, read_rule},   {"modules", SIZE_MAX, read_module},
-                 {"sites", SITES_MAX, read_site},   {"ongoing", SIZE_MAX, read_wait}};
+    } lists[] = {{"hooks", NOTES_MAX, read_hook}, {"counters", COUNTERS_MAX, read_counter},
+                 {"rules", RULES_MAX, read_rule}, {"modules", SIZE_MAX, read_module},
+                 {"sites", SITES_MAX, read_site}, {"ongoing", SIZE_MAX, read_wait}};
     profile->saved = true;
     profile->name = field_text(fields, root, "name");
     profile->program = field_text(fields, root, "program");

@@ -21,7 +21,8 @@ static bool check_target(const struct target *target, char error[ERROR_MAX])
         return set_error(error, "%s is damaged, or not a profile of this version of spinshim",
                          target->path);
     if (geteuid() != 0 && geteuid() != status.st_uid)
-        return set_error(error, "'%s' belongs to another user; only its owner or root may switch it",
+        return set_error(error,
+                         "'%s' belongs to another user; only its owner or root may switch it",
                          summary.name);
     if (!segment_is_running(target->file, &summary))
         return set_error(error, "'%s' has finished, so there is nothing to switch", summary.name);
@@ -144,8 +145,10 @@ static bool add_rule(struct control *control, const struct switch_request *reque
         return set_error(error, "a site pattern may have %d bytes at most", RULE_PATTERN_MAX - 1);
     struct rule *rule = control_add(control, spec_pack(request->spec), kinds_of(request), pattern);
     if (!rule)
-        return set_error(error, "there is room for %d rules; setting a backend without --kind or "
-                         "--site replaces them all", RULES_MAX);
+        return set_error(error,
+                         "there is room for %d rules; setting a backend without --kind or "
+                         "--site replaces them all",
+                         RULES_MAX);
     for (size_t i = 0; i < count && i < RULE_PLACES_MAX; i++)
         rule->places[rule->place_count++] = places[i];
     return true;

@@ -98,8 +98,10 @@ static bool open_pid(struct target *target, const struct listing *listing, const
         return set_error(error, "no profile of pid %s in %s, and no such process", name,
                          segment_folder());
     if (problem == ENODATA)
-        return set_error(error, "process %s has no profile: it was started without libspinshim.so, "
-                         "with SPINSHIM_PROFILE=off, or with no room for one", name);
+        return set_error(error,
+                         "process %s has no profile: it was started without libspinshim.so, "
+                         "with SPINSHIM_PROFILE=off, or with no room for one",
+                         name);
     return set_error(error, "cannot open the profile of process %s: %s", name,
                      problem == ESTALE ? "its file has been removed"
                                        : "it is another user's; be that user, or root");

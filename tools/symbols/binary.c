@@ -97,8 +97,9 @@ static void open_through_process(struct binary *binary, int32_t pid, const char 
 static char *describe_problem(int error, struct build_id id)
 {
     if (error == ESTALE)
-        return copy_text(id.size > 0 ? "the file is now another build (its build id differs)"
-                                     : "it has no build id, and has changed since the program began");
+        return copy_text(id.size > 0
+                             ? "the file is now another build (its build id differs)"
+                             : "it has no build id, and has changed since the program began");
     if (error == EINVAL || error == ENOEXEC)
         return copy_text("it is not an ELF file");
     return error == ENOENT ? copy_text("the file is gone")

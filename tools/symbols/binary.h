@@ -25,7 +25,7 @@ uint64_t binary_weight(const struct binary *binary);
 
 struct resolution {
     uint64_t address;
-    size_t count; /* at least 1 */
+    size_t count;                 /* at least 1 */
     struct source_place places[]; /* innermost first */
 };
 

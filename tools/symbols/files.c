@@ -127,8 +127,9 @@ static bool open_by_link(struct elf_file *debug, struct build_id id, Elf *binary
 bool debug_file_open(struct elf_file *debug, struct build_id id, Elf *binary, const char *root,
                      const char *path)
 {
-    const char *const folders[][2] = {
-        {"", getenv("SPINSHIM_DEBUG_DIR")}, {"", DEBUG_FOLDER}, {root, *root ? DEBUG_FOLDER : NULL}};
+    const char *const folders[][2] = {{"", getenv("SPINSHIM_DEBUG_DIR")},
+                                      {"", DEBUG_FOLDER},
+                                      {root, *root ? DEBUG_FOLDER : NULL}};
     char *digits = build_id_text(id);
     bool found = false;
     for (size_t i = 0; id.size > 0 && i < COUNT_OF(folders) && !found; i++) {

@@ -18,7 +18,8 @@ enum {
 };
 
 /* The C++ ABI's demangler. Its header, cxxabi.h, is not C. */
-char *demangle(const char *symbol, char *buffer, size_t *size, int *status) __asm__("__cxa_demangle");
+char *demangle(const char *symbol, char *buffer, size_t *size,
+               int *status) __asm__("__cxa_demangle");
 
 /* Matched against names without template arguments. */
 static const char *const wrappers[] = {

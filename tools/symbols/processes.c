@@ -62,7 +62,8 @@ static bool next_mapping(FILE *maps, struct mapping *mapping)
     unsigned major = (unsigned)strtoul(skip_field(skip_field(at)), &at, 16);
     mapping->device = makedev(major, (unsigned)strtoul(at + (*at == ':'), &at, 16));
     mapping->inode = strtoull(at, &at, 10);
-    size_t length = (size_t)snprintf(mapping->path, sizeof mapping->path, "%s", at + strspn(at, " "));
+    size_t length =
+        (size_t)snprintf(mapping->path, sizeof mapping->path, "%s", at + strspn(at, " "));
     if (length > strlen(DELETED) && strcmp(mapping->path + length - strlen(DELETED), DELETED) == 0)
         mapping->path[length - strlen(DELETED)] = '\0';
     return true;

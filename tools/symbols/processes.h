@@ -3,6 +3,7 @@
 #define SPINSHIM_TOOLS_SYMBOLS_PROCESSES_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <sys/stat.h>
 
