@@ -35,7 +35,7 @@ def make_parser() -> argparse.ArgumentParser:
         "-l", "--library", action="append", type=Path, help="a build to test; may be repeated"
     )
     parser.add_argument(
-        "-r", "--rounds", type=int, default=5, help="rows with a target near 1 take 2 or 3 times more"
+        "-r", "--rounds", type=int, default=5, help="a target near 1 gets 2 or 3 times as many"
     )
     parser.add_argument("--length", type=float, default=1, help="multiplies the length of each run")
     parser.add_argument("--no-peers", action="store_true", help="compare with stock only")

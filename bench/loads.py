@@ -71,7 +71,7 @@ def point(arm: Arm, conditions: Conditions, options: str, cpus: int = 0) -> dict
 
 def uncontended(threaded: bool) -> Load:
     def measure(arm: Arm, conditions: Conditions) -> float:
-        options = f"--workload pairs --workers 1 --ms {conditions.scaled(PASS_MS // 4)}"
+        options = f"--workload uncontended --workers 1 --ms {conditions.scaled(PASS_MS // 4)}"
         options += "" if threaded else " --processes"
         return 1e9 / point(arm, conditions, options)["ops_per_second"]
 

@@ -36,11 +36,10 @@ static const struct option options[] = {
     {NULL, 0, NULL, 0},
 };
 
-/* Work of up to 0.1 s, passes of up to an hour, and no product of them near overflow. */
-static const uint32_t limits[NUMBER_COUNT] = {WORKERS_MAX, 100000000, 100000000, 100,
-                                              3600000,     3600000,   1000000};
+static const uint32_t limits[NUMBER_COUNT] = {WORKERS_MAX, WORK_NS_MAX, WORK_NS_MAX,     100,
+                                              PASS_MS_MAX, PASS_MS_MAX, STEPS_PER_US_MAX};
 
-static const char *const workload_names[WORKLOAD_COUNT] = {"section", "refcount", "pairs"};
+static const char *const workload_names[WORKLOAD_COUNT] = {"section", "refcount", "uncontended"};
 
 static void print_help(void)
 {
@@ -49,7 +48,7 @@ static void print_help(void)
     for (const struct lock_driver *driver = lock_drivers; driver->name; driver++)
         printf(" %s", driver->name);
     printf("\n"
-           "  --workload NAME    section (default), refcount, or pairs: only lock and unlock\n"
+           "  --workload NAME    section (default), refcount, or uncontended: no work at all\n"
            "  --workers N        threads (2)\n"
            "  --processes        processes instead; one alone is a single-threaded program\n"
            "  --inside NS        work with the lock, or the reference, held (20)\n"
@@ -75,7 +74,7 @@ static enum workload find_workload(const char *name)
         if (strcmp(workload_names[i], name) == 0)
             return (enum workload)i;
     }
-    errx(2, "unknown workload \"%s\"; choose from section, refcount, pairs", name);
+    errx(2, "unknown workload \"%s\"; choose from section, refcount, uncontended", name);
 }
 
 static int finish_output(void)
@@ -103,7 +102,7 @@ static void measure(struct pass_plan *plan, const uint32_t numbers[NUMBER_COUNT]
         snprintf(throughput, sizeof throughput,
                  "\"ops_per_second\": %.1f, \"fairness\": %.4f, \"cpu_seconds\": %.6f, "
                  "\"seconds\": %.6f, \"operations\": %" PRIu64,
-                 (double)result.operations / seconds, result.fairness, (double)result.cpu_ns / 1e9,
+                 (double)result.in_time / seconds, result.fairness, (double)result.cpu_ns / 1e9,
                  seconds, result.operations);
     }
     if (numbers[NUMBER_LATENCY_MS] > 0) {
@@ -118,7 +117,7 @@ static void measure(struct pass_plan *plan, const uint32_t numbers[NUMBER_COUNT]
 
 int main(int argc, char **argv)
 {
-    uint32_t numbers[NUMBER_COUNT] = {2, 20, 20, 80, 200, 0, 0};
+    uint32_t numbers[NUMBER_COUNT] = {2, 20, 20, READ_PERCENT_DEFAULT, 200, 0, 0};
     struct pass_plan plan = {.driver = lock_drivers};
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
         if (option < NUMBER_COUNT) {
@@ -147,8 +146,8 @@ int main(int argc, char **argv)
         errx(2, "--workers must be at least 1");
     if (strcmp(plan.driver->name, "lock-free") == 0 && plan.start.workload != WORKLOAD_REFCOUNT)
         errx(2, "only the refcount workload has a lock-free form");
-    if (plan.start.workload == WORKLOAD_PAIRS && numbers[NUMBER_LATENCY_MS] > 0)
-        errx(2, "the pairs workload has no latency pass");
+    if (plan.start.workload == WORKLOAD_UNCONTENDED && numbers[NUMBER_LATENCY_MS] > 0)
+        errx(2, "the uncontended workload has no latency pass");
     measure(&plan, numbers);
     return finish_output();
 }

@@ -17,6 +17,7 @@ enum {
     /* The quickest of many short timings is one that no other task interrupted. */
     CALIBRATION_TRIES = 200,
     CALIBRATION_STEPS = 100000,
+    EXTRA_MS_MAX = 20000,
     THREAD_STACK_BYTES = 256 * 1024
 };
 
@@ -103,6 +104,19 @@ static void await_process(void)
         errx(1, "a worker process died with wait status %#x", (unsigned)status);
 }
 
+/* On a busy machine, or with very long work, a pass goes on until it has something to show. */
+static void await_first_operation(const struct crew *crew, unsigned workers)
+{
+    for (unsigned waited_ms = 0; waited_ms < EXTRA_MS_MAX; waited_ms++) {
+        for (unsigned i = 0; i < workers; i++) {
+            if (__atomic_load_n(&crew->workers[i].in_time, __ATOMIC_RELAXED) > 0)
+                return;
+        }
+        usleep(1000);
+    }
+    errx(1, "no worker finished an operation");
+}
+
 static void run_crew(struct crew *crew, const struct pass_plan *plan, struct pass_result *result)
 {
     static pthread_t threads[WORKERS_MAX];
@@ -121,6 +135,7 @@ static void run_crew(struct crew *crew, const struct pass_plan *plan, struct pas
     struct timespec deadline = {(time_t)(end / NS_PER_SECOND), (long)(end % NS_PER_SECOND)};
     while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &deadline, NULL) == EINTR)
         ;
+    await_first_operation(crew, plan->workers);
     __atomic_store_n(&crew->arena.stop, 1, __ATOMIC_RELAXED);
     result->elapsed_ns = clock_ns() - started;
     for (unsigned i = 0; i < plan->workers; i++) {
@@ -157,6 +172,7 @@ static void add_up(const struct crew *crew, unsigned workers, struct pass_result
     double squares = 0;
     for (const struct worker *worker = crew->workers; worker < crew->workers + workers; worker++) {
         total.operations += worker->operations;
+        total.in_time += worker->in_time;
         total.writes += worker->writes;
         total.torn_reads += worker->torn_reads;
         total.cpu_ns += worker->cpu_ns;
@@ -164,14 +180,13 @@ static void add_up(const struct crew *crew, unsigned workers, struct pass_result
             total.longest_ns = worker->longest_ns;
         for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++)
             total.waits[bucket] += worker->waits[bucket];
-        squares += (double)worker->operations * (double)worker->operations;
+        squares += (double)worker->in_time * (double)worker->in_time;
     }
     check_updates(&crew->arena, &total);
-    if (total.operations == 0)
-        errx(1, "no worker got to run; give the pass more time");
+    result->in_time = total.in_time;
     result->operations = total.operations;
     result->cpu_ns = total.cpu_ns;
-    result->fairness = (double)total.operations * (double)total.operations / (workers * squares);
+    result->fairness = (double)total.in_time * (double)total.in_time / (workers * squares);
     result->p99_ns = wait_p99(&total);
     result->longest_ns = total.longest_ns;
 }

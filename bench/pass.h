@@ -2,11 +2,8 @@
 #ifndef SPINSHIM_BENCH_PASS_H
 #define SPINSHIM_BENCH_PASS_H
 
+#include "bench/limits.h"
 #include "bench/workload.h"
-
-enum {
-    WORKERS_MAX = 4096
-};
 
 struct pass_plan {
     const struct lock_driver *driver;
@@ -17,7 +14,8 @@ struct pass_plan {
 };
 
 struct pass_result {
-    uint64_t operations;
+    uint64_t operations; /* all that `cpu_ns` paid for */
+    uint64_t in_time;    /* those within `elapsed_ns` */
     uint64_t elapsed_ns;
     uint64_t cpu_ns;
     double

@@ -37,7 +37,10 @@ def synthetic_rows(subjects: Sequence[Arm]) -> list[Row]:
         load = loads.uncontended(threaded)
         targets = dict.fromkeys(subjects, 1.0)
         rows.append(Row(f"uncontended-{kind}", title, load, targets, PEERS, repeat=CLOSE))
-    for name, work, target, peer_target in (("short", SHORT, 2.0, AHEAD), ("long", LONG, 1.5, LEVEL)):
+    for name, work, target, peer_target in (
+        ("short", SHORT, 2.0, AHEAD),
+        ("long", LONG, 1.5, LEVEL),
+    ):
         for threads in (2, 8, 64):
             title = f"{work[0]} ns sections, {threads} threads"
             peers = PEERS + (FIFO_PEERS if threads <= 8 else ())
@@ -64,8 +67,9 @@ def program_rows(subjects: Sequence[Arm]) -> list[Row]:
         ("kyoto", "kccachetest wicked", loads.kccachetest, {2: 2.8, 8: 2.2}),
     ):
         for threads, target in targets.items():
+            work = f"{title}, {threads} threads"
             wanted = dict.fromkeys(subjects, target)
-            rows.append(Row(f"{name}-{threads}", f"{title}, {threads} threads", make(threads), wanted))
+            rows.append(Row(f"{name}-{threads}", work, make(threads), wanted))
     level = dict.fromkeys(subjects, LEVEL)
     rows.append(Row("sysbench", "sysbench threads", loads.sysbench(), level, repeat=CLOSE))
     rows += postgres_rows("", subjects, 3.0, LEVEL)
@@ -110,4 +114,5 @@ def overhead_rows() -> list[Row]:
 
 
 def all_rows(subjects: Sequence[Arm]) -> list[Row]:
-    return synthetic_rows(subjects) + program_rows(subjects) + other_backend_rows() + overhead_rows()
+    rows = synthetic_rows(subjects) + program_rows(subjects)
+    return rows + other_backend_rows() + overhead_rows()

@@ -26,9 +26,9 @@ enum {
 };
 
 enum workload {
-    WORKLOAD_SECTION,  /* lock, work on shared data, unlock, work */
-    WORKLOAD_REFCOUNT, /* take a reference, work, drop it, work */
-    WORKLOAD_PAIRS,    /* lock and unlock, and nothing else */
+    WORKLOAD_SECTION,     /* lock, work on shared data, unlock, work */
+    WORKLOAD_REFCOUNT,    /* take a reference, work, drop it, work */
+    WORKLOAD_UNCONTENDED, /* lock and unlock, and nothing else */
     WORKLOAD_COUNT
 };
 
@@ -51,6 +51,7 @@ struct arena {
 struct worker {
     alignas(APART) struct arena *arena;
     uint64_t operations;
+    uint64_t in_time; /* those that ended before the stop; only these are throughput */
     uint64_t writes;
     uint64_t torn_reads;
     uint64_t result; /* of the work, so that the compiler keeps it */
@@ -141,12 +142,20 @@ WORKLOAD_INLINE void change_references(struct worker *worker, bool timed, uint64
     note_wait(worker, timed, got - asked);
 }
 
+/* Relaxed: a stop that is seen late adds one operation at most. */
+WORKLOAD_INLINE bool goes_on(struct worker *worker)
+{
+    if (__atomic_load_n(&worker->arena->stop, __ATOMIC_RELAXED))
+        return false;
+    __atomic_store_n(&worker->in_time, worker->operations, __ATOMIC_RELAXED);
+    return true;
+}
+
 WORKLOAD_INLINE void run_loop(struct worker *worker, bool timed, lock_step *lock, lock_step *unlock,
                               lock_step *read_lock)
 {
     struct arena *arena = worker->arena;
-    /* Relaxed: seeing `stop` late only adds an operation, which is counted. */
-    while (!__atomic_load_n(&arena->stop, __ATOMIC_RELAXED)) {
+    while (goes_on(worker)) {
         if (!lock || arena->workload == WORKLOAD_REFCOUNT) {
             change_references(worker, timed, REFERENCE_CHANGE + 1, lock, unlock);
             worker->result = work(worker->result, arena->inside_steps);
@@ -167,8 +176,8 @@ WORKLOAD_INLINE void workload_run(struct worker *worker, lock_step *lock, lock_s
                                   lock_step *read_lock)
 {
     struct arena *arena = worker->arena;
-    if (lock && arena->workload == WORKLOAD_PAIRS) {
-        while (!__atomic_load_n(&arena->stop, __ATOMIC_RELAXED)) {
+    if (lock && arena->workload == WORKLOAD_UNCONTENDED) {
+        while (goes_on(worker)) {
             for (unsigned pair = 0; pair < PAIRS_PER_CHECK; pair++) {
                 lock(arena->lock);
                 unlock(arena->lock);
