@@ -13,6 +13,8 @@
     ROW(save) \
     ROW(diff) \
     ROW(set) \
+    ROW(ab) \
+    ROW(bench) \
     ROW(backends) \
     /* end */
 /* clang-format on */

@@ -1,0 +1,2 @@
+# The sources that tests/unit/statistics.c tests.
+UNIT_statistics := tools/measure/statistics.c

@@ -1,0 +1,99 @@
+"""`spinshim bench` and its worker. These check what is reported, never how fast it was."""
+
+import csv
+import io
+import json
+import shutil
+import signal
+
+from support import BACKENDS, BUILD, COMMAND, Case, finish, host, run
+
+WORKER = BUILD / "spinshim-bench"
+QUICK = ("--time", "20ms", "--rounds", "1", "--quiet")
+
+
+class Bench(Case):
+    def rows(self, *options):
+        done = self.spinshim("bench", *QUICK, "--format", "json", *options)
+        return json.loads(done.stdout)["results"]
+
+    def test_every_lock_among_threads_and_processes(self):
+        locks = ["mutex", "adaptive-mutex", "spin", "rwlock", "s_lock"]
+        rows = self.rows("-bbackoff", "--lock", ",".join(locks), "--threads=2", "--processes=3")
+        self.assertEqual(
+            [(row["workload"], row["lock"], row["workers"], row["backend"]) for row in rows],
+            [
+                (workload, lock, workers, backend)
+                for workload, backends in (("section", []), ("refcount", ["lock-free"]))
+                for lock in locks
+                for workers in (2, 3)
+                for backend in ("backoff", *backends)
+            ],
+        )
+        for row in rows:
+            self.assertGreater(row["ops_per_second"], 0)
+            self.assertGreater(row["cpu_ns"], 0)
+            self.assertTrue(1 / row["workers"] - 0.001 <= row["fairness"] <= 1, row)
+            self.assertTrue(0 <= row["p99_ns"] <= row["max_ns"], row)
+        self.assertEqual(list(self.segments.iterdir()), [])
+
+    def test_default_arms_in_text_and_csv(self):
+        options = ("bench", *QUICK, "--workload", "uncontended")
+        rows = list(csv.DictReader(io.StringIO(self.spinshim(*options, "-fcsv").stdout)))
+        self.assertEqual([row["backend"] for row in rows], 2 * ["stock", *BACKENDS])
+        self.assertEqual({row["p99_ns"] for row in rows}, {""})
+        text = self.spinshim(*options, "-bstock").stdout
+        self.assertIn("in a single-threaded process", text)
+        self.assertRegex(text, r"stock +\S+ +1\.00 +1\.00 +- +- ")
+
+    def test_work_takes_the_time_asked_for(self):
+        # Load can only slow it, so only the upper bound is safe to assert. The 100 sections that
+        # are waiting when the 20 ms end must not count.
+        (row,) = self.rows("-bstock", "-wsection", "-t100", "--inside=1000000", "--outside=0")
+        self.assertLess(row["ops_per_second"], 3000)
+
+    def test_the_worker_waits_in_the_library(self):
+        for lock in ("mutex", "spin", "rwlock", "s_lock"):
+            with self.subTest(lock):
+                options = ["--lock", lock, "--inside=2000000", "--reads=0", "--workers=4"]
+                run([WORKER, *options, "--ms=100"], env=self.preloaded("ttas", SPINSHIM_NAME=lock))
+                sites = [site for site in self.report(lock)["sites"] if site["contended"]]
+                self.assertEqual({site["kind"] for site in sites}, {lock})
+
+    def test_a_lock_that_does_not_exclude_is_caught(self):
+        environment = self.environment(LD_PRELOAD=str(host("libno_exclusion.so")))
+        options = ["-bstock", "-wsection", "-t4", "--inside=2000000", "--time=200ms", "-r1"]
+        done = self.spinshim("bench", *options, env=environment, status=1)
+        self.assertIn("an update was lost", done.stderr)
+        self.assertEqual(done.stdout, "")
+
+    def test_a_library_that_does_not_load_gives_no_figure(self):
+        for program in (COMMAND, WORKER):
+            shutil.copy(program, self.scratch)
+        (self.scratch / "libspinshim.so").write_text("not a library")
+        options = ["bench", *QUICK, "-bstock", "-btas", "-wsection", "-t2", "-fjson"]
+        done = run([self.scratch / "spinshim", *options], env=self.environment(), status=1)
+        self.assertIn("cannot be preloaded", done.stderr)
+        self.assertIsNone(json.loads(done.stdout)["results"][1]["ops_per_second"])
+
+    def test_an_interruption_keeps_what_had_finished(self):
+        options = ["bench", "-bstock", "-wsection", "-t1", "--time=20ms", "-r1000", "-fjson"]
+        process = self.start([COMMAND, *options], env=self.environment())
+        self.assertIn("run 1 of 1000", process.stderr.readline())
+        self.assertIn("left", process.stderr.readline())
+        process.send_signal(signal.SIGINT)
+        (row,) = json.loads(finish(process, status=1).stdout)["results"]
+        self.assertGreater(row["ops_per_second"], 0)
+        self.assertIsNone(row["runs"][-1]["ops_per_second"])
+
+    def test_wrong_usage(self):
+        for option, message in (
+            ("--lock=futex", "choose from mutex"),
+            ("--threads=0", "from 1 to"),
+            ("--threads=2,x", "'x'"),
+            ("--inside=", "empty"),
+            ("--time=1us", "2ms"),
+            ("-bnative:spins=1", "cannot apply"),
+        ):
+            with self.subTest(option):
+                self.assertIn(message, self.spinshim("bench", option, status=2).stderr)
