@@ -1,0 +1,7 @@
+.PHONY: demo
+
+demo: ## install missing packages, build, and compare two backends in a scratch PostgreSQL
+	@scripts/set-up build demo
+	@echo "Building in $(BUILD)/"
+	@$(MAKE) -s $(SUBMAKE_FLAGS) all
+	@SPINSHIM_BUILD=$(abspath $(BUILD)) exec $(PYTHON) -m scripts.demo

@@ -1,0 +1,78 @@
+"""`make demo`: PostgreSQL's own spinlock algorithm against backoff, in one running server."""
+
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.support import COMMAND, LIBRARY
+from tests.support.postgres import POUND, Server, hand_over
+
+NAME = "demo"
+CLIENTS = 4
+# The difference is several times over, so a few short rounds show it.
+ROUNDS = 6
+
+
+def say(text: str) -> None:
+    print(f"\n== {text}", flush=True)
+
+
+def spinshim(environment: dict[str, str], *arguments: str) -> None:
+    print(f"$ spinshim {shlex.join(arguments)}\n", flush=True)
+    # In a session of its own it gets one request to stop, from here, however the demo ends.
+    with subprocess.Popen([COMMAND, *arguments], env=environment, start_new_session=True) as child:
+        try:
+            status = child.wait()
+        finally:
+            child.terminate()
+            child.wait()
+    if status != 0:
+        raise RuntimeError(f"spinshim {arguments[0]} failed")
+
+
+def demonstrate(segments: str) -> None:
+    say(f"Starting an unmodified PostgreSQL on a private socket, with LD_PRELOAD={LIBRARY.name}")
+    settings = {"LD_PRELOAD": str(LIBRARY), "SPINSHIM_DIR": segments, "SPINSHIM_NAME": NAME}
+    with Server(settings) as server:
+        server.load_extension()
+        print(server.psql("select version()"))
+        script = Path(server.folder) / "pound.sql"
+        script.write_text(f"{POUND}\n")
+        environment = {
+            **server.client_environment(),
+            "SPINSHIM_DIR": segments,
+            "PATH": f"{server.bindir}:{os.environ.get('PATH', os.defpath)}",
+        }
+
+        say(f"{CLIENTS} clients pound one spinlock: stock's own algorithm (native) against backoff")
+        arms = f"-b native -b backoff --target {NAME} --rounds {ROUNDS}"
+        load = f"pgbench -n -f {script} -c {CLIENTS} -j 2 -T 1"
+        spinshim(environment, "ab", *arms.split(), "--", *load.split())
+
+        say("What the server waited on, under both")
+        spinshim(environment, "report", NAME)
+
+
+def main() -> int:
+    for request in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(request, signal.default_int_handler)
+    try:
+        with tempfile.TemporaryDirectory(prefix="spinshim-demo-", dir="/dev/shm") as segments:
+            hand_over(segments)
+            demonstrate(segments)
+    except KeyboardInterrupt:
+        say("Interrupted. The server is stopped and its files are removed.")
+        return 1
+    except (AssertionError, OSError, RuntimeError) as error:
+        print(f"demo: {error}", file=sys.stderr)
+        return 1
+    say("The server is stopped and its files are removed. docs/experiments.md has more to try.")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
