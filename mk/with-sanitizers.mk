@@ -2,7 +2,7 @@
 # stays as it is: it goes into hosts that have no sanitizer runtime.
 
 SANITIZED_BUILD := $(abspath $(BUILD)/sanitized)
-SANITIZED_TESTS ?= test_units
+SANITIZED_TESTS ?= test_units test_report test_symbols test_commands test_saved
 # Reports go to files as well as into the status, which not every test looks at.
 SANITIZER_OPTIONS := exitcode=99:log_path=$(SANITIZED_BUILD)/reports/report
 

@@ -147,6 +147,27 @@ static void say_site_notes(const struct text_report *report)
                     "symbols to name them.\n");
 }
 
+/* Neighbours with one reason share a line. Without waits, only a real failure is worth a word. */
+static void say_missing_counters(const struct text_report *report)
+{
+    const struct profile_note *counters = report->profile->counters;
+    for (size_t first = 0, end = 0; first < COUNTERS_MAX; first = end) {
+        const struct profile_note *note = &counters[first];
+        bool shown = note->state == NOTE_FAILED ||
+                     (note->state == NOTE_NOT_DUE && report->profile->waits > 0);
+        for (; end < COUNTERS_MAX && counters[end].state == note->state &&
+               counters[end].reason == note->reason;
+             end++) {
+            if (shown)
+                say(report, "%s%s",
+                    end > first ? ", " : "Perf: ", text_terminal(counters[end].name).text);
+        }
+        if (shown)
+            say(report, " unavailable: %s\n",
+                text_terminal(note->reason ? note->reason : "not asked for").text);
+    }
+}
+
 static void say_notes(const struct text_report *report)
 {
     const struct profile *profile = report->profile;
@@ -157,12 +178,7 @@ static void say_notes(const struct text_report *report)
         say(report, "Dropped for lack of room: %s stack samples and %s acquisitions.\n",
             human_count(profile->dropped_stacks).text,
             human_count(profile->dropped_acquisitions).text);
-    for (const struct profile_note *counter = profile->counters;
-         counter < profile->counters + COUNTERS_MAX; counter++) {
-        if (counter->state == NOTE_FAILED || (counter->state == NOTE_NOT_DUE && profile->waits > 0))
-            say(report, "Counter %s unavailable: %s\n", text_terminal(counter->name).text,
-                text_terminal(counter->reason ? counter->reason : "not asked for").text);
-    }
+    say_missing_counters(report);
     for (size_t i = 0; i < profile->hook_count; i++) {
         if (profile->hooks[i].state == NOTE_ON)
             say(report, "%s%s",

@@ -110,7 +110,9 @@ void say_holders(const struct text_report *report)
         table_cell(&table, "%s%s", mark, human_share((double)holder->blamed_ns, blamed).text);
         table_cell(&table, "%s%s", mark, human_time(holder->blamed_ns).text);
         table_cell(&table, "%s%s", mark, human_count(holder->blames).text);
-        table_cell(&table, "%s", lock_title(&(struct profile_site){.lock = holder->lock}).text);
+        table_cell(&table, "%s",
+                   holder->lock ? lock_title(&(struct profile_site){.lock = holder->lock}).text
+                                : "several");
         table_cell(&table, "%s", frame_title(&holder->frame).text);
     }
     say(report, "\nHolders, by the waiting that they caused:\n");

@@ -231,6 +231,8 @@ static void find_holders(struct profile *profile)
             holders[kept++] = holders[i];
             continue;
         }
+        if (order_texts(holders[kept - 1].lock, holders[i].lock) != 0)
+            holders[kept - 1].lock = NULL;
         holders[kept - 1].blames += holders[i].blames;
         holders[kept - 1].blamed_ns += holders[i].blamed_ns;
         holders[kept - 1].estimated |= holders[i].estimated;

@@ -57,7 +57,7 @@ struct profile_site {
 /* The waiting that one function caused by holding locks. */
 struct profile_holder {
     struct frame frame; /* of its worst site */
-    const char *lock;   /* likewise; may be NULL */
+    const char *lock;   /* NULL if not just one */
     uint64_t blames;
     uint64_t blamed_ns;
     bool estimated;

@@ -1,0 +1,37 @@
+# libFuzzer on everything that reads untrusted input, under ASan and UBSan. tests/fuzz/NAME.c is a
+# target, and tests/fuzz/NAME.dict its dictionary. An input that fails is left in $(BUILD)/fuzz/;
+# give it to the target as an argument to see the failure again.
+
+FUZZERS ?= segment saved settings
+FUZZ_SECONDS ?= 10
+FUZZ_SEED ?= 1
+FUZZ_SEEDS_saved := tests/samples
+
+ifdef FUZZING
+FUZZ_CFLAGS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
+override CFLAGS := $(FUZZ_CFLAGS) -fsanitize=fuzzer-no-link
+FUZZ_BUILD_ONE = $(CC) $(BASE_CFLAGS) $(TOOL_CFLAGS) $(FUZZ_CFLAGS) -fsanitize=fuzzer -o $@
+
+$(BUILD)/fuzz-settings: tests/fuzz/settings.c interpose/settings.c interpose/counters/events.c \
+		$(addprefix backends/,catalogue.c spec.c words.c) profile/control.c profile/layout.c
+	@mkdir -p $(@D)
+	$(FUZZ_BUILD_ONE) $^
+
+# Expanded late, because other files add to the command's objects.
+.SECONDEXPANSION:
+$(BUILD)/fuzz-segment $(BUILD)/fuzz-saved: $(BUILD)/fuzz-%: tests/fuzz/%.c tests/fuzz/exercise.c \
+		$$(filter-out $(BUILD)/tool-objects/tools/main.o,$$(TOOL_OBJECTS))
+	$(FUZZ_BUILD_ONE) $^ $(TOOL_LIBS)
+
+run-fuzz-%: $(BUILD)/fuzz-%
+	@rm -rf $(BUILD)/corpus-$* && mkdir $(BUILD)/corpus-$*
+	@$< -seed=$(FUZZ_SEED) -max_total_time=$(FUZZ_SECONDS) -timeout=25 -dict=tests/fuzz/$*.dict \
+		-artifact_prefix=$(BUILD)/$*- $(BUILD)/corpus-$* $(FUZZ_SEEDS_$*) 2> $(BUILD)/$*.log \
+		|| { tail -n 60 $(BUILD)/$*.log; exit 1; }
+	@echo "fuzz $*: $$(grep DONE $(BUILD)/$*.log)"
+endif
+
+.PHONY: fuzz
+fuzz: ## install missing packages, and fuzz the readers of profiles and settings; FUZZ_SECONDS= each
+	@scripts/set-up build sanitize
+	@$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(BUILD)/fuzz CC=clang FUZZING=yes $(FUZZERS:%=run-fuzz-%)

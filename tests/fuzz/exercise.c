@@ -1,0 +1,41 @@
+#include <jansson.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "tests/fuzz/fuzz.h"
+#include "tools/formats/formats.h"
+
+int memory_file(const void *data, size_t size)
+{
+    int file = memfd_create("fuzz", MFD_CLOEXEC);
+    REQUIRE(file >= 0 && write(file, data, size) == (ssize_t)size);
+    return file;
+}
+
+static void check_format(const struct profile *profile, format_writer *writer, bool binary)
+{
+    char *text;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+    REQUIRE(out && writer(out, profile, &(struct format_options){.top = SIZE_MAX}));
+    REQUIRE(fclose(out) == 0);
+    if (!binary) {
+        json_t *valid_utf8 = json_stringn(text, size);
+        REQUIRE(valid_utf8 && strlen(text) == size && !strchr(text, '\033'));
+        json_decref(valid_utf8);
+    }
+    if (writer == json_write) {
+        json_t *document = json_loadb(text, size, JSON_REJECT_DUPLICATES, NULL);
+        REQUIRE(json_array_size(json_object_get(document, "sites")) == profile->site_count);
+        json_decref(document);
+    }
+    free(text);
+}
+
+void exercise(struct profile *profile)
+{
+#define CHECK_FORMAT(name, binary) check_format(profile, name##_write, binary);
+    FORMAT_TABLE(CHECK_FORMAT)
+    profile_free(profile);
+}

@@ -1,0 +1,140 @@
+"""Names: where they come from, and where they must not."""
+
+import os
+import shutil
+
+from support import ROOT, host, run
+from support.scripted import SCRIPTED, SOURCE, ScriptedCase, line_of, site_in
+
+WRAPPED_SOURCE = SOURCE.with_name("wrapped.cc")
+FLUSH = ("flush_table", "scripted.c", line_of("flush_table waits"), "table_lock")
+
+
+def naming(site):
+    return site["function"], site["file"], site["line"], site["lock"]
+
+
+class Sources(ScriptedCase):
+    def setUp(self):
+        super().setUp()
+        self.program = self.scratch / "program"
+        shutil.copy(SCRIPTED, self.program)
+
+    def compile(self, *flags, compiler="cc"):
+        self.program.unlink()
+        run([compiler, "-D_GNU_SOURCE", f"-I{ROOT}", "-pthread", *flags, "-o", self.program, SOURCE])
+
+    def split(self, debug_file):
+        debug_file.parent.mkdir(parents=True, exist_ok=True)
+        run(["objcopy", "--only-keep-debug", "--compress-debug-sections", self.program, debug_file])
+        run(["strip", self.program])
+
+    def first_site(self):
+        self.record("flush:1:1", program=self.program)
+        return self.report()["sites"][0]
+
+    def assert_nameless(self, why):
+        site = self.report()["sites"][0]
+        self.assertEqual(naming(site)[:3], (None, None, None))
+        self.assertRegex(site["lock"], "^0x")
+        self.assertRegex(self.spinshim("report").stdout, rf"(?s)program\+{site['address']}.*{why}")
+
+    def test_inlined_frames_and_offsets_into_globals(self):
+        self.record("inlined:1:1", "stripe:2:1", SPINSHIM_STACKS="on")
+        report = self.report()
+        frames = site_in(report, "inlined_helper")["stacks"][0]["frames"]
+        self.assertEqual(
+            [(frame["function"], frame["line"]) for frame in frames[:2]],
+            [
+                ("inlined_helper", line_of("inlined_helper waits")),
+                ("outer_function", line_of("outer_function calls")),
+            ],
+        )
+        locks = sorted(s["lock"] for s in report["sites"] if s["function"] == "touch_entry")
+        self.assertRegex(" ".join(locks), r"^stripes stripes\+0x(28|30)$")
+
+    def test_symbols_alone_give_the_function(self):
+        run(["strip", "--strip-debug", self.program])
+        self.assertEqual(naming(self.first_site()), ("flush_table", None, None, "table_lock"))
+
+    def test_a_neighbouring_symbol_lends_no_name(self):
+        run(["strip", "-g", "-N", "flush_table", "-N", "table_lock", self.program])
+        self.first_site()
+        self.assert_nameless("have no symbol")
+
+    def test_debug_link(self):
+        self.split(self.scratch / ".debug" / "names")
+        run(["objcopy", "--add-gnu-debuglink", self.scratch / ".debug" / "names", self.program])
+        self.assertEqual(naming(self.first_site()), FLUSH)
+
+    def test_debug_file_by_build_id_even_with_the_program_gone(self):
+        self.first_site()
+        digits = self.report()["modules"][0]["build_id"]
+        self.split(self.scratch / ".build-id" / digits[:2] / f"{digits[2:]}.debug")
+        self.program.unlink()
+        self.assert_nameless("the file is gone")
+        options = {"env": self.environment(SPINSHIM_DEBUG_DIR=str(self.scratch))}
+        self.assertIn("flush_table (scripted.c:", self.spinshim("report", **options).stdout)
+
+    def test_an_upgraded_binary_lends_no_names(self):
+        process = self.begin(self.program)
+        self.tell(process, "flush:1:1")
+        self.program.unlink()
+        shutil.copy(host("wrapped"), self.program)
+        self.assertEqual(naming(self.report()["sites"][0]), FLUSH)  # through /proc
+        process.kill()
+        process.wait()
+        self.assert_nameless("another build")
+
+    def test_without_a_build_id_only_an_unchanged_file_is_trusted(self):
+        self.compile("-g", "-no-pie", "-Wl,--build-id=none")
+        self.assertEqual(naming(self.first_site()), FLUSH)
+        self.program.unlink()
+        shutil.copy2(SCRIPTED, self.program)
+        self.assert_nameless("has changed")
+
+    def test_a_pipe_in_place_of_the_binary_does_not_block(self):
+        self.first_site()
+        self.program.unlink()
+        os.mkfifo(self.program)
+        self.assert_nameless("not an ELF file")
+
+    def test_clang_writes_no_address_index(self):
+        if not shutil.which("clang"):
+            self.skipTest("no clang")
+        self.compile("-g", "-O1", "-fno-optimize-sibling-calls", compiler="clang")
+        self.assertEqual(naming(self.first_site()), FLUSH)
+
+
+class Wrappers(ScriptedCase):
+    def test_inlined_wrappers_are_looked_through(self):
+        run([host("wrapped")], env=self.preloaded())
+        report = self.report()
+        self.assertEqual(
+            naming(site_in(report, "shop::Basket<int>::add")),
+            ("shop::Basket<int>::add", "wrapped.cc", line_of("add waits", WRAPPED_SOURCE), "shop::ledger"),
+        )
+        reader = site_in(report, "shop::(anonymous namespace)::read_prices")
+        self.assertEqual((reader["kind"], reader["estimated"]), ("rwlock", False))
+        self.assertRegex(self.spinshim("report").stdout, r"(?s)port::Mutex::Lock.*STACKS=on")
+
+    def test_stacks_divide_a_real_wrapper_among_its_callers(self):
+        run([host("wrapped")], env=self.preloaded(SPINSHIM_STACKS="on"))
+        report = self.report()
+        sites = [site_in(report, f"shop::order<{n}>") for n in (1, 2, 3)]
+        self.assertEqual(
+            [(s["contended"], s["estimated"], s["max_ns"] is None) for s in sites],
+            [(2, True, True), (3, True, True), (2, False, False)],
+        )
+        for site in sites:
+            self.assertEqual(site["via"], "rocksdb::port::Mutex::Lock")
+            for key in ("wait_histogram", "spin_histogram"):
+                self.assertEqual(sum(bucket["count"] for bucket in site[key]), site["contended"])
+        self.assertEqual(report["contended"], 9)
+        self.assertIn("shop::restock", [holder["function"] for holder in report["holders"]])
+        self.assertIn("~ is an estimate", self.spinshim("report").stdout)
+
+    def test_users_name_their_own_wrappers(self):
+        self.record("inlined:1:1")
+        environment = self.environment(SPINSHIM_WRAPPERS="other, inlined_*")
+        self.assertIn("outer_function", self.spinshim("report", env=environment).stdout)
