@@ -10,6 +10,8 @@
 
 /* Less than identical runs usually differ by, even on a quiet machine. */
 #define NEGLIGIBLE_SHARE 0.02
+/* Above this, a difference that the rounds cannot show calls for more rounds and not for a note. */
+#define SMALL_SHARE 0.1
 
 void note_add(struct note_list *notes, const char *format, ...)
 {
@@ -136,7 +138,7 @@ static void judge_waiting(const struct experiment *experiment, struct point *poi
                  "share to explain any difference.%s",
                  locks, amount,
                  decided ? " The one that was found has another cause, or is chance." : "");
-    else if (!decided && isfinite(finest) && share < finest && !stock_waiting_is_unseen(experiment))
+    else if (!decided && isfinite(finest) && share < fmin(finest, SMALL_SHARE) && !stock_waiting_is_unseen(experiment))
         note_add(&point->notes,
                  "Waiting for %s took at most %s of the time, too small a share for these rounds "
                  "to show an effect of the backend.",
