@@ -21,6 +21,7 @@ _spinshim_values() {
     case $option in
     *" BACKEND "*) _spinshim_offer "$current" < <(_spinshim_json_names "$program" backends) ;;
     *" TARGET "*) _spinshim_offer "$current" < <(_spinshim_json_names "$program" list) ;;
+    *"one of: "*) _spinshim_offer "$current" < <(tr ' ' '\n' <<<"${option##*one of: }") ;;
     *--format* | *--kind* | *--sort* | *--stacks*)
         # These list their choices as "a|b", or as "a, b or c" with remarks in brackets.
         option=$(sed -E 's/ ?\([^)]*\)//g; s/ or /, /g; s/\|/, /g' <<<"$option")

@@ -23,7 +23,7 @@ class PostgresFailures(PostgresCase):
             clients = self.plant_wait(server, WAITERS, hold_ms=600_000)
 
             def all_waiting():
-                waits = self.report(server.pid)["waiting"]
+                waits = self.report(server.pid)["ongoing"]
                 pids = [wait["pid"] for wait in waits if wait["kind"] == "s_lock"]
                 return len(pids) == WAITERS and pids
 
