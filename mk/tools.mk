@@ -1,6 +1,6 @@
 # The spinshim command.
 
-TOOL_PACKAGES := libdw libelf jansson zlib libpcre2-8
+TOOL_PACKAGES := libdw libelf jansson zlib libpcre2-8 ncursesw libprotobuf-c libmicrohttpd
 TOOL_SOURCES := $(wildcard tools/*.c tools/*/*.c) backends/catalogue.c backends/spec.c \
 	backends/words.c profile/layout.c profile/folder.c profile/reader.c profile/control.c
 TOOL_OBJECTS := $(TOOL_SOURCES:%.c=$(BUILD)/tool-objects/%.o)

@@ -8,14 +8,17 @@
 #define COMMAND_TABLE(ROW) \
     ROW(run) \
     ROW(report) \
+    ROW(top) \
     ROW(list) \
     ROW(clean) \
     ROW(save) \
     ROW(diff) \
+    ROW(serve) \
     ROW(set) \
     ROW(ab) \
     ROW(bench) \
     ROW(backends) \
+    ROW(doctor) \
     /* end */
 /* clang-format on */
 

@@ -12,6 +12,10 @@
     ROW(text, false) \
     ROW(json, false) \
     ROW(csv, false) \
+    ROW(folded, false) \
+    ROW(pprof, true) \
+    ROW(openmetrics, false) \
+    ROW(html, false) \
     /* end */
 /* clang-format on */
 

@@ -1,0 +1,173 @@
+/* Whether the loader will preload the library into a program, and what it will find there. */
+#include <fcntl.h>
+#include <string.h>
+#include <sys/statvfs.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "tools/doctor/checkup.h"
+#include "tools/doctor/executable.h"
+
+/* The loader ignores LD_PRELOAD in a program that gains privileges as it starts. */
+static void check_privileges(struct checkup *checkup, int file, const struct stat *status)
+{
+    struct statvfs mount;
+    if (fstatvfs(file, &mount) == 0 && (mount.f_flag & ST_NOSUID))
+        return;
+    const char *what = NULL;
+    const char *exempt = NULL;
+    bool gains = false;
+    if (fgetxattr(file, "security.capability", NULL, 0) > 0) {
+        what = "has file capabilities";
+        exempt = "root";
+        gains = getuid() != 0;
+    }
+    if (!gains && (status->st_mode & S_ISGID) && (status->st_mode & S_IXGRP)) {
+        what = "is set-gid";
+        exempt = "a user whose primary group is the file's";
+        gains = status->st_gid != getgid();
+    }
+    if (!gains && (status->st_mode & S_ISUID)) {
+        what = "is set-uid";
+        exempt = "the file's owner";
+        gains = status->st_uid != getuid();
+    }
+    if (gains) {
+        checkup_say(checkup, OUTCOME_BLOCKED, "privileges",
+                    "it %s, so the loader ignores LD_PRELOAD", what);
+        checkup_advise("start it as %s, or run a plain copy, which has no privileges", exempt);
+    } else if (what) {
+        checkup_say(checkup, OUTCOME_NOTE, "privileges",
+                    "it %s: LD_PRELOAD works only when %s starts it, as is the case for you", what,
+                    exempt);
+    }
+}
+
+static bool same_file(const char *first, const char *second)
+{
+    struct stat one;
+    struct stat other;
+    return stat(first, &one) == 0 && stat(second, &other) == 0 && one.st_dev == other.st_dev &&
+           one.st_ino == other.st_ino;
+}
+
+/* The command is built with the library, so it stands for the library's CPU and libc. */
+static bool check_loading(struct checkup *checkup, const struct executable *program)
+{
+    struct executable own;
+    int file = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+    if (file < 0 || !executable_read(file, &own))
+        own = *program;
+    if (file >= 0)
+        (void)close(file);
+
+    if (!(program->traits & TRAIT_PROGRAM)) {
+        checkup_say(checkup, OUTCOME_BLOCKED, "program", "it is a library or an object file");
+        checkup_advise("name the program that uses it");
+    } else if (program->machine != own.machine || program->bits != own.bits ||
+               program->big_endian != own.big_endian) {
+        checkup_say(checkup, OUTCOME_BLOCKED, "CPU", "it is for %s (%u-bit); spinshim is for %s",
+                    executable_cpu(program), program->bits, executable_cpu(&own));
+        checkup_advise("use a program and a spinshim that were built for the same 64-bit CPU");
+    } else if (!program->loader[0]) {
+        checkup_say(checkup, OUTCOME_BLOCKED, "linking",
+                    "it is linked statically, so nothing can be preloaded into it");
+        checkup_advise("use a dynamically linked build (link without -static)");
+    } else if (strstr(program->loader, "ld-musl")) {
+        checkup_say(checkup, OUTCOME_BLOCKED, "linking", "it uses musl (%s); spinshim needs glibc",
+                    program->loader);
+        checkup_advise("use a build for glibc, such as a Debian image in place of an Alpine one");
+    } else if (access(program->loader, X_OK) != 0) {
+        checkup_say(checkup, OUTCOME_BLOCKED, "linking", "its loader, %s, is not on this machine",
+                    program->loader);
+        checkup_advise("run doctor in the container or root folder where the program runs");
+    } else if (!same_file(program->loader, own.loader)) {
+        checkup_say(checkup, OUTCOME_LIMITED, "linking",
+                    "it has a loader of its own, %s, whose libc may not be able to load spinshim",
+                    program->loader);
+        checkup_advise("build spinshim with the program's own toolchain (glibc 2.35 or later)");
+        return true;
+    } else {
+        checkup_say(checkup, OUTCOME_OK, "linking", "dynamic, with this machine's glibc");
+        return true;
+    }
+    return false;
+}
+
+static void check_postgres(struct checkup *checkup, unsigned traits)
+{
+    const unsigned spinlocks = TRAIT_S_LOCK | TRAIT_PERFORM_SPIN_DELAY | TRAIT_FINISH_SPIN_DELAY;
+    const unsigned names = TRAIT_WAIT_EVENT_INFO | TRAIT_WAIT_EVENT_NAME;
+    if ((traits & spinlocks) != spinlocks) {
+        checkup_say(checkup, OUTCOME_LIMITED, "s_lock",
+                    "it looks like PostgreSQL but exports no %s symbol, so its spinlocks and "
+                    "LWLocks will not be seen as such",
+                    !(traits & TRAIT_S_LOCK)               ? "s_lock"
+                    : !(traits & TRAIT_PERFORM_SPIN_DELAY) ? "perform_spin_delay"
+                                                           : "finish_spin_delay");
+        checkup_advise("use a build that exports its symbols, as stock ones do (-Wl,-E)");
+        return;
+    }
+    checkup_say(checkup, OUTCOME_OK, "s_lock", "PostgreSQL: its spinlock functions are exported");
+    if ((traits & names) == names) {
+        checkup_say(checkup, OUTCOME_OK, "LWLocks", "waits will carry their locks' names");
+    } else {
+        checkup_say(checkup, OUTCOME_LIMITED, "LWLocks", "it does not export their names");
+        checkup_advise("use PostgreSQL 14 or later");
+    }
+}
+
+static void check_locks(struct checkup *checkup, const char *path, unsigned traits)
+{
+    if ((traits & TRAIT_POSTMASTER) || strcmp(basename(path), "postgres") == 0 ||
+        ((traits & TRAIT_S_LOCK) && (traits & TRAIT_PERFORM_SPIN_DELAY))) {
+        check_postgres(checkup, traits);
+        return;
+    }
+    checkup_say(checkup, OUTCOME_NOTE, "s_lock", "%s",
+                traits & TRAIT_S_LOCK ? "its s_lock is not PostgreSQL's, and will be left alone"
+                                      : "no s_lock symbol: it is not a PostgreSQL server");
+    if (traits & TRAIT_GO) {
+        checkup_say(checkup, OUTCOME_LIMITED, "locks", "Go's own locks do not go through libc");
+        checkup_advise("use Go's mutex profile for those; spinshim sees only its C code's locks");
+    } else if (traits & TRAIT_PTHREAD_LOCKS) {
+        checkup_say(checkup, OUTCOME_OK, "locks", "it calls libc's lock functions");
+    } else {
+        checkup_say(checkup, OUTCOME_NOTE, "locks",
+                    "it calls no lock function of libc's itself; its libraries may");
+    }
+}
+
+static void check_symbols(struct checkup *checkup, unsigned traits)
+{
+    if (traits & TRAIT_LINE_NUMBERS) {
+        checkup_say(checkup, OUTCOME_OK, "symbols", "functions, files and lines");
+        return;
+    }
+    checkup_say(checkup, OUTCOME_NOTE, "symbols", "%s",
+                traits & TRAIT_SYMBOL_TABLE
+                    ? "functions, but no line numbers"
+                    : "stripped: exported functions have names, and the others are offsets");
+    checkup_advise("install its debug symbols (the -dbgsym package), or build it with -g");
+}
+
+void checkup_binary(struct checkup *checkup, const char *path, int file, const struct stat *status)
+{
+    struct executable program;
+    if (!executable_read(file, &program)) {
+        checkup_say(checkup, OUTCOME_BLOCKED, "program",
+                    "%s is neither a whole ELF file nor a script that starts with #!", path);
+        checkup_advise("name the executable that the process really runs: see /proc/PID/exe");
+        return;
+    }
+    checkup_say(checkup, OUTCOME_OK, "program", "%s", path);
+    if (!check_loading(checkup, &program))
+        return;
+    if (access(path, X_OK) != 0) {
+        checkup_say(checkup, OUTCOME_BLOCKED, "program", "you may not execute it");
+        checkup_advise("chmod +x, or move it off a file system that is mounted noexec");
+    }
+    check_privileges(checkup, file, status);
+    check_locks(checkup, path, program.traits);
+    check_symbols(checkup, program.traits);
+}

@@ -1,0 +1,120 @@
+/* What the kernel allows this user, found by trying it. */
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tools/doctor/checkup.h"
+
+enum {
+    PROBE_KILLED = -1
+};
+
+/* 0, an errno or PROBE_KILLED. A child does the trying, because a seccomp filter may kill it. */
+static int in_child(bool (*attempt)(void *), void *argument)
+{
+    (void)fflush(stdout);
+    pid_t child = fork();
+    if (child == 0) {
+        (void)prctl(PR_SET_DUMPABLE, 0); /* so that its death leaves no core dump */
+        _exit(attempt(argument) ? 0 : errno);
+    }
+    int status = 0;
+    if (child < 0 || waitpid(child, &status, 0) < 0)
+        return errno;
+    return WIFEXITED(status) ? WEXITSTATUS(status) : PROBE_KILLED;
+}
+
+static bool open_counter(void *attributes)
+{
+    return syscall(SYS_perf_event_open, attributes, 0, -1, -1, 0) >= 0;
+}
+
+static int probe(unsigned type, unsigned event, bool in_kernel)
+{
+    return in_child(open_counter, &(struct perf_event_attr){.type = type,
+                                                            .size = sizeof(struct perf_event_attr),
+                                                            .config = event,
+                                                            .exclude_kernel = !in_kernel,
+                                                            .exclude_hv = 1});
+}
+
+static bool make_code(void *unused)
+{
+    (void)unused;
+    size_t size = (size_t)sysconf(_SC_PAGESIZE);
+    void *page = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return page != MAP_FAILED && mprotect(page, size, PROT_READ | PROT_EXEC) == 0;
+}
+
+static void check_patching(struct checkup *checkup)
+{
+    if (in_child(make_code, NULL) == 0) {
+        checkup_say(checkup, OUTCOME_OK, "patching", "new code may be made executable");
+        return;
+    }
+    checkup_say(checkup, OUTCOME_LIMITED, "patching",
+                "new code may not be made executable, so PostgreSQL's spinlocks cannot be hooked");
+    checkup_advise("lift the ban: MemoryDenyWriteExecute=no in systemd, execmem in SELinux");
+}
+
+static void say_denied(struct checkup *checkup, int cause)
+{
+    char level[16] = "unknown";
+    FILE *file = fopen("/proc/sys/kernel/perf_event_paranoid", "re");
+    if (file) {
+        if (fgets(level, sizeof level, file))
+            level[strcspn(level, "\n")] = '\0';
+        (void)fclose(file);
+    }
+    checkup_say(checkup, OUTCOME_LIMITED, "perf",
+                "no counters, so no split between CPU and sleep: %s (perf_event_paranoid is %s)",
+                cause == PROBE_KILLED ? "perf_event_open kills its caller" : strerror(cause),
+                level);
+    if (cause == EACCES || cause == EPERM)
+        checkup_advise("sysctl kernel.perf_event_paranoid=2, or give the program CAP_PERFMON");
+    else
+        checkup_advise("use a kernel that was built with CONFIG_PERF_EVENTS");
+}
+
+void checkup_kernel(struct checkup *checkup)
+{
+    check_patching(checkup);
+    if (prctl(PR_GET_SECCOMP) > 0) {
+        checkup_say(checkup, OUTCOME_LIMITED, "seccomp",
+                    "a filter is in force, and could kill a program that opens perf counters, so "
+                    "they stay off; stacks come from the built-in unwinder");
+        checkup_advise("only if you need counters, run the program without the filter");
+        return;
+    }
+    checkup_say(checkup, OUTCOME_OK, "seccomp", "no filter here (a service may have its own)");
+
+    int cause = probe(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK, false);
+    if (cause != 0) {
+        say_denied(checkup, cause);
+        return;
+    }
+    checkup_say(checkup, OUTCOME_OK, "perf", "task-clock tells CPU burnt from time asleep");
+
+    cause = probe(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES, false);
+    if (cause == 0) {
+        checkup_say(checkup, OUTCOME_OK, "perf", "hardware counters, such as cycles");
+    } else {
+        checkup_say(checkup, OUTCOME_NOTE, "perf", "no cycles or instructions: %s",
+                    cause == ENOENT || cause == EOPNOTSUPP || cause == PROBE_KILLED
+                        ? "this machine shows no PMU"
+                        : strerror(cause));
+        checkup_advise("in a virtual machine, turn on the hypervisor's virtual PMU");
+    }
+    if (probe(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES, true) != 0) {
+        checkup_say(checkup, OUTCOME_NOTE, "perf",
+                    "no events that happen in the kernel, such as context-switches");
+        checkup_advise("sysctl kernel.perf_event_paranoid=1, or give the program CAP_PERFMON");
+    }
+}

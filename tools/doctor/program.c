@@ -1,0 +1,122 @@
+/* Finds the executable that a name leads to, through PATH and through scripts. */
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <limits.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "tools/doctor/checkup.h"
+
+enum {
+    SCRIPT_LINE_MAX = 256, /* as much as the kernel reads */
+    SCRIPT_DEPTH_MAX = 5   /* the kernel allows four scripts, and `env` adds a step */
+};
+
+static bool find_program(const char *name, char path[PATH_MAX])
+{
+    if (strchr(name, '/'))
+        return snprintf(path, PATH_MAX, "%s", name) < PATH_MAX;
+    const char *folders = getenv("PATH");
+    for (const char *at = folders ? folders : "/bin:/usr/bin";; at++) {
+        int length = (int)strcspn(at, ":");
+        struct stat status;
+        if (snprintf(path, PATH_MAX, "%.*s/%s", length ? length : 1, length ? at : ".", name) <
+                PATH_MAX &&
+            access(path, X_OK) == 0 && stat(path, &status) == 0 && S_ISREG(status.st_mode))
+            return true;
+        at += length;
+        if (!*at)
+            return false;
+    }
+}
+
+static void say_not_found(struct checkup *checkup, const char *name)
+{
+    checkup_say(checkup, OUTCOME_BLOCKED, "program", "there is no '%s' in PATH", name);
+    glob_t found = {0};
+    if (strcmp(name, "postgres") == 0 &&
+        glob("/usr/lib/postgresql/*/bin/postgres", 0, NULL, &found) == 0)
+        checkup_advise("give its path: spinshim doctor %s", found.gl_pathv[found.gl_pathc - 1]);
+    else
+        checkup_advise("give the program's path");
+    globfree(&found);
+}
+
+/* The program that a "#!" line starts, looking through `env` and its options. */
+static const char *interpreter_in(char *line)
+{
+    line[strcspn(line, "\n")] = '\0';
+    char *rest = NULL;
+    const char *first = strtok_r(line + 2, " \t", &rest);
+    if (!first || strcmp(basename(first), "env") != 0)
+        return first;
+    for (const char *word; (word = strtok_r(NULL, " \t", &rest));)
+        if (word[0] != '-' && !strchr(word, '='))
+            return word;
+    return first;
+}
+
+static void say_script(struct checkup *checkup, const char *path, const char *interpreter)
+{
+    checkup_say(checkup, OUTCOME_NOTE, "script",
+                "%s is run by %s; each program that it starts gets a profile of its own", path,
+                interpreter);
+    checkup_advise("if it only starts the real program, run doctor on that one");
+    if (strcmp(basename(path), "pg_ctlcluster") == 0) {
+        checkup_say(checkup, OUTCOME_BLOCKED, "script", "pg_ctlcluster clears the environment");
+        checkup_advise("set LD_PRELOAD in /etc/postgresql/VERSION/CLUSTER/environment");
+    }
+}
+
+/* If the file is a script, returns true and leaves its interpreter in `next`. */
+static bool check_file(struct checkup *checkup, const char *path, char next[SCRIPT_LINE_MAX])
+{
+    /* Opening a device can itself have effects, so the type is looked at first. */
+    struct stat status;
+    bool exists = stat(path, &status) == 0;
+    if (exists && !S_ISREG(status.st_mode)) {
+        checkup_say(checkup, OUTCOME_BLOCKED, "program", "%s is not a regular file", path);
+        checkup_advise("name an executable file");
+        return false;
+    }
+    int file = exists ? open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC) : -1;
+    if (file < 0) {
+        checkup_say(checkup, OUTCOME_BLOCKED, "program", "cannot read %s: %s", path,
+                    strerror(errno));
+        checkup_advise("check the path, and run doctor as a user who may read the file");
+        return false;
+    }
+    char line[SCRIPT_LINE_MAX] = "";
+    const char *interpreter = NULL;
+    if (pread(file, line, sizeof line - 1, 0) > 2 && strncmp(line, "#!", 2) == 0)
+        interpreter = interpreter_in(line);
+    if (interpreter) {
+        say_script(checkup, path, interpreter);
+        (void)snprintf(next, SCRIPT_LINE_MAX, "%s", interpreter);
+    } else {
+        checkup_binary(checkup, path, file, &status);
+    }
+    (void)close(file);
+    return interpreter != NULL;
+}
+
+void checkup_program(struct checkup *checkup, const char *name)
+{
+    char interpreter[SCRIPT_LINE_MAX];
+    for (int depth = 0; depth <= SCRIPT_DEPTH_MAX; depth++) {
+        char path[PATH_MAX];
+        if (!find_program(name, path)) {
+            say_not_found(checkup, name);
+            return;
+        }
+        if (!check_file(checkup, path, interpreter))
+            return;
+        name = interpreter;
+    }
+    checkup_say(checkup, OUTCOME_BLOCKED, "script", "its #! lines never lead to a program");
+    checkup_advise("name an executable in the #! line");
+}

@@ -1,0 +1,233 @@
+#include "tools/serve/routes.h"
+
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "profile/folder.h"
+#include "tools/cli/memory.h"
+#include "tools/cli/text.h"
+#include "tools/cli/units.h"
+#include "tools/formats/formats.h"
+#include "tools/formats/samples.h"
+#include "tools/html/page.h"
+#include "tools/metrics/exposition.h"
+#include "tools/model/target.h"
+
+#define TYPE_TEXT "text/plain; charset=utf-8"
+#define TYPE_HTML "text/html; charset=utf-8"
+#define TYPE_BYTES "application/octet-stream"
+#define TYPE_OPENMETRICS "application/openmetrics-text"
+
+enum {
+    WINDOW_SECONDS_MAX = 600,
+    WINDOWS_MAX = 8,        /* well under the connection limit, so that scrapes always get in */
+    NAP_NS = 100 * 1000000, /* how long a window can delay the server's end */
+};
+
+struct request {
+    struct service *service;
+    struct MHD_Connection *connection;
+    const struct route *route;
+    FILE *body;
+    unsigned status;
+    const char *type;
+};
+
+struct route {
+    const char *path;
+    const char *type;
+    void (*answer)(struct request *request);
+    void (*write)(FILE *out, const struct profile *profile, enum view view);
+};
+
+__attribute__((format(printf, 3, 4))) static void refuse(struct request *request, unsigned status,
+                                                         const char *format, ...)
+{
+    char message[ERROR_MAX];
+    va_list values;
+    va_start(values, format);
+    (void)vsnprintf(message, sizeof message, format, values);
+    va_end(values);
+    request->status = status;
+    request->type = TYPE_TEXT;
+    (void)fprintf(request->body, "%s\n", text_terminal(message).text);
+}
+
+static const char *parameter(const struct request *request, const char *name)
+{
+    return MHD_lookup_connection_value(request->connection, MHD_GET_ARGUMENT_KIND, name);
+}
+
+static void answer_metrics(struct request *request)
+{
+    char error[ERROR_MAX];
+    if (!watch_refresh(&request->service->watch, error)) {
+        refuse(request, MHD_HTTP_INTERNAL_SERVER_ERROR, "%s", error);
+        return;
+    }
+    const char *accepted =
+        MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_ACCEPT);
+    bool open = accepted && strstr(accepted, TYPE_OPENMETRICS);
+    if (open)
+        request->type = TYPE_OPENMETRICS "; version=1.0.0; charset=utf-8";
+    exposition_write(request->body, &request->service->watch.ledger,
+                     open ? DIALECT_OPENMETRICS : DIALECT_PROMETHEUS);
+}
+
+struct search {
+    const char *wanted; /* NULL for any */
+    int file;
+    unsigned rank;
+    uint64_t started_unix_ns;
+};
+
+/* Not target_open(): that also takes a path, and a client must not be able to name one. */
+static void consider(const struct folder_entry *entry, void *context)
+{
+    struct search *search = context;
+    const struct summary *summary = &entry->summary;
+    uint64_t pid = 0;
+    if (!entry->readable || (search->wanted && strcmp(search->wanted, summary->name) != 0 &&
+                             strcmp(search->wanted, summary->program) != 0 &&
+                             !(parse_count(search->wanted, &pid) && pid == (uint64_t)summary->pid)))
+        return;
+    unsigned rank = 1U + (summary->contended ? 2U : 0) + entry->running * 4U;
+    if (rank < search->rank ||
+        (rank == search->rank && summary->started_unix_ns < search->started_unix_ns))
+        return;
+    if (search->file >= 0)
+        (void)close(search->file);
+    *search = (struct search){search->wanted, fcntl(entry->file, F_DUPFD_CLOEXEC, 0), rank,
+                              summary->started_unix_ns};
+}
+
+static void let_time_pass(struct service *service, uint64_t seconds)
+{
+    uint64_t end = monotonic_ns() + seconds * NS_PER_SECOND;
+    service->windows++;
+    (void)pthread_mutex_unlock(&service->lock);
+    for (uint64_t now; !service->stopping && (now = monotonic_ns()) < end;)
+        (void)nanosleep(&(struct timespec){0, end - now < NAP_NS ? (long)(end - now) : NAP_NS},
+                        NULL);
+    (void)pthread_mutex_lock(&service->lock);
+    service->windows--;
+}
+
+static void write_segment(struct request *request, int file, uint64_t seconds, enum view view)
+{
+    char error[ERROR_MAX];
+    struct snapshot *earlier = NULL;
+    if (seconds > 0 && (earlier = snapshot_take(file, error)))
+        let_time_pass(request->service, seconds);
+    struct snapshot *later = seconds == 0 || earlier ? snapshot_take(file, error) : NULL;
+    if (later) {
+        struct profile *profile = profile_between(earlier, later, 0);
+        request->route->write(request->body, profile, view);
+        profile_free(profile);
+    } else {
+        refuse(request, MHD_HTTP_INTERNAL_SERVER_ERROR, "%s", error);
+    }
+    snapshot_free(earlier);
+    snapshot_free(later);
+}
+
+static void answer_profile(struct request *request)
+{
+    const char *view_name = parameter(request, "view");
+    const char *window = parameter(request, "seconds");
+    struct search search = {.wanted = parameter(request, "profile"), .file = -1};
+    enum view view = VIEW_WAITERS;
+    uint64_t seconds = 0;
+    while (view_name && view < VIEW_COUNT && strcmp(view_name, view_names[view]) != 0)
+        view++;
+    (void)folder_walk(segment_folder(), consider, &search);
+
+    if (view == VIEW_COUNT)
+        refuse(request, MHD_HTTP_BAD_REQUEST, "view must be waiters, holders or idle");
+    else if (window && (!parse_count(window, &seconds) || seconds > WINDOW_SECONDS_MAX))
+        refuse(request, MHD_HTTP_BAD_REQUEST, "seconds must be a whole number up to %d",
+               WINDOW_SECONDS_MAX);
+    else if (search.file < 0 && search.wanted)
+        refuse(request, MHD_HTTP_NOT_FOUND, "there is no profile '%s'", search.wanted);
+    else if (search.file < 0)
+        refuse(request, MHD_HTTP_NOT_FOUND, "there are no profiles");
+    else if (seconds > 0 && request->service->windows == WINDOWS_MAX)
+        refuse(request, MHD_HTTP_TOO_MANY_REQUESTS, "%d requests with seconds are under way",
+               WINDOWS_MAX);
+    else
+        write_segment(request, search.file, seconds, view);
+    if (search.file >= 0)
+        (void)close(search.file);
+}
+
+static void write_report(FILE *out, const struct profile *profile, enum view view)
+{
+    (void)view;
+    (void)html_write(out, profile, &(struct format_options){0});
+}
+
+static void answer_index(struct request *request)
+{
+    index_write(request->body);
+}
+
+static const struct route routes[] = {
+    {"/", TYPE_HTML, answer_index, NULL},
+    {"/metrics", "text/plain; version=0.0.4; charset=utf-8", answer_metrics, NULL},
+    {"/report", TYPE_HTML, answer_profile, write_report},
+    {"/folded", TYPE_TEXT, answer_profile, folded_write_view},
+    {"/debug/pprof/contention", TYPE_BYTES, answer_profile, pprof_write_view},
+    /* Where collectors that were made for Go look. */
+    {"/debug/pprof/mutex", TYPE_BYTES, answer_profile, pprof_write_view},
+    {"/debug/pprof/block", TYPE_BYTES, answer_profile, pprof_write_view},
+};
+
+static void dispatch(struct request *request, const char *method, const char *path)
+{
+    for (size_t i = 0; i < COUNT_OF(routes); i++)
+        if (strcmp(path, routes[i].path) == 0)
+            request->route = &routes[i];
+    if (!request->route) {
+        refuse(request, MHD_HTTP_NOT_FOUND,
+               "no such page; there are /, /metrics, /report, /folded and /debug/pprof/contention");
+    } else if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0) {
+        refuse(request, MHD_HTTP_METHOD_NOT_ALLOWED, "only GET and HEAD are allowed");
+    } else {
+        request->type = request->route->type;
+        (void)pthread_mutex_lock(&request->service->lock);
+        request->route->answer(request);
+        (void)pthread_mutex_unlock(&request->service->lock);
+    }
+}
+
+enum MHD_Result routes_answer(struct service *service, struct MHD_Connection *connection,
+                              const char *method, const char *path)
+{
+    char *bytes = NULL;
+    size_t size = 0;
+    struct request request = {.service = service,
+                              .connection = connection,
+                              .body = must(open_memstream(&bytes, &size)),
+                              .status = MHD_HTTP_OK};
+    dispatch(&request, method, path);
+    bool whole = !ferror(request.body);
+    whole &= fclose(request.body) == 0;
+    struct MHD_Response *response =
+        whole ? MHD_create_response_from_buffer(size, bytes, MHD_RESPMEM_MUST_FREE) : NULL;
+    if (!response) {
+        free(bytes);
+        return MHD_NO;
+    }
+    (void)MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, request.type);
+    (void)MHD_add_response_header(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");
+    (void)MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+    if (request.status == MHD_HTTP_METHOD_NOT_ALLOWED)
+        (void)MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+    enum MHD_Result result = MHD_queue_response(connection, request.status, response);
+    MHD_destroy_response(response);
+    return result;
+}
