@@ -1,24 +1,198 @@
-/* Learns for each lock whether spinning pays. */
+/*
+ * The tuned backend. For each lock it learns two things:
+ *
+ * - How long to watch a held lock before sleeping. Each watch that ends in a sleep shortens the
+ *   next, since the holder is slow or off the CPU, and a success restores it.
+ * - Whether to take the lock when it is free, or leave it to a thread that is using it back to
+ *   back; see backends/pace.h.
+ *
+ * Nobody stays away for longer than LONGEST_PATIENCE_NS. A sleeper that is woken in vain after that
+ * long declares itself starving, and those who release the lock then step aside.
+ */
+#include "backends/adaptive.h"
+
 #include "backends/station.h"
 
 enum {
-    FAILURES_TO_STOP = 8,
-    PROBE_EVERY = 64
+    /* About what a sleep and a wake-up cost when the CPU has gone idle. */
+    LONGEST_WATCH_NS = 50000,
+    /* Enough for any section that neither blocks nor enters the kernel. */
+    SHORT_WATCH_NS = 3000,
+    /* After so many failures in a row, waiters watch only now and then, for 200 ns on average. */
+    FAILURES_TO_STOP = 3,
+    SHORT_RETRY_ONE_IN = 16,
+    LONG_RETRY_ONE_IN = 256,
+    /* A lock that is retaken this soon gains nothing from a second CPU. */
+    GRACE_NS = 300,
+    /* Long against a cache miss, which is what each look costs the holder. */
+    FIRST_ABSENCE_NS = 1000,
+    /* A longer absence is a nap. The kernel's timer slack makes shorter naps last this long. */
+    LONGEST_SPIN_NS = 32000,
+    LONGEST_ABSENCE_NS = 1000000,
+    /* A thread stays away in proportion to its own use, so a light user is never held up long. */
+    PATIENCE_PER_ACQUISITION_NS = 10000,
+    LONGEST_PATIENCE_NS = 2000000,
+    /* A starving waiter that has not come by then has been killed or stopped. */
+    STEP_ASIDE_NS = 2000000,
+    STEP_ASIDE_NAP_NS = 20000,
+    /* The clock costs as much as a spin. */
+    SPINS_PER_CLOCK = 4
 };
+
+static uint64_t lesser(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static uint64_t waited_ns(const struct waiter *waiter)
+{
+    return system_now() - waiter->started_ns;
+}
+
+static void nap(struct waiter *waiter, uint64_t duration_ns)
+{
+    waiter_count_sleep(waiter);
+    system_nap(duration_ns);
+}
+
+static void stay_away(struct waiter *waiter, uint64_t bound_ns)
+{
+    const uint64_t duration_ns = waiter_jitter(waiter, (uint32_t)bound_ns);
+    if (duration_ns > LONGEST_SPIN_NS || waiter_spins_left(waiter) == 0) {
+        nap(waiter, duration_ns);
+        return;
+    }
+    const uint64_t end = system_now() + duration_ns;
+    do
+        waiter_spin(waiter, SPINS_PER_CLOCK);
+    while (waiter_spins_left(waiter) > 0 && system_now() < end);
+}
+
+/* Spins until `look` gives `wanted`; false if it does not in that time. */
+static bool watch(struct waiter *waiter, bool (*look)(struct waiter *), bool wanted,
+                  uint64_t duration_ns)
+{
+    uint64_t end = 0;
+    for (unsigned looks = 1; look(waiter) != wanted; looks++) {
+        if (duration_ns == 0 || waiter_spins_left(waiter) == 0)
+            return false;
+        waiter_spin(waiter, 1);
+        if (looks % SPINS_PER_CLOCK != 0)
+            continue;
+        uint64_t now = system_now();
+        if (end == 0)
+            end = now + duration_ns;
+        else if (now >= end)
+            return false;
+    }
+    return true;
+}
+
+static bool looks_free(struct waiter *waiter)
+{
+    return waiter->protocol->looks_free(waiter);
+}
+
+static uint64_t watch_ns_for(const struct waiter *waiter, uint32_t failures)
+{
+    const uint32_t dice = waiter->random >> 16;
+    if (RELAXED_LOAD(&system_state.cpus) == 1)
+        return 0;
+    if (failures < FAILURES_TO_STOP)
+        return LONGEST_WATCH_NS >> (2 * failures);
+    if (dice % LONG_RETRY_ONE_IN == 0)
+        return LONGEST_WATCH_NS;
+    /* Nothing cuts a nap short, so one taken in error costs far more than a sleep. */
+    return !waiter->protocol->sleep || dice % SHORT_RETRY_ONE_IN == 0 ? SHORT_WATCH_NS : 0;
+}
+
+static bool wait_moderately(struct waiter *waiter, uint64_t patience_ns)
+{
+    for (uint64_t absence = FIRST_ABSENCE_NS; absence <= lesser(patience_ns, LONGEST_SPIN_NS / 2);
+         absence *= 2) {
+        stay_away(waiter, absence);
+        if (waiter_poll(waiter))
+            return true;
+    }
+    return false;
+}
+
+/* False when patience runs out, or the lock is not changing hands after all. */
+static bool wait_patiently(struct waiter *waiter, uint64_t patience_ns)
+{
+    uint64_t absence = FIRST_ABSENCE_NS;
+    for (uint64_t waited = 0; waited < patience_ns; waited = waited_ns(waiter)) {
+        stay_away(waiter, lesser(absence, patience_ns - waited));
+        if (!watch(waiter, looks_free, true, SHORT_WATCH_NS))
+            return false;
+        if (!watch(waiter, looks_free, false, GRACE_NS) && waiter_poll(waiter))
+            return true;
+        absence = lesser(4 * absence, LONGEST_ABSENCE_NS);
+    }
+    return false;
+}
+
+static bool wait_at_pace(struct waiter *waiter, struct station *station, uint64_t watch_ns)
+{
+    uint32_t run = UINT32_MAX;
+    enum pace pace = PACE_PATIENT; /* it cannot be measured; this one checks for itself */
+    if (!waiter->protocol->hides_acquisitions)
+        pace = pace_for_wait(&station->trial, waiter->started_ns, &run);
+    uint64_t patience_ns = lesser((uint64_t)run * PATIENCE_PER_ACQUISITION_NS, LONGEST_PATIENCE_NS);
+    if (watch_ns == 0 || waiter->deadline || waiter->spec.spins == 0)
+        pace = PACE_EAGER;
+    return (pace == PACE_MODERATE && wait_moderately(waiter, patience_ns)) ||
+           (pace == PACE_PATIENT && wait_patiently(waiter, patience_ns)) ||
+           watch(waiter, waiter_poll, true, watch_ns);
+}
+
+bool adaptive_has_starving(uintptr_t identity)
+{
+    return RELAXED_LOAD(&station_for(identity)->starving_identity) == identity;
+}
+
+/* Naps, since the starving waiter may need this very CPU. */
+static void step_aside(struct waiter *waiter, struct station *station)
+{
+    while (adaptive_has_starving(waiter->identity) && looks_free(waiter)) {
+        if (waited_ns(waiter) > STEP_ASIDE_NS)
+            RELAXED_STORE(&station->starving_identity, 0);
+        else
+            nap(waiter, STEP_ASIDE_NAP_NS);
+    }
+}
+
+static void sleep_until_over(struct waiter *waiter, struct station *station, uint64_t watch_ns)
+{
+    bool starving = false;
+    while (!waiter_sleep(waiter) && !watch(waiter, waiter_poll, true, watch_ns)) {
+        starving = waiter->protocol->sleep && waited_ns(waiter) > LONGEST_PATIENCE_NS;
+        if (starving)
+            RELAXED_STORE(&station->starving_identity, waiter->identity);
+    }
+    if (starving)
+        RELAXED_STORE(&station->starving_identity, 0);
+}
 
 static void adaptive_wait(struct waiter *waiter)
 {
     struct station *station = station_for(waiter->identity);
-    uint32_t failures = RELAXED_LOAD(&station->spin_failures);
-    if (RELAXED_LOAD(&system_state.cpus) == 1 ||
-        (failures >= FAILURES_TO_STOP && failures % PROBE_EVERY != 0))
-        waiter->spec.spins = 0;
-    backoff_backend.wait(waiter);
-    RELAXED_STORE(&station->spin_failures, waiter->sleeps == 0 ? 0 : failures + 1);
+    const uint32_t failures = RELAXED_LOAD(&station->spin_failures);
+    const uint64_t watch_ns = watch_ns_for(waiter, failures);
+    if (waiter->steps_aside)
+        step_aside(waiter, station);
+    const bool over = wait_at_pace(waiter, station, watch_ns);
+    const uint32_t new_failures = over ? 0 : failures + (failures < FAILURES_TO_STOP);
+    if (watch_ns > 0 && new_failures != failures)
+        RELAXED_STORE(&station->spin_failures, new_failures);
+    if (!over)
+        sleep_until_over(waiter, station, lesser(watch_ns, SHORT_WATCH_NS));
 }
 
 static void adaptive_delay(struct waiter *waiter)
 {
+    if (RELAXED_LOAD(&system_state.cpus) == 1)
+        waiter->spec.spins = 0;
     backoff_backend.delay(waiter);
 }
 

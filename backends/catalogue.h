@@ -19,7 +19,7 @@
     ROW(ticket, 500, "queues by number")                                            \
     ROW(mcs, 500, "queues by linked node; each waiter spins on its own cache line") \
     ROW(cna, 500, "mcs that serves waiters on the same NUMA node first")            \
-    ROW(adaptive, 4000, "learns for each lock whether to spin, back off or sleep")
+    ROW(adaptive, 20000, "learns for each lock whether to spin, back off or sleep")
 
 #define BACKEND_ID(name, spins, summary) BACKEND_##name,
 enum backend_id {

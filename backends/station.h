@@ -11,6 +11,7 @@
 
 #include <stdalign.h>
 
+#include "backends/pace.h"
 #include "backends/waiter.h"
 
 enum {
@@ -28,10 +29,8 @@ struct station {
     _Atomic uint32_t remote_last;
     _Atomic uint32_t local_streak;
     _Atomic uint32_t spin_failures; /* adaptive */
-    _Atomic uint32_t backoff_ns;
-    _Atomic uint64_t last_wait_ended_ns;
-    _Atomic uint64_t starving_until_ns;
     _Atomic uintptr_t starving_identity;
+    alignas(STATION_ALIGNMENT) struct pace_trial trial;
 };
 
 /* A place in an mcs queue; see backends/node.h. */

@@ -15,6 +15,11 @@
 #define MILLISECOND UINT64_C(1000000)
 #define SECOND UINT64_C(1000000000)
 
+#define HIDDEN __attribute__((visibility("hidden")))
+
+/* Initial-exec, since the other models may call malloc at a thread's first access. */
+#define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+
 #define FUTEX_ANYONE UINT32_MAX
 
 /* Flags, hints and figures that no other memory depends on. Each use says why that is so. */

@@ -31,6 +31,8 @@ struct protocol {
     uint32_t nap_shift;
     /* After this long the backend gives up, so that the host can tell a stuck lock. 0: never. */
     uint32_t patience_ns;
+    /* The host inlines its fast path, so `thread_acquisitions` misses most acquisitions. */
+    bool hides_acquisitions;
 };
 
 struct waiter {
@@ -49,6 +51,7 @@ struct waiter {
     uint32_t thread;
     int status; /* 0 when acquired, ETIMEDOUT, or the host's own error */
     bool gave_up;
+    bool steps_aside;  /* see backends/adaptive.h */
     bool woken;        /* for the protocol: this waiter took a wake-up that others may need */
     bool spins_unseen; /* the host's code did some, and does not tell how many */
     bool sleeps_unseen;

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "backends/adaptive.h"
 #include "backends/station.h"
 #include "interpose/cpus.h"
 #include "interpose/function_name.h"
@@ -148,14 +149,23 @@ static uint32_t numa_node(void)
     return node;
 }
 
+static uintptr_t identity_of(const volatile void *lock, bool shared)
+{
+    return (uintptr_t)lock ^ (shared ? 0 : process_salt);
+}
+
+bool choice_has_starving(const volatile void *lock, bool shared)
+{
+    return station_table && adaptive_has_starving(identity_of(lock, shared));
+}
+
 void choice_prepare(struct waiter *waiter, const struct origin *origin, bool shared, uint64_t now)
 {
     waiter->spec = choose(origin);
     waiter->lock = (void *)origin->lock;
     if (waiter->spec.backend == BACKEND_native)
         return;
-    waiter->identity =
-        (uintptr_t)(origin->lock ? origin->lock : origin->caller) ^ (shared ? 0 : process_salt);
+    waiter->identity = identity_of(origin->lock ? origin->lock : origin->caller, shared);
     waiter->started_ns = now;
     waiter->random = thread_random();
     waiter->thread = thread_id();

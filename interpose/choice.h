@@ -15,4 +15,7 @@ void choice_follow_stacks(void);
 /* Fills in all of a waiter but its protocol and deadline. `shared`: between processes, perhaps. */
 void choice_prepare(struct waiter *waiter, const struct origin *origin, bool shared, uint64_t now);
 
+/* Whether a waiter for this lock has asked those who release it to step aside. */
+bool choice_has_starving(const volatile void *lock, bool shared);
+
 #endif

@@ -5,13 +5,9 @@
 #include "backends/system.h"
 
 #define EXPORT __attribute__((visibility("default")))
-#define HIDDEN __attribute__((visibility("hidden")))
 #define SLOW_PATH __attribute__((noinline))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define CALLER() __builtin_extract_return_addr(__builtin_return_address(0))
-
-/* Initial-exec, since the other models may call malloc at a thread's first access. */
-#define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
 enum detour {
     /* Of the process: */
@@ -20,9 +16,10 @@ enum detour {
     DETOUR_FULL = 4,    /* every acquisition is counted */
     DETOUR_STACKS = 8,  /* stacks are sampled, and holders blamed */
     /* Of a thread: */
-    DETOUR_HOLDING = 16,  /* it has a hold that is being measured */
-    DETOUR_COUNTERS = 32, /* it should open perf counters after its next unlock */
-    DETOUR_SAMPLING = 64  /* it is unwinding, so any lock that it takes is the unwinder's */
+    DETOUR_HOLDING = 16,         /* it has a hold that is being measured */
+    DETOUR_COUNTERS = 32,        /* it should open perf counters after its next unlock */
+    DETOUR_STEPPING_ASIDE = 128, /* its last unlock found a waiter starving */
+    DETOUR_SAMPLING = 64         /* it is unwinding, so any lock that it takes is the unwinder's */
 };
 
 extern HIDDEN _Atomic uint32_t process_detours;

@@ -85,8 +85,11 @@ static void wait_natively(struct waiter *waiter)
     waiter->sleeps_unseen = false;
 }
 
-static const struct protocol s_lock_protocol = {
-    .looks_free = looks_free, .try_acquire = try_acquire, .native = wait_natively, POSTGRES_NAPS};
+static const struct protocol s_lock_protocol = {.looks_free = looks_free,
+                                                .try_acquire = try_acquire,
+                                                .native = wait_natively,
+                                                .hides_acquisitions = true,
+                                                POSTGRES_NAPS};
 
 static int s_lock_hook(volatile void *lock, const char *file, int line, const char *function,
                        const void *caller)

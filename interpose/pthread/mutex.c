@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <linux/futex.h>
 
+#include "interpose/choice.h"
 #include "interpose/holds.h"
 #include "interpose/pthread/mutex_word.h"
 #include "interpose/wait.h"
@@ -46,10 +47,11 @@ static bool would_block(pthread_mutex_t *mutex, uint32_t kind)
 }
 
 static SLOW_PATH int contend(pthread_mutex_t *mutex, const struct deadline *deadline,
-                             const void *caller)
+                             bool steps_aside, const void *caller)
 {
     const struct origin origin = {.kind = KIND_MUTEX, .caller = caller, .lock = mutex};
-    struct waiter waiter = {.protocol = &mutex_protocol, .deadline = deadline};
+    struct waiter waiter = {
+        .protocol = &mutex_protocol, .deadline = deadline, .steps_aside = steps_aside};
     return wait_with_backend(&waiter, &origin, mutex_kind(mutex) & MUTEX_SHARED);
 }
 
@@ -62,6 +64,14 @@ static SLOW_PATH int lock_in_glibc(pthread_mutex_t *mutex, const struct deadline
         return mutex_lock_natively(mutex, deadline);
     wait_begin(&wait, &(struct origin){.kind = KIND_MUTEX, .caller = caller, .lock = mutex});
     return wait_end_unseen(&wait, mutex_lock_natively(mutex, deadline));
+}
+
+static inline bool owes_a_turn(pthread_mutex_t *mutex, uint32_t kind)
+{
+    if (LIKELY(!(thread_detours & DETOUR_STEPPING_ASIDE)))
+        return false;
+    thread_detours &= ~(uint32_t)DETOUR_STEPPING_ASIDE;
+    return choice_has_starving(mutex, kind & MUTEX_SHARED);
 }
 
 static inline int acquire(pthread_mutex_t *mutex, const struct deadline *deadline, bool only_try,
@@ -80,8 +90,9 @@ static inline int acquire(pthread_mutex_t *mutex, const struct deadline *deadlin
         return 0;
     }
     int status = 0;
-    if (!mutex_try(mutex, kind & MUTEX_SHARED))
-        status = only_try ? EBUSY : contend(mutex, deadline, caller);
+    const bool steps_aside = owes_a_turn(mutex, kind) && !only_try && !deadline;
+    if (steps_aside || !mutex_try(mutex, kind & MUTEX_SHARED))
+        status = only_try ? EBUSY : contend(mutex, deadline, steps_aside, caller);
     if (status == 0 && is_recursive(kind))
         mutex->__data.__count = 1;
     return status;
@@ -115,12 +126,14 @@ static inline int lock(pthread_mutex_t *mutex, const void *caller)
 {
     if (!LIKELY(is_plain(mutex)))
         return lock_any(mutex, NULL, false, caller);
-    return LIKELY(mutex_try(mutex, false)) ? 0 : contend(mutex, NULL, caller);
+    return LIKELY(mutex_try(mutex, false)) ? 0 : contend(mutex, NULL, false, caller);
 }
 
 static SLOW_PATH int wake_sleeper(pthread_mutex_t *mutex, bool shared)
 {
     futex_wake_one(mutex_word(mutex), shared, FUTEX_ANYONE);
+    if (choice_has_starving(mutex, shared))
+        thread_detours |= DETOUR_STEPPING_ASIDE;
     return 0;
 }
 

@@ -13,6 +13,7 @@
 
 #include <sys/single_threaded.h>
 
+#include "backends/pace.h"
 #include "backends/waiter.h"
 #include "interpose/glibc.h"
 
@@ -55,6 +56,7 @@ static inline void mutex_set_owner(pthread_mutex_t *mutex)
 {
     RELAXED_STORE(mutex_owner(mutex), glibc_thread_id());
     mutex->__data.__nusers++;
+    thread_acquisitions++;
 }
 
 /* With one thread and no other process there is nobody to race with, as glibc knows too. */

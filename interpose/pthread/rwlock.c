@@ -4,6 +4,7 @@
  */
 #include <errno.h>
 
+#include "backends/pace.h"
 #include "interpose/glibc.h"
 #include "interpose/holds.h"
 #include "interpose/wait.h"
@@ -89,8 +90,14 @@ static bool sleep_in_glibc(struct waiter *waiter)
 }
 
 static const struct protocol protocols[2] = {
-    [READ] = {looks_free, try_acquire, sleep_in_glibc, wait_natively, 0, 0, 0, 0},
-    [WRITE] = {looks_free, try_acquire, sleep_in_glibc, wait_natively, 0, 0, 0, 0},
+    [READ] = {.looks_free = looks_free,
+              .try_acquire = try_acquire,
+              .sleep = sleep_in_glibc,
+              .native = wait_natively},
+    [WRITE] = {.looks_free = looks_free,
+               .try_acquire = try_acquire,
+               .sleep = sleep_in_glibc,
+               .native = wait_natively},
 };
 
 static SLOW_PATH int contend(pthread_rwlock_t *lock, enum access access,
@@ -113,6 +120,7 @@ static inline int acquire(pthread_rwlock_t *lock, enum access access,
                           const struct deadline *deadline, const void *caller)
 {
     const uint32_t detour = detours();
+    thread_acquisitions++;
     if (LIKELY(!(detour & (DETOUR_OFF | DETOUR_CHAINED)) && deadline_is_valid(deadline))) {
         int status = try_natively(lock, access);
         if (status != EBUSY)

@@ -3,6 +3,7 @@
  * takes 1 off; elsewhere it is 0 when free and 1 when held. A release is a plain store.
  */
 #include "backends/arch/arch.h"
+#include "backends/pace.h"
 #include "interpose/glibc.h"
 #include "interpose/holds.h"
 #include "interpose/wait.h"
@@ -60,6 +61,7 @@ static SLOW_PATH int contend(pthread_spinlock_t *lock, const void *caller)
 static inline int acquire(pthread_spinlock_t *lock, const void *caller)
 {
     const uint32_t detour = detours();
+    thread_acquisitions++;
     if (LIKELY(!(detour & (DETOUR_OFF | DETOUR_CHAINED)))) {
         /* Acquire: pairs with glibc's releasing store. */
         if (atomic_exchange_explicit(spin_word(lock), SPIN_HELD, memory_order_acquire) == SPIN_FREE)

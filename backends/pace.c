@@ -1,0 +1,109 @@
+#include "backends/pace.h"
+
+enum {
+    /* Long against a patient waiter's turn, short against a change in the program. */
+    EPOCH_NS = 4000000,
+    /* A thread reports this seldom, so that the trial's cache line is no second hot spot. */
+    REPORT_NS = 100000,
+    RATE_SHIFT = 20,
+    /* With under one wait in 20 us, eager waiting costs too little for another pace to win. */
+    HOT_WAITS = EPOCH_NS / 20000,
+    LONGEST_TRIAL_INTERVAL = 64,
+    /* A slower pace delays waiters, so it has to win by 1/16. */
+    MARGIN_SHIFT = 4
+};
+
+THREAD_LOCAL uint32_t thread_acquisitions;
+
+static THREAD_LOCAL struct {
+    uint64_t reported_ns;
+    uint32_t reported;
+    uint32_t at_last_wait;
+    uint32_t waits;
+} mine;
+
+static uint32_t best_pace(const struct pace_trial *trial)
+{
+    uint32_t best = PACE_EAGER;
+    uint32_t to_beat = RELAXED_LOAD(&trial->rates[PACE_EAGER]);
+    to_beat += to_beat >> MARGIN_SHIFT;
+    for (uint32_t pace = PACE_EAGER + 1; pace < PACE_COUNT; pace++) {
+        uint32_t rate = RELAXED_LOAD(&trial->rates[pace]);
+        if (rate > to_beat) {
+            best = pace;
+            to_beat = rate;
+        }
+    }
+    return best;
+}
+
+/* A round of trials gives one epoch to each pace after the best, in a circle. */
+static void next_epoch(struct pace_trial *trial, uint32_t rate, uint32_t waits)
+{
+    const uint32_t current = RELAXED_LOAD(&trial->current) % PACE_COUNT;
+    const uint32_t best = RELAXED_LOAD(&trial->best) % PACE_COUNT;
+    const uint32_t old_rate = RELAXED_LOAD(&trial->rates[current]);
+    const uint32_t left = RELAXED_LOAD(&trial->epochs_to_trial);
+    const uint32_t following = (current + 1) % PACE_COUNT;
+    RELAXED_STORE(&trial->rates[current], old_rate ? old_rate / 2 + rate / 2 : rate);
+    if (current == best && left > 0 && left <= LONGEST_TRIAL_INTERVAL) {
+        RELAXED_STORE(&trial->epochs_to_trial, left - 1);
+    } else if (current == PACE_EAGER && best == PACE_EAGER && waits < HOT_WAITS) {
+        return;
+    } else if (following != best) {
+        RELAXED_STORE(&trial->current, following);
+    } else {
+        const uint32_t winner = best_pace(trial);
+        uint32_t interval = winner == best ? RELAXED_LOAD(&trial->trial_interval) * 2 + 2 : 0;
+        interval = interval < LONGEST_TRIAL_INTERVAL ? interval : LONGEST_TRIAL_INTERVAL;
+        RELAXED_STORE(&trial->trial_interval, interval);
+        RELAXED_STORE(&trial->epochs_to_trial, interval);
+        RELAXED_STORE(&trial->best, winner);
+        RELAXED_STORE(&trial->current, winner);
+    }
+}
+
+static void forget(struct pace_trial *trial)
+{
+    RELAXED_STORE(&trial->current, PACE_EAGER);
+    RELAXED_STORE(&trial->best, PACE_EAGER);
+    RELAXED_STORE(&trial->trial_interval, 0);
+    RELAXED_STORE(&trial->epochs_to_trial, 0);
+    for (unsigned pace = 0; pace < PACE_COUNT; pace++)
+        RELAXED_STORE(&trial->rates[pace], 0);
+}
+
+static void report(struct pace_trial *trial, uint64_t now)
+{
+    /* What a thread did long ago belongs to another epoch. */
+    if (now - mine.reported_ns < 8 * (uint64_t)EPOCH_NS) {
+        atomic_fetch_add_explicit(&trial->acquisitions, thread_acquisitions - mine.reported,
+                                  memory_order_relaxed);
+        atomic_fetch_add_explicit(&trial->waits, mine.waits, memory_order_relaxed);
+    }
+    mine.reported_ns = now;
+    mine.reported = thread_acquisitions;
+    mine.waits = 0;
+
+    uint64_t started = RELAXED_LOAD(&trial->epoch_started_ns);
+    if ((now - started < EPOCH_NS || started - now < EPOCH_NS) ||
+        !atomic_compare_exchange_strong_explicit(&trial->epoch_started_ns, &started, now,
+                                                 memory_order_relaxed, memory_order_relaxed))
+        return;
+    uint64_t acquisitions = atomic_exchange_explicit(&trial->acquisitions, 0, memory_order_relaxed);
+    uint32_t waits = atomic_exchange_explicit(&trial->waits, 0, memory_order_relaxed);
+    if (now - started > 16 * (uint64_t)EPOCH_NS)
+        forget(trial); /* the lock has cooled down */
+    else
+        next_epoch(trial, (uint32_t)((acquisitions << RATE_SHIFT) / (now - started)), waits);
+}
+
+enum pace pace_for_wait(struct pace_trial *trial, uint64_t now, uint32_t *run)
+{
+    *run = thread_acquisitions - mine.at_last_wait;
+    mine.at_last_wait = thread_acquisitions;
+    mine.waits++;
+    if (now - mine.reported_ns >= REPORT_NS)
+        report(trial, now);
+    return (enum pace)(RELAXED_LOAD(&trial->current) % PACE_COUNT);
+}
