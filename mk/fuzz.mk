@@ -5,7 +5,9 @@
 FUZZERS ?= segment saved settings
 FUZZ_SECONDS ?= 10
 FUZZ_SEED ?= 1
-FUZZ_SEEDS_saved := tests/samples
+FUZZ_ARGUMENTS_saved := tests/samples
+FUZZ_ARGUMENTS_segment := -max_len=128
+FUZZ_ARGUMENTS_settings := -max_len=512
 
 ifdef FUZZING
 FUZZ_CFLAGS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
@@ -25,8 +27,9 @@ $(BUILD)/fuzz-segment $(BUILD)/fuzz-saved: $(BUILD)/fuzz-%: tests/fuzz/%.c tests
 
 run-fuzz-%: $(BUILD)/fuzz-%
 	@rm -rf $(BUILD)/corpus-$* && mkdir $(BUILD)/corpus-$*
-	@$< -seed=$(FUZZ_SEED) -max_total_time=$(FUZZ_SECONDS) -timeout=25 -dict=tests/fuzz/$*.dict \
-		-artifact_prefix=$(BUILD)/$*- $(BUILD)/corpus-$* $(FUZZ_SEEDS_$*) 2> $(BUILD)/$*.log \
+	@$< -seed=$(FUZZ_SEED) -max_total_time=$(FUZZ_SECONDS) -timeout=25 -len_control=0 \
+		-dict=tests/fuzz/$*.dict \
+		-artifact_prefix=$(BUILD)/$*- $(BUILD)/corpus-$* $(FUZZ_ARGUMENTS_$*) 2> $(BUILD)/$*.log \
 		|| { tail -n 60 $(BUILD)/$*.log; exit 1; }
 	@echo "fuzz $*: $$(grep DONE $(BUILD)/$*.log)"
 endif

@@ -156,7 +156,6 @@ class Set(ScriptedCase):
     def test_stacks_start_in_a_running_program(self):
         process = self.begin()
         self.assertIn("Stacks are on", self.spinshim("set", process.pid, "--stacks", "on").stdout)
-
         self.tell(process, "flush:5:2")
         self.assertTrue(site_in(self.report(), "flush_table")["stacks"])
         self.assertIn("Stacks are off", self.spinshim("set", process.pid, "--stacks=off").stdout)

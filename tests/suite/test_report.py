@@ -100,6 +100,18 @@ class Figures(ScriptedCase):
         text = self.spinshim("report", self.scratch / "edited").stdout
         self.assertEqual(text.splitlines()[0], "WARNING: late is not attached: forbidden")
         self.assertIn("1,234 waits (5.00 us) dropped", text)
+        beside_csv = self.spinshim("report", "-fcsv", self.scratch / "edited").stderr
+        self.assertRegex(beside_csv, r"late is not attached: forbidden\n.*1,234 dropped")
+
+    def test_lwlocks_are_totalled_by_name_over_their_callers(self):
+        self.record("flush:2:1", "inlined:3:1")
+        report = self.report()
+        for site in report["sites"]:
+            site.update(kind="lwlock", lock="WALInsert", lock_name="WALInsert")
+        (self.scratch / "edited").write_text(json.dumps(report))
+        table = self.spinshim("report", self.scratch / "edited").stdout.split("LWLocks by name")[1]
+        for row in (r"100% .* 5  WALInsert", " 2 +flush_table", " 3 +inlined_helper"):
+            self.assertRegex(table, row)
 
 
 class Live(ScriptedCase):

@@ -75,5 +75,5 @@ class Saved(ScriptedCase):
         changes = [site["change_ns"] for site in diff["sites"]]
         self.assertEqual(changes, sorted(changes, key=abs, reverse=True))
         self.assertEqual(sum(changes), diff["after"]["wait_ns"] - diff["before"]["wait_ns"])
-        self.assertRegex(self.spinshim(*arguments).stdout, r"gone .* 1 > 0 .*inlined_helper")
+        self.assertRegex(self.spinshim(*arguments).stdout, r"gone .* 1 -> 0 .*inlined_helper")
         self.assertIn("no profile named", self.refusal("diff", "old", "missing"))

@@ -132,9 +132,22 @@ class Wrappers(ScriptedCase):
                 self.assertEqual(sum(bucket["count"] for bucket in site[key]), site["contended"])
         self.assertEqual(report["contended"], 9)
         self.assertIn("shop::restock", [holder["function"] for holder in report["holders"]])
-        self.assertIn("~ is an estimate", self.spinshim("report").stdout)
+        text = self.spinshim("report", "--all").stdout
+        self.assertIn("~ is an estimate", text)
+        self.assertEqual(text.count("share this wrapper, together"), 1)
 
     def test_users_name_their_own_wrappers(self):
         self.record("inlined:1:1")
         environment = self.environment(SPINSHIM_WRAPPERS="other, inlined_*")
         self.assertIn("outer_function", self.spinshim("report", env=environment).stdout)
+
+    def test_postgres_arguments_name_a_site_unless_they_name_the_inline_function(self):
+        run([host("spin_arguments")], env=self.preloaded())
+        line = line_of("real caller", SOURCE.with_name("spin_arguments.c"))
+        self.assertEqual(
+            {naming(site) for site in self.report()["sites"] if site["kind"] == "s_lock"},
+            {
+                ("NamedByArguments", "xlog.c", 3490, "lock"),
+                ("through_function", "spin_arguments.c", line, "lock"),
+            },
+        )

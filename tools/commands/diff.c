@@ -199,16 +199,16 @@ static void write_text(FILE *out, const struct comparison *comparison,
         site.estimated |= pair->sites[BEFORE] && pair->sites[BEFORE]->estimated;
         add_change(&table, estimate_mark(site.estimated), waited(pair, BEFORE),
                    waited(pair, AFTER));
-        table_cell(&table, "%s > %s", human_count(waits(pair, BEFORE)).text,
+        table_cell(&table, "%s -> %s", human_count(waits(pair, BEFORE)).text,
                    human_count(waits(pair, AFTER)).text);
-        table_cell(&table, "%s > %s", figure_time(percentile(pair, BEFORE, P99)).text,
+        table_cell(&table, "%s -> %s", figure_time(percentile(pair, BEFORE, P99)).text,
                    figure_time(percentile(pair, AFTER, P99)).text);
         table_cell(&table, "%s", kind_names[site.kind]);
         table_cell(&table, "%s", site.lock_name ? site.lock_name : "-");
         table_cell(&table, "%s", frame_title(&site.frame).text);
     }
     add_change(&table, "", before->wait_ns, after->wait_ns);
-    table_cell(&table, "%s > %s", human_count(before->waits).text, human_count(after->waits).text);
+    table_cell(&table, "%s -> %s", human_count(before->waits).text, human_count(after->waits).text);
     table_cell(&table, "%s", "");
     table_cell(&table, "in all");
     say(&report, "\n");
@@ -232,7 +232,7 @@ static int run(const struct arguments *arguments)
             status = fail("%s", error);
         profile_free(profile);
     }
-    if (comparison.profiles[AFTER]) {
+    if (comparison.profiles[BEFORE] && comparison.profiles[AFTER]) {
         pair_sites(&comparison);
         bool opened = output_open(&output, argument_text(arguments, "output"));
         if (opened)

@@ -1,6 +1,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "tools/cli/units.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/reporting.h"
 #include "tools/model/listing.h"
@@ -24,6 +25,22 @@ static void point_to_contention(void)
     listing_free(&listing);
 }
 
+static void warn_of_gaps(const struct profile *profile)
+{
+    for (size_t i = 0; i < profile->hook_count && profile->hooks[i].state == NOTE_FAILED; i++)
+        complain("%s is not attached: %s", profile->hooks[i].name,
+                 profile->hooks[i].reason ? profile->hooks[i].reason : "no reason was recorded");
+    if (profile->dropped > 0)
+        complain("the profile is full, and lacks %s dropped wait%s",
+                 human_count(profile->dropped).text, plural(profile->dropped));
+}
+
+static bool tells_of_gaps(const struct format *format)
+{
+    return strcmp(format->name, "text") == 0 || strcmp(format->name, "json") == 0 ||
+           strcmp(format->name, "html") == 0;
+}
+
 static int run(const struct arguments *arguments)
 {
     const struct format *format = chosen_format(arguments, "text");
@@ -36,6 +53,8 @@ static int run(const struct arguments *arguments)
     if (written && arguments->operand_count == 0 && profile->waits == 0 && !profile->window &&
         profile->ongoing_count == 0 && strcmp(format->name, "text") == 0)
         point_to_contention();
+    if (written && !tells_of_gaps(format))
+        warn_of_gaps(profile);
     profile_free(profile);
     return written ? EXIT_DONE : EXIT_FAILED;
 }

@@ -1,6 +1,8 @@
-#include "tools/cli/errors.h"
+#include <sys/stat.h>
+
 #include "tools/commands/commands.h"
 #include "tools/commands/reporting.h"
+#include "tools/model/saved.h"
 
 static int run(const struct arguments *arguments)
 {
@@ -14,6 +16,11 @@ static int run(const struct arguments *arguments)
         if (profile->modules[i].problem)
             complain("saved without the names from %s: %s", profile->modules[i].path,
                      profile->modules[i].problem);
+    }
+    struct stat status;
+    if (written && stat(path, &status) == 0 && status.st_size > (off_t)SAVED_MIB_MAX << 20) {
+        complain("%s is over %d MiB, so spinshim will not open it again", path, SAVED_MIB_MAX);
+        written = false;
     }
     profile_free(profile);
     return written ? EXIT_DONE : EXIT_FAILED;

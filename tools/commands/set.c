@@ -72,7 +72,8 @@ static void comment_on_sites(const struct target *target, const struct switch_re
                  "it out; name the wrapper instead",
                  request->pattern);
     else if (matches.matched == 0)
-        complain("no site seen so far matches '%s'; the rule will apply to any that does",
+        complain("no site seen so far matches '%s'; a later one follows the rule if its symbol or "
+                 "module matches",
                  request->pattern);
     if (matches.left_out > 0)
         complain("%zu sites match, and a rule holds the addresses of %d; the others follow it only "

@@ -65,7 +65,8 @@ static void say_counters(const struct text_report *report, const struct profile_
             human_share(burnt, 1).text, human_share(1 - burnt, 1).text, human_count(counted).text,
             plural(counted));
     else if (profile->counters[0].state == NOTE_ON)
-        say(report, "  CPU: unavailable: no wait here was sampled\n");
+        say(report, "  CPU: unavailable: no wait here was sampled; SPINSHIM_PERF=task-clock starts "
+                    "sooner\n");
     for (unsigned i = 1; i < COUNTERS_MAX; i++) {
         uint64_t total = site_figure(profile, site, (enum figure)(FIGURE_COUNTER + i));
         if (total != UNMEASURED)
@@ -105,24 +106,49 @@ void say_stacks(const struct text_report *report, const struct profile_site *sit
     }
 }
 
+static void say_distribution(const struct text_report *report, const struct profile_site *site)
+{
+    uint64_t timeouts = site->figures[FIGURE_TIMEOUTS];
+    say_histogram(report, site->histograms[HISTOGRAM_WAIT], site->waits);
+    say_average(report, site, FIGURE_SPINS, FIGURE_SPINS_UNSEEN, "Spins");
+    say_average(report, site, FIGURE_SLEEPS, FIGURE_SLEEPS_UNSEEN, "Sleeps");
+    if (timeouts > 0)
+        say(report, "  %s wait%s ended without the lock\n", human_count(timeouts).text,
+            plural(timeouts));
+    say_counters(report, site);
+}
+
+/* A histogram cannot be divided among callers, so they are shown together, under the worst. */
+static void say_wrapper(const struct text_report *report, const struct profile_site *worst)
+{
+    const struct profile *profile = report->profile;
+    struct profile_site sum = {0};
+    for (size_t i = 0; i < profile->contended_count; i++) {
+        const struct profile_site *site = &profile->sites[i];
+        if (!site->estimated || site->via != worst->via ||
+            sites_compare(site, worst, GROUP_BY_LOCK_NAME) != 0)
+            continue;
+        if (site < worst)
+            return;
+        site_add_figures(&sum, site);
+    }
+    say(report, "  The callers that share this wrapper, together: p50 %s, p99 %s\n",
+        figure_time(site_percentile(&sum, P50)).text, figure_time(site_percentile(&sum, P99)).text);
+    say_distribution(report, &sum);
+}
+
 void say_site_details(const struct text_report *report, size_t index)
 {
     const struct profile_site *site = &report->profile->sites[index];
-    uint64_t timeouts = site->figures[FIGURE_TIMEOUTS];
     say(report, "\n#%zu %s, %s", index + 1, frame_title(&site->frame).text, kind_names[site->kind]);
     if (site->lock || site->lock_count > 0)
         say(report, " %s", lock_title(site).text);
     if (site->via)
         say(report, ", through %s", text_terminal(site->via).text);
     say(report, "\n");
-    if (!site->estimated) {
-        say_histogram(report, site->histograms[HISTOGRAM_WAIT], site->waits);
-        say_average(report, site, FIGURE_SPINS, FIGURE_SPINS_UNSEEN, "Spins");
-        say_average(report, site, FIGURE_SLEEPS, FIGURE_SLEEPS_UNSEEN, "Sleeps");
-        if (timeouts > 0)
-            say(report, "  %s wait%s ended without the lock\n", human_count(timeouts).text,
-                plural(timeouts));
-        say_counters(report, site);
-    }
+    if (site->estimated)
+        say_wrapper(report, site);
+    else
+        say_distribution(report, site);
     say_stacks(report, site, STACK_WAITER, rows_shown(SIZE_MAX, report->options, STACKS_USUAL));
 }

@@ -47,11 +47,9 @@ static int worst_first(const void *left, const void *right)
     return order ? order : sites_compare(a, b, GROUP_BY_LOCK);
 }
 
-static void absorb(struct profile_site *sum, const struct profile_site *site)
+void site_add_figures(struct profile_site *sum, const struct profile_site *site)
 {
     sum->waits += site->waits;
-    sum->other_locks |= site->other_locks;
-    sum->estimated |= site->estimated;
     for (unsigned i = 0; i < FIGURE_COUNT; i++) {
         if (i < FIGURE_SUMS)
             sum->figures[i] += site->figures[i];
@@ -62,6 +60,13 @@ static void absorb(struct profile_site *sum, const struct profile_site *site)
         for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++)
             sum->histograms[i][bucket] += site->histograms[i][bucket];
     }
+}
+
+static void absorb(struct profile_site *sum, const struct profile_site *site)
+{
+    site_add_figures(sum, site);
+    sum->other_locks |= site->other_locks;
+    sum->estimated |= site->estimated;
     for (size_t i = 0; i < site->stack_count; i++)
         *site_add_stack(sum) = site->stacks[i];
 }

@@ -154,6 +154,9 @@ enum grouping {
 /* A new profile with fewer, larger sites. */
 struct profile *profile_regroup(const struct profile *profile, enum grouping grouping);
 
+/* Adds a site's waits, figures and histograms to `sum`. */
+void site_add_figures(struct profile_site *sum, const struct profile_site *site);
+
 /* Orders sites so that those which a grouping adds up are equal. */
 int sites_compare(const struct profile_site *a, const struct profile_site *b,
                   enum grouping grouping);

@@ -35,15 +35,15 @@ static uint64_t move(uint64_t *from, uint64_t *to, uint64_t part, uint64_t whole
     return *to;
 }
 
-/* Moves exactly `wanted` of a histogram's `total` counts, evenly over its buckets. */
-static void move_counts(uint64_t *from, uint64_t *to, uint64_t wanted, uint64_t total)
+/* Moves exactly `wanted` of a histogram's `all` counts, evenly over its buckets. */
+static void move_counts(uint64_t *from, uint64_t *to, uint64_t wanted, uint64_t all)
 {
     for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++) {
         uint64_t here = from[bucket];
-        to[bucket] = share_of(wanted, here, total);
+        to[bucket] = share_of(wanted, here, all);
         from[bucket] -= to[bucket];
         wanted -= to[bucket];
-        total -= here;
+        all -= here;
     }
 }
 

@@ -68,10 +68,10 @@ static size_t group_length(const char *text)
 }
 
 /* The length of an operator's name, whose brackets and spaces are not syntax; else 0. */
-static size_t operator_length(const char *text, char before)
+static size_t operator_length(const char *text, const char *before)
 {
     const size_t word = strlen("operator");
-    if (!starts_with(text, "operator") || isalnum((unsigned char)before) || before == '_')
+    if (!starts_with(text, "operator") || isalnum((unsigned char)*before) || *before == '_')
         return 0;
     const char *rest = text + word;
     if (starts_with(rest, "()") || starts_with(rest, "[]"))
@@ -101,7 +101,7 @@ static char *simplify(const char *text, bool keep_templates)
     char *end = name;
     for (size_t length; *text; text += length) {
         length = starts_with(text, ANONYMOUS) ? strlen(ANONYMOUS)
-                                              : operator_length(text, end > name ? end[-1] : ' ');
+                                              : operator_length(text, end > name ? end - 1 : " ");
         bool keep = true;
         if (length == 0) {
             length = strchr("<([{", *text) ? group_length(text) : 1;
