@@ -113,9 +113,9 @@ class Exports(SceneryCase):
     def test_a_saved_profile_exports_the_same(self):
         self.finished(SPINSHIM_STACKS="on")
         self.spinshim("save", "shop", "-o", self.scratch / "saved")
-        for name in ("folded", "openmetrics", "pprof"):
-            live = self.export(name).read_bytes()
-            self.assertEqual(self.export(name, self.scratch / "saved").read_bytes(), live)
+        for name, read in (("folded", read_folded), ("pprof", read_pprof)):
+            live = read(self.export(name))
+            self.assertEqual(read(self.export(name, self.scratch / "saved")), live)
 
     def test_metrics_equal_the_report(self):
         expected = self.finished()

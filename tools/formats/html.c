@@ -4,10 +4,12 @@
 
 #include "tools/cli/units.h"
 #include "tools/formats/formats.h"
+#include "tools/formats/values.h"
 #include "tools/html/page.h"
 
 enum {
-    SITES_DEFAULT = 100
+    SITES_DEFAULT = 100,
+    ONGOING_DEFAULT = 5 /* they stand above the flame graph, and must not push it out of sight */
 };
 
 static void write_heading(FILE *out, const struct profile *profile)
@@ -55,27 +57,31 @@ static void write_totals(FILE *out, const struct profile *profile)
     markup(out, "</div>\n");
 }
 
-static void write_ongoing(FILE *out, const struct profile *profile, size_t most)
+static void write_ongoing(FILE *out, const struct profile *profile,
+                          const struct format_options *options)
 {
-    for (size_t i = 0; i < profile->ongoing_count && i < most; i++) {
+    size_t count = 0;
+    while (count < profile->ongoing_count && !kind_is_idle(profile->ongoing[count].kind))
+        count++;
+    if (count == 0)
+        return;
+    markup(out,
+           "<h2>Still waiting <small>$ thread$, oldest first</small></h2>\n"
+           "<table><tr><th>Site<th>Lock<th class=\"number\">For<th class=\"number\">Pid"
+           "<th class=\"number\">Thread\n",
+           human_count(count).text, plural(count));
+    for (size_t i = 0; i < rows_shown(count, options, ONGOING_DEFAULT); i++) {
         const struct profile_wait *wait = &profile->ongoing[i];
-        if (kind_is_idle(wait->kind))
-            break;
-        if (i == 0)
-            markup(out, "<h2>Still waiting</h2>\n<table><tr><th>Site<th>Lock<th class=\"number\">"
-                        "For<th class=\"number\">Pid<th class=\"number\">Thread\n");
         char pid[16] = "-";
         if (wait->pid != 0)
             (void)snprintf(pid, sizeof pid, "%" PRId32, wait->pid);
-        markup(out,
-               "<tr><td><b>$</b> <small>$</small><td><small>$</small> $<td class=\"number\">$"
-               "<td class=\"number\">$",
-               wait->frame.label, frame_location(&wait->frame).text, kind_names[wait->kind],
-               wait->lock, human_time(wait->age_ns).text, pid);
+        markup(out, "<tr><td>");
+        markup_frame(out, &wait->frame);
+        markup(out, "<td><small>$</small> $<td class=\"number\">$<td class=\"number\">$",
+               kind_names[wait->kind], wait->lock, human_time(wait->age_ns).text, pid);
         (void)fprintf(out, "<td class=\"number\">%" PRId32 "\n", wait->thread);
     }
-    if (profile->ongoing_count > 0 && !kind_is_idle(profile->ongoing[0].kind))
-        markup(out, "</table>\n");
+    markup(out, "</table>\n");
 }
 
 static void write_holders(FILE *out, const struct profile *profile, size_t most)
@@ -89,10 +95,9 @@ static void write_holders(FILE *out, const struct profile *profile, size_t most)
                 "<th class=\"number\">Holds\n");
     for (size_t i = 0; i < profile->holder_count && i < most; i++) {
         const struct profile_holder *holder = &profile->holders[i];
-        markup(out,
-               "<tr><td><b>$</b> <small>$</small><td>$<td class=\"number\">$$"
-               "<td class=\"number\">$\n",
-               holder->frame.label, frame_location(&holder->frame).text, holder->lock,
+        markup(out, "<tr><td>");
+        markup_frame(out, &holder->frame);
+        markup(out, "<td>$<td class=\"number\">$$<td class=\"number\">$\n", holder->lock,
                holder->estimated ? "about " : "", human_time(holder->blamed_ns).text,
                human_count(holder->blames).text);
     }
@@ -150,7 +155,7 @@ bool html_write(FILE *out, const struct profile *profile, const struct format_op
     page_begin(out, profile->name);
     write_heading(out, profile);
     write_totals(out, profile);
-    write_ongoing(out, profile, most);
+    write_ongoing(out, profile, options);
     if (profile->waits == 0 && profile->dropped == 0)
         markup(out, "<p>No contention: no wait for a lock has been recorded.</p>\n");
     flame_write(out, profile, VIEW_WAITERS,

@@ -47,12 +47,15 @@ static void write_box(FILE *out, const struct box *box, uint64_t whole_ns, const
                       ? copy_text(function)
                       : format_text("%s%s%s", kind_names[site->kind], site->lock_name ? " " : "",
                                     site->lock_name ? site->lock_name : "");
+    const char *class = function ? "" : " class=\"lock\"";
+    if (function && box->level > 0 &&
+        !box->sample->frames[box->sample->depth - box->level].function)
+        class = " class=\"nameless\"";
     unsigned hue = 0;
     for (const char *at = label; *at; at++)
         hue = hue * 31 + (unsigned char)*at;
-    (void)fprintf(out, "<button%s style=\"--x:%.7f;--w:%.7f;--y:%zu;--h:%u\"",
-                  function ? "" : " class=\"lock\"", (double)box->start_ns / (double)whole_ns,
-                  share, box->level, hue % HUES);
+    (void)fprintf(out, "<button%s style=\"--x:%.7f;--w:%.7f;--y:%zu;--h:%u\"", class,
+                  (double)box->start_ns / (double)whole_ns, share, box->level, hue % HUES);
     markup(out, " title=\"$: $, $ of all, $ $$\">$</button>\n", label, human_time(box->ns).text,
            human_share(share, 1).text, human_count(box->count).text, unit, plural(box->count),
            label);

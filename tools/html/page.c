@@ -25,6 +25,13 @@ void markup(FILE *out, const char *markup, ...)
     va_end(texts);
 }
 
+void markup_frame(FILE *out, const struct frame *frame)
+{
+    markup(out, "<b>$</b>", frame->label);
+    if (strcmp(frame->label, frame_location(frame).text) != 0)
+        markup(out, " <small>$</small>", frame_location(frame).text);
+}
+
 void page_begin(FILE *out, const char *title)
 {
     markup(out,

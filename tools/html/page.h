@@ -9,6 +9,9 @@
 /* Writes `markup` with each $ replaced by the next string, escaped. NULL is written as nothing. */
 void markup(FILE *out, const char *markup, ...);
 
+/* The function in bold and, unless that says it already, where it is. */
+void markup_frame(FILE *out, const struct frame *frame);
+
 void page_begin(FILE *out, const char *title);
 void page_end(FILE *out);
 

@@ -88,9 +88,9 @@ static void write_site(FILE *out, const struct profile *profile, const struct pr
 {
     double wait_ns = (double)site->figures[FIGURE_WAIT_NS];
     double cpu_share = site_cpu_share(profile, site);
-    markup(out, "<summary><span class=\"name\"><b>$$</b> <small>$</small></span>",
-           site->estimated ? "~" : "", site->frame.label, frame_location(&site->frame).text);
-    markup(out, "<span class=\"name\"><small>$</small> $", kind_names[site->kind],
+    markup(out, "<summary><span class=\"name\">$", site->estimated ? "~" : "");
+    markup_frame(out, &site->frame);
+    markup(out, "</span><span class=\"name\"><small>$</small> $", kind_names[site->kind],
            lock_title(site).text);
     (void)fprintf(out, "</span><span class=\"share\" style=\"--v:%.4f\">",
                   whole_ns ? wait_ns / (double)whole_ns : 0);

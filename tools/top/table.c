@@ -7,10 +7,10 @@
 enum {
     GAP = 1,
     TEXT_GAP = 2,
-    FUNCTION_WIDTH_MIN = 24
+    FUNCTION_WIDTH_MIN = 22
 };
 
-/* In the order in which they get room; the rest is shared by the last three on the screen. */
+/* In the order in which they get room; what is left goes to texts that need more. */
 static const struct {
     enum column_id id;
     int width;
@@ -22,10 +22,10 @@ static const struct {
                   {COLUMN_KIND, 6},
                   {COLUMN_P99, 7},
                   {COLUMN_CPU, 5},
+                  {COLUMN_WHERE, 17},
                   {COLUMN_P50, 7},
                   {COLUMN_SLEEPS, 8},
-                  {COLUMN_SPINS, 7},
-                  {COLUMN_WHERE, 16}};
+                  {COLUMN_SPINS, 7}};
 
 static int gap_before(enum column_id column)
 {
