@@ -10,7 +10,7 @@ from support.postgres_case import PostgresCase, sites_of
 from support.torture import VARIANTS, check_each, tell
 
 WAITERS = 3
-# PostgreSQL gives up after 1,000 sleeps of random length: two minutes, give or take a few seconds.
+# PostgreSQL gives up after 1,000 sleeps of random length: 140 s, give or take ten.
 STUCK_TIMEOUT = 400
 STUCK_TIME_RATIO = 1.5
 
