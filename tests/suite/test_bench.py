@@ -5,8 +5,9 @@ import io
 import json
 import shutil
 import signal
+import sys
 
-from support import BACKENDS, BUILD, COMMAND, Case, finish, host, run
+from support import BACKENDS, BUILD, COMMAND, ROOT, Case, finish, host, run
 
 WORKER = BUILD / "spinshim-bench"
 QUICK = ("--time", "20ms", "--rounds", "1", "--quiet")
@@ -97,3 +98,24 @@ class Bench(Case):
         ):
             with self.subTest(option):
                 self.assertIn(message, self.spinshim("bench", option, status=2).stderr)
+
+
+class MakeBench(Case):
+    def measure(self, *options, status=0):
+        command = [sys.executable, "-m", "bench", "--rounds=1", "--length=0.1", "--no-peers"]
+        environment = self.environment(SPINSHIM_BUILD=str(BUILD))
+        return run([*command, *options], cwd=ROOT, env=environment, status=status)
+
+    def test_the_table_follows_from_the_runs(self):
+        file = self.scratch / "runs.json"
+        table = self.measure("short-2", "wait-long", "-bttas", "--json", file).stdout
+        short, wait = json.loads(file.read_text()).values()
+        ratios = (short["ttas"][0] / short["stock"][0], wait["stock"][0] / wait["ttas"][0])
+        for line, ratio, target in zip(table.splitlines()[2:], ratios, (2, 1), strict=True):
+            self.assertIn(f"| {ratio:.3f}x", line)
+            self.assertEqual("MISSED" in line, ratio < target)
+
+    def test_a_backend_that_the_library_refuses_gives_no_figure(self):
+        done = self.measure("short-2", "-bnonesuch", status=1)
+        self.assertIn("nonesuch", done.stderr)
+        self.assertNotIn("sections", done.stdout)
