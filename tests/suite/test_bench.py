@@ -111,7 +111,7 @@ class MakeBench(Case):
         table = self.measure("short-2", "wait-long", "-bttas", "--json", file).stdout
         short, wait = json.loads(file.read_text()).values()
         ratios = (short["ttas"][0] / short["stock"][0], wait["stock"][0] / wait["ttas"][0])
-        for line, ratio, target in zip(table.splitlines()[2:], ratios, (2, 1), strict=True):
+        for line, ratio, target in zip(table.strip().splitlines()[2:], ratios, (2, 1), strict=True):
             self.assertIn(f"| {ratio:.3f}x", line)
             self.assertEqual("MISSED" in line, ratio < target)
 
