@@ -22,7 +22,8 @@ $(BUILD)/fuzz-settings: tests/fuzz/settings.c interpose/settings.c interpose/cou
 # Expanded late, because other files add to the command's objects.
 .SECONDEXPANSION:
 $(BUILD)/fuzz-segment $(BUILD)/fuzz-saved: $(BUILD)/fuzz-%: tests/fuzz/%.c tests/fuzz/exercise.c \
-		$$(filter-out $(BUILD)/tool-objects/tools/main.o,$$(TOOL_OBJECTS))
+		$$(filter-out $(BUILD)/tool-objects/tools/main.o,$$(TOOL_OBJECTS)) \
+		$$(GENERATED)/pprof.pb-c.o
 	$(FUZZ_BUILD_ONE) $^ $(TOOL_LIBS)
 
 run-fuzz-%: $(BUILD)/fuzz-%

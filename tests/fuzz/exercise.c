@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "tests/fuzz/fuzz.h"
+#include "tools/cli/memory.h"
 #include "tools/formats/formats.h"
 
 int memory_file(const void *data, size_t size)
@@ -33,9 +34,14 @@ static void check_format(const struct profile *profile, format_writer *writer, b
     free(text);
 }
 
-void exercise(struct profile *profile)
+void exercise(struct profile *profile, size_t choice)
 {
-#define CHECK_FORMAT(name, binary) check_format(profile, name##_write, binary);
-    FORMAT_TABLE(CHECK_FORMAT)
+#define FORMAT_ROW(name, binary) {name##_write, binary},
+    static const struct {
+        format_writer *write;
+        bool binary;
+    } formats[] = {FORMAT_TABLE(FORMAT_ROW)};
+    choice %= COUNT_OF(formats);
+    check_format(profile, formats[choice].write, formats[choice].binary);
     profile_free(profile);
 }

@@ -18,8 +18,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 struct profile;
 
-/* Writes the profile in every format, checks what any output must hold to, and frees it. */
-void exercise(struct profile *profile);
+/*
+ * Writes the profile in the format that `choice` picks (all at once would be slow), checks what any
+ * output must hold to, and frees it.
+ */
+void exercise(struct profile *profile, size_t choice);
 
 /* A file in memory with this content. */
 int memory_file(const void *data, size_t size);

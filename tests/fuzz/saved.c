@@ -11,7 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct profile *profile = saved_read(file, error);
     REQUIRE(profile || error[0]);
     if (profile)
-        exercise(profile);
+        exercise(profile, size);
     (void)close(file);
     return 0;
 }

@@ -1,6 +1,7 @@
 /*
  * The smallest segment is a mebibyte, mostly empty, so the input is not a segment but a list of
- * scribbles on a valid one. Snapshots from before and after them also make a window.
+ * scribbles on a valid one. Its length picks whether the program runs, whether to
+ * report the window since before the scribbles, and the format.
  */
 #include <string.h>
 #include <sys/mman.h>
@@ -139,16 +140,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct parts parts = fill(bytes);
     parts.header->summary.flags |= size % 2 ? HEADER_ALIVE_BY_PID : 0;
     confine(&parts);
-    struct snapshot *earlier = snapshot_take(file, error);
-    REQUIRE(earlier);
+    struct snapshot *earlier = size & 2 ? snapshot_take(file, error) : NULL;
+    REQUIRE(!error[0]);
     scribble(&parts, data, size);
     confine(&parts);
     struct snapshot *later = snapshot_take(file, error);
     REQUIRE(later || error[0]);
-    if (later) {
-        exercise(profile_between(NULL, later, 0));
-        exercise(profile_between(earlier, later, 0));
-    }
+    if (later)
+        exercise(profile_between(earlier, later, 0), size / 4);
     snapshot_free(earlier);
     snapshot_free(later);
     (void)munmap(bytes, SIZE);

@@ -53,6 +53,7 @@ class Saved(ScriptedCase):
             ("--top", {**sample, "sites_omitted": 1}),
             ('"wait_ns" is not a whole number', with_site(wait_ns=-1)),
             ('"kind" has an unknown value', with_site(kind="latch")),
+            ('"spins" is missing', with_site(spins=None)),
             ("does not add up", with_site(contended=99)),
         ]
         for cause, content in cases:

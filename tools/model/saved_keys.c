@@ -93,6 +93,29 @@ static void read_histogram(struct fields *fields, const json_t *object, enum his
         field_refuse(fields, key, "does not add up to the site's waits");
 }
 
+static void read_figures(struct fields *fields, const json_t *object, const struct profile *profile,
+                         struct profile_site *site)
+{
+    const char *absent[FIGURE_COUNT] = {0};
+    for (unsigned i = 0; i < FIGURE_COUNT; i++) {
+        const char *key =
+            figure_keys[i] ? figure_keys[i] : profile->counters[i - FIGURE_COUNTER].name;
+        const json_t *parent = figure_keys[i] ? object : json_object_get(object, "counters");
+        site->figures[i] = key ? field_count_or(fields, parent, key, ANY, UNMEASURED) : 0;
+        if (site->figures[i] == UNMEASURED && i < FIGURE_SUMS) {
+            absent[i] = key;
+            site->figures[i] = 0;
+        }
+    }
+    if (site->figures[FIGURE_HOLDS_TIMED] == 0)
+        site->figures[FIGURE_HOLD_MAX_NS] = 0;
+    /* A gap must not turn into a measured 0. */
+    for (unsigned i = 0; i < FIGURE_SUMS; i++) {
+        if (absent[i] && site_figure(profile, site, (enum figure)i) != UNMEASURED)
+            field_refuse(fields, absent[i], "is missing from a site");
+    }
+}
+
 static void read_site(struct fields *fields, const json_t *object, struct profile *profile)
 {
     struct profile_site *site = profile_add_site(profile);
@@ -105,17 +128,7 @@ static void read_site(struct fields *fields, const json_t *object, struct profil
     site->other_locks = field_flag(fields, object, "other_locks");
     site->estimated = field_flag(fields, object, "estimated");
     site->waits = field_count(fields, object, "contended", ANY);
-    for (unsigned i = 0; i < FIGURE_COUNT; i++) {
-        if (figure_keys[i])
-            figures[i] = field_count_or(fields, object, figure_keys[i], ANY,
-                                        i < FIGURE_SUMS ? 0 : UNMEASURED);
-    }
-    figures[FIGURE_WAIT_NS] = field_count(fields, object, "wait_ns", ANY);
-    if (figures[FIGURE_HOLDS_TIMED] == 0)
-        figures[FIGURE_HOLD_MAX_NS] = 0;
-    for (unsigned i = 0; i < COUNTERS_MAX && profile->counters[i].name; i++)
-        figures[FIGURE_COUNTER + i] = field_count_or(fields, json_object_get(object, "counters"),
-                                                     profile->counters[i].name, ANY, 0);
+    read_figures(fields, object, profile, site);
     read_histogram(fields, object, HISTOGRAM_WAIT, site, site->waits);
     read_histogram(fields, object, HISTOGRAM_SPIN, site,
                    site->waits - figures[FIGURE_SPINS_UNSEEN]);
