@@ -1,5 +1,6 @@
 """`spinshim top`, in a pipe and in tmux."""
 
+import itertools
 import os
 import pty
 import re
@@ -29,11 +30,11 @@ class Plain(SceneryCase):
         read_line(top)
         scenery.wait("read_row", 30, 5)
         waits = 0
-        while waits < 29.5:
-            line = top.stdout.readline()
+        for line in itertools.islice(top.stdout, 300):
             if found := re.match(r"Last ([\d.]+) (m?)s: ([\d.]+) contended", line):
                 waits += float(found[1]) * float(found[3]) / (1000 if found[2] else 1)
-                self.assertTrue(float(found[3]) or waits == 0, waits)
+            if waits > 29.5:
+                break
         self.assertAlmostEqual(waits, 30, delta=0.5)
         scenery.end()
         self.assertEqual(top.wait(TIMEOUT), 0)

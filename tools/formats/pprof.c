@@ -16,17 +16,22 @@ enum {
 };
 
 /* Appends a new, empty message to a repeated field, and is its address. */
-#define APPEND(parent, field, Type, initial)                                       \
+#define APPEND(parent, field, kind)                                                \
     ((parent)->field = grow((parent)->field, (parent)->n_##field, sizeof(void *)), \
-     (parent)->field[(parent)->n_##field] = allocate(1, sizeof(Type)),             \
-     *(parent)->field[(parent)->n_##field] = (Type)initial,                        \
-     (parent)->field[(parent)->n_##field++])
+     (parent)->field[(parent)->n_##field++] = new_message(&pprof__##kind##__descriptor))
 
 struct builder {
     Pprof__Profile *message;
     json_t *string_indexes; /* two hash tables: from a text to its number */
     json_t *location_ids;
 };
+
+static void *new_message(const ProtobufCMessageDescriptor *descriptor)
+{
+    void *message = allocate(1, descriptor->sizeof_message);
+    protobuf_c_message_init(descriptor, message);
+    return message;
+}
 
 /* pprof prints names as they are, so they are made safe for a terminal here. */
 static int64_t string_index(struct builder *builder, const char *text)
@@ -54,9 +59,9 @@ static uint64_t location_id(struct builder *builder, const struct frame *frame)
         return (uint64_t)json_integer_value(known);
 
     Pprof__Profile *message = builder->message;
-    Pprof__Function *function = APPEND(message, functions, Pprof__Function, PPROF__FUNCTION__INIT);
-    Pprof__Location *location = APPEND(message, locations, Pprof__Location, PPROF__LOCATION__INIT);
-    Pprof__Line *line = APPEND(location, lines, Pprof__Line, PPROF__LINE__INIT);
+    Pprof__Function *function = APPEND(message, functions, function);
+    Pprof__Location *location = APPEND(message, locations, location);
+    Pprof__Line *line = APPEND(location, lines, line);
     function->id = location->id = line->function_id = message->n_locations;
     function->name_index = name;
     function->file_index = file;
@@ -76,14 +81,14 @@ static void add_label(struct builder *builder, Pprof__Sample *sample, const char
 {
     if (!value || !*value)
         return;
-    Pprof__Label *label = APPEND(sample, labels, Pprof__Label, PPROF__LABEL__INIT);
+    Pprof__Label *label = APPEND(sample, labels, label);
     label->key_index = string_index(builder, key);
     label->value_index = string_index(builder, value);
 }
 
 static void add_sample(struct builder *builder, const struct sample *source)
 {
-    Pprof__Sample *sample = APPEND(builder->message, samples, Pprof__Sample, PPROF__SAMPLE__INIT);
+    Pprof__Sample *sample = APPEND(builder->message, samples, sample);
     sample->n_location_ids = source->depth;
     sample->location_ids = allocate(source->depth, sizeof *sample->location_ids);
     for (size_t i = 0; i < source->depth; i++)
@@ -98,8 +103,7 @@ static void add_sample(struct builder *builder, const struct sample *source)
 
 static void add_measure(struct builder *builder, const char *name, const char *unit)
 {
-    Pprof__Measure *measure =
-        APPEND(builder->message, measures, Pprof__Measure, PPROF__MEASURE__INIT);
+    Pprof__Measure *measure = APPEND(builder->message, measures, measure);
     measure->name_index = string_index(builder, name);
     measure->unit_index = string_index(builder, unit);
 }
@@ -118,7 +122,7 @@ static void describe(struct builder *builder, const struct profile *profile, enu
         message->duration_ns = signed_value(profile->duration_ns);
 
     /* The flags keep pprof from looking for the binary: all that can be named already is. */
-    Pprof__Mapping *mapping = APPEND(message, mappings, Pprof__Mapping, PPROF__MAPPING__INIT);
+    Pprof__Mapping *mapping = APPEND(message, mappings, mapping);
     mapping->id = MAPPING_ID;
     mapping->file_index = string_index(builder, profile->program);
     mapping->has_functions = mapping->has_files = mapping->has_lines = true;
@@ -152,9 +156,8 @@ static void write_gzipped(FILE *out, const Pprof__Profile *message)
 
 void pprof_write_view(FILE *out, const struct profile *profile, enum view view)
 {
-    struct builder builder = {allocate(1, sizeof *builder.message), must(json_object()),
+    struct builder builder = {new_message(&pprof__profile__descriptor), must(json_object()),
                               must(json_object())};
-    pprof__profile__init(builder.message);
     describe(&builder, profile, view);
     struct samples samples = samples_of(profile, view);
     for (size_t i = 0; i < samples.count; i++)

@@ -1,4 +1,5 @@
 # What the output formats need generated: pprof's encoder, and the HTML page's style and script.
+# Its name sorts after tools.mk, whose list of objects it adds to.
 
 PROTOC_C ?= protoc-c
 GENERATED := $(BUILD)/generated
@@ -6,7 +7,7 @@ PAGE_HEADERS := $(GENERATED)/page.css.h $(GENERATED)/page.js.h
 GENERATED_HEADERS += $(GENERATED)/pprof.pb-c.h $(PAGE_HEADERS)
 BASE_CFLAGS += -isystem $(GENERATED)
 
-$(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: tools/formats/%.proto
+$(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: tools/formats/%.proto | requirements
 	@mkdir -p $(@D)
 	$(PROTOC_C) --proto_path=$(<D) --c_out=$(@D) $<
 
@@ -18,6 +19,7 @@ $(PAGE_HEADERS): $(GENERATED)/%.h: tools/html/%
 	@mkdir -p $(@D)
 	od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' >$@
 
+TOOL_OBJECTS += $(GENERATED)/pprof.pb-c.o
 $(BUILD)/spinshim: $(GENERATED)/pprof.pb-c.o
 $(BUILD)/tool-objects/tools/formats/pprof.o: $(GENERATED)/pprof.pb-c.h
 $(BUILD)/tool-objects/tools/html/page.o: $(PAGE_HEADERS)
