@@ -142,6 +142,7 @@ class Exports(SceneryCase):
         self.finished(SPINSHIM_BACKEND="backoff", SPINSHIM_PROFILE="full", SPINSHIM_STACKS="on")
         metrics = Metrics(self.export("openmetrics").read_text())
         self.assertTrue(all(metrics.total(name) for name in names), metrics)
+        self.assertRegex(Page(self.export("html")).text, r"(?s)never waited.*table_lock25[-0-9]")
 
     def test_top_bounds_the_series_and_keeps_the_total(self):
         self.finished()

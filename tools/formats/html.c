@@ -88,9 +88,10 @@ static void write_holders(FILE *out, const struct profile *profile, size_t most)
 {
     if (profile->holder_count == 0)
         return;
-    flame_write(out, profile, VIEW_HOLDERS,
-                "<h2>Who is to blame</h2><p class=\"hint\">The waiting, under the code that held "
-                "the lock meanwhile.</p>");
+    flame_write(
+        out, profile, VIEW_HOLDERS,
+        "<h2>Who is to blame</h2><p class=\"hint\">The waiting, under the code that held "
+        "the lock meanwhile. Stacks show where it unlocked; the table, where it locked.</p>");
     markup(out, "<table><tr><th>Holder<th>Lock<th class=\"number\">Others waited"
                 "<th class=\"number\">Holds\n");
     for (size_t i = 0; i < profile->holder_count && i < most; i++) {
@@ -100,6 +101,31 @@ static void write_holders(FILE *out, const struct profile *profile, size_t most)
         markup(out, "<td>$<td class=\"number\">$$<td class=\"number\">$\n", holder->lock,
                holder->estimated ? "about " : "", human_time(holder->blamed_ns).text,
                human_count(holder->blames).text);
+    }
+    markup(out, "</table>\n");
+}
+
+/* These are sites[first] up to sites[end], which have hold times and nothing else to show. */
+static void write_unhindered(FILE *out, const struct profile *profile, size_t first, size_t end,
+                             size_t most)
+{
+    markup(out,
+           "<h2>Sites that never waited <small>$ in all</small></h2>\n"
+           "<table><tr><th>Site<th>Lock<th class=\"number\">Acquisitions"
+           "<th class=\"number\">Held for<th class=\"number\">Longest timed hold\n",
+           human_count(end - first).text);
+    for (size_t i = first; i < end && i - first < most; i++) {
+        const struct profile_site *site = &profile->sites[i];
+        uint64_t acquisitions = site_figure(profile, site, FIGURE_ACQUISITIONS);
+        markup(out, "<tr><td>");
+        markup_frame(out, &site->frame);
+        markup(out,
+               "<td><small>$</small> $<td class=\"number\">$<td class=\"number\">$"
+               "<td class=\"number\">$\n",
+               kind_names[site->kind], lock_title(site).text,
+               acquisitions == UNMEASURED ? "-" : human_count(acquisitions).text,
+               figure_time(site_figure(profile, site, FIGURE_HOLD_NS)).text,
+               figure_time(site_figure(profile, site, FIGURE_HOLD_MAX_NS)).text);
     }
     markup(out, "</table>\n");
 }
@@ -116,10 +142,8 @@ static void write_sites(FILE *out, const struct profile *profile, size_t most)
         sites_write(out, profile, profile->sites, contended, most, profile->wait_ns);
     }
     write_holders(out, profile, most);
-    if (profile->full && idle > contended) {
-        markup(out, "<h2>Sites that never waited</h2>\n");
-        sites_write(out, profile, profile->sites + contended, idle - contended, most, 0);
-    }
+    if (profile->full && idle > contended)
+        write_unhindered(out, profile, contended, idle, most);
     if (idle < profile->site_count) {
         markup(out,
                "<h2>Idle waits</h2><p class=\"hint\">Semaphores and conditions: mostly threads "
