@@ -22,7 +22,7 @@ static uint32_t numa_node_of(uint32_t name)
 
 static void link_or_grant(uint32_t name, uint32_t successor)
 {
-    if (!node_relink(name, 0, successor))
+    if (name == 0 || !node_relink(name, 0, successor))
         node_grant(successor);
 }
 

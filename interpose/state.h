@@ -16,10 +16,10 @@ enum detour {
     DETOUR_FULL = 4,    /* every acquisition is counted */
     DETOUR_STACKS = 8,  /* stacks are sampled, and holders blamed */
     /* Of a thread: */
-    DETOUR_HOLDING = 16,         /* it has a hold that is being measured */
-    DETOUR_COUNTERS = 32,        /* it should open perf counters after its next unlock */
-    DETOUR_STEPPING_ASIDE = 128, /* its last unlock found a waiter starving */
-    DETOUR_SAMPLING = 64         /* it is unwinding, so any lock that it takes is the unwinder's */
+    DETOUR_HOLDING = 16,        /* it has a hold that is being measured */
+    DETOUR_COUNTERS = 32,       /* it should open perf counters after its next unlock */
+    DETOUR_SAMPLING = 64,       /* it is unwinding, so any lock that it takes is the unwinder's */
+    DETOUR_STEPPING_ASIDE = 128 /* its last unlock found a waiter starving */
 };
 
 extern HIDDEN _Atomic uint32_t process_detours;
