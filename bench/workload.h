@@ -105,12 +105,13 @@ WORKLOAD_INLINE void run_section(struct worker *worker, bool timed, bool reading
     uint64_t asked = stamp(timed);
     lock(arena->lock);
     uint64_t got = stamp(timed);
-    uint64_t count = data->begun;
+    /* Read before the work and written after it, so that any overlap loses an update for good. */
+    uint64_t count = data->ended;
     if (!reading)
         data->begun = count + 1;
     worker->result = work(worker->result ^ data->value, arena->inside_steps);
     if (reading) {
-        worker->torn_reads += data->ended != count;
+        worker->torn_reads += data->begun != count;
     } else {
         data->value = worker->result;
         data->ended = count + 1;
