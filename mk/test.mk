@@ -32,7 +32,7 @@ $(BUILD)/tests/hosts/lib%.so: tests/hosts/lib%.c $(TEST_HEADERS)
 
 $(BUILD)/tests/hosts/lib%.so: tests/hosts/lib%.cc
 	@mkdir -p $(@D)
-	$(CXX) -Wall -Wextra $(WERROR) $(HOST_FLAGS) -shared -fPIC -o $@ $< $(HOST_lib$*)
+	$(CXX) -std=c++17 -Wall -Wextra $(WERROR) $(HOST_FLAGS) -shared -fPIC -o $@ $< $(HOST_lib$*)
 
 $(BUILD)/tests/hosts/%: tests/hosts/%.c $$(filter %.c,$$(HOST_$$*)) $(TEST_HEADERS)
 	@mkdir -p $(@D)
@@ -40,7 +40,7 @@ $(BUILD)/tests/hosts/%: tests/hosts/%.c $$(filter %.c,$$(HOST_$$*)) $(TEST_HEADE
 
 $(BUILD)/tests/hosts/%: tests/hosts/%.cc
 	@mkdir -p $(@D)
-	$(CXX) -Wall -Wextra $(WERROR) $(HOST_FLAGS) -o $@ $< $(HOST_$*)
+	$(CXX) -std=c++17 -Wall -Wextra $(WERROR) $(HOST_FLAGS) -o $@ $< $(HOST_$*)
 
 $(BUILD)/tests/unit/%: tests/unit/%.c $$(filter %.c,$$(UNIT_$$*)) $(TEST_HEADERS)
 	@mkdir -p $(@D)

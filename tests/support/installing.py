@@ -24,7 +24,7 @@ class InstallCase(PostgresCase):
         options = {"env": self.environment(), "cwd": "/"}
         mapped = run([command, "run", "--", "cat", "/proc/self/maps"], **options).stdout
         self.assertIn(str(library), mapped)
-        bench = [command, "bench", "-b", "ttas", "--threads", 2, "--duration", "20ms"]
+        bench = [command, "bench", "-b", "ttas", "--threads", 2, "--time", "20ms", "--rounds", 1]
         self.assertIn("ttas", run([*bench, "--format", "csv"], **options).stdout)
 
     def assert_profiles_postgres(self, command, library):
