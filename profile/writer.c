@@ -19,15 +19,18 @@ enum {
 bool segment_commit(size_t offset, size_t size)
 {
     /*
-     * To look up a shared futex the kernel faults its page in for writing, and says EFAULT where a
-     * plain store would get SIGBUS. Unlike fallocate this needs no descriptor, and unlike madvise
-     * it passes every seccomp filter that lets locks work.
+     * The kernel ORs 0 into a word of each page, and says EFAULT where a plain store would get
+     * SIGBUS. A read would not do: a disk finds room for a page only when it is written. Unlike
+     * fallocate this needs no descriptor, and unlike madvise it passes a filter that allows futex.
      */
+    const long change_nothing = FUTEX_OP(FUTEX_OP_OR, 0, FUTEX_OP_CMP_EQ, 0);
     int saved = errno;
     bool done = true;
     for (size_t at = offset & ~(segment.page_size - 1); done && at < offset + size;
-         at += segment.page_size)
-        done = syscall(SYS_futex, (char *)segment.header + at, FUTEX_WAKE, 1, NULL, NULL, 0) >= 0;
+         at += segment.page_size) {
+        char *word = (char *)segment.header + at;
+        done = syscall(SYS_futex, word, FUTEX_WAKE_OP_PRIVATE, 0, NULL, word, change_nothing) >= 0;
+    }
     errno = saved;
     return done;
 }
