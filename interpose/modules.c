@@ -114,13 +114,16 @@ place_t place_of(uintptr_t address)
 {
     struct module module = module_at(address);
     uint32_t number = module.key != 0 ? table_find(TABLE_MODULES, module.key) : 0;
-    if (module.key != 0 && number == 0 && (number = table_reserve(TABLE_MODULES)) != 0) {
+    if (module.key != 0 && number == 0 &&
+        (number = table_reserve(TABLE_MODULES, module.key)) != 0) {
         struct module_entry *entry = table_entry(TABLE_MODULES, number);
         entry->build_id_size = module.build_id_size;
         if (module.build_id)
             memcpy(entry->build_id, module.build_id, module.build_id_size);
         store_path(entry, module.path);
         number = table_publish(TABLE_MODULES, number, module.key);
+    } else if (module.key != 0 && number == 0) {
+        number = table_find(TABLE_MODULES, module.key);
     }
     return place_make(number, number != 0 ? address - module.bias : address);
 }

@@ -21,9 +21,9 @@ enum {
 static uint32_t create(uint64_t key, const struct site *site,
                        void (*describe)(struct site *, const void *), const void *context)
 {
-    uint32_t number = table_reserve(TABLE_RECORDS);
+    uint32_t number = table_reserve(TABLE_RECORDS, key);
     if (number == 0)
-        return 0;
+        return table_find(TABLE_RECORDS, key);
     struct record *record = table_entry(TABLE_RECORDS, number);
     record->site = *site;
     describe(&record->site, context);
@@ -86,7 +86,7 @@ struct record *record_shard(uint32_t number)
     if (atomic_fetch_add_explicit(&record->uses, 1, memory_order_relaxed) % LAP_USES != 0 ||
         !lap_was_busy(record) || table_is_over(TABLE_RECORDS, 3))
         return record;
-    shard = table_reserve(TABLE_RECORDS);
+    shard = table_reserve(TABLE_RECORDS, 0);
     if (shard == 0)
         return record;
     struct record *own = table_entry(TABLE_RECORDS, shard);
@@ -130,18 +130,16 @@ struct stack_entry *stack_find(uint32_t record, enum stack_role role, const plac
     for (unsigned i = 0; i < depth; i++)
         key = key_mix(key, frames[i]);
     uint32_t number = table_find(TABLE_STACKS, key);
-    if (number == 0) {
-        number = table_reserve(TABLE_STACKS);
-        if (number == 0) {
-            counter_add(&segment.header->dropped_stacks, 1);
-            return NULL;
-        }
+    if (number == 0 && (number = table_reserve(TABLE_STACKS, key)) != 0) {
         struct stack_entry *stack = table_entry(TABLE_STACKS, number);
         stack->record = record;
         stack->role = (uint16_t)role;
         stack->depth = (uint16_t)depth;
         memcpy(stack->frames, frames, depth * sizeof *frames);
         number = table_publish(TABLE_STACKS, number, key);
+    } else if (number == 0 && (number = table_find(TABLE_STACKS, key)) == 0) {
+        counter_add(&segment.header->dropped_stacks, 1);
+        return NULL;
     }
     return table_entry(TABLE_STACKS, number);
 }

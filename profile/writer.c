@@ -99,16 +99,19 @@ uint32_t table_find(enum table_id id, uint64_t key)
     return 0;
 }
 
-uint32_t table_reserve(enum table_id id)
+uint32_t table_reserve(enum table_id id, uint64_t key)
 {
     const struct table_geometry *table = &segment.geometry.tables[id];
     _Atomic uint32_t *used = &segment.header->summary.used[id];
-    if (atomic_load_explicit(used, memory_order_relaxed) >= table->capacity)
-        return 0;
-    uint32_t before = atomic_fetch_add_explicit(used, 1, memory_order_relaxed);
-    if (before >= table->capacity ||
-        !segment_commit(table->offset + before * table->entry_size, table->entry_size))
-        return 0;
+    uint32_t before = atomic_load_explicit(used, memory_order_relaxed);
+    /* A crowd can pile up in the kernel, so the entry is taken only afterwards, if still needed. */
+    do {
+        if (before >= table->capacity ||
+            !segment_commit(table->offset + before * table->entry_size, table->entry_size) ||
+            (key != 0 && table_find(id, key) != 0))
+            return 0;
+    } while (!atomic_compare_exchange_strong_explicit(used, &before, before + 1,
+                                                      memory_order_relaxed, memory_order_relaxed));
     return before + 1;
 }
 

@@ -46,8 +46,11 @@ static inline void *table_entry(enum table_id id, uint32_t number)
 
 uint32_t table_find(enum table_id id, uint64_t key);
 
-/* A zeroed entry. This may make a system call. */
-uint32_t table_reserve(enum table_id id);
+/*
+ * A zeroed entry; 0 if there is no room, or if somebody has published `key` meanwhile. `key` is 0
+ * for an entry that goes in no index. This may make a system call.
+ */
+uint32_t table_reserve(enum table_id id, uint64_t key);
 
 /* Returns the entry to use from now on: this one, or one that got there first with the same key. */
 uint32_t table_publish(enum table_id id, uint32_t number, uint64_t key);
