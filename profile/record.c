@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <sched.h>
 #include <string.h>
-#include <time.h>
 
 enum {
     /* Enough for every stripe of a typical partitioned lock to be told apart. */
@@ -66,9 +65,7 @@ uint32_t record_find(uint64_t site_key, enum lock_kind kind, uint64_t lock,
 
 static bool lap_was_busy(struct record *record)
 {
-    struct timespec time;
-    (void)clock_gettime(CLOCK_MONOTONIC, &time);
-    uint64_t now = (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+    uint64_t now = segment.now();
     return now - atomic_exchange_explicit(&record->lap_ns, now, memory_order_relaxed) < BUSY_LAP_NS;
 }
 

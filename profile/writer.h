@@ -12,6 +12,7 @@ struct segment {
     struct header *header; /* NULL when there is no profile */
     struct geometry geometry;
     size_t page_size;
+    uint64_t (*now)(void); /* for lock paths, where an interposed clock might take a lock */
 };
 
 extern struct segment segment;
