@@ -1,5 +1,6 @@
 /* Start-up. Until it is over, and if it never runs, every hook passes its call straight on. */
 #include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -29,6 +30,20 @@ static const char *lookup(const char *name)
     return secure_getenv(name);
 }
 
+/* A closed pipe, or a log at its size limit, must not end the host with a signal. */
+static void write_to_stderr(const char *text, size_t length)
+{
+    sigset_t signals;
+    sigset_t before;
+    (void)sigemptyset(&signals);
+    (void)sigaddset(&signals, SIGPIPE);
+    (void)sigaddset(&signals, SIGXFSZ);
+    (void)pthread_sigmask(SIG_BLOCK, &signals, &before);
+    if (write(STDERR_FILENO, text, length) < 0 && (errno == EPIPE || errno == EFBIG))
+        (void)sigtimedwait(&signals, NULL, &(struct timespec){0});
+    (void)pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
 /* Always one line, whatever the value held. */
 static void say(const char *name, const char *cause, const char *outcome)
 {
@@ -40,8 +55,7 @@ static void say(const char *name, const char *cause, const char *outcome)
             line[i] = '?';
     }
     line[length++] = '\n';
-    if (write(STDERR_FILENO, line, length) < 0)
-        return; /* nobody is listening */
+    write_to_stderr(line, length);
 }
 
 static void complain(const char *name, const char *cause)
