@@ -62,8 +62,11 @@ void modules_start(void)
     const struct link_map *object = object_of_program();
     if (!object)
         return;
-    /* Without an interpreter base, the loader was run as the program, and /proc names that. */
-    if (getauxval(AT_BASE) == 0 ||
+    /*
+     * Without an interpreter base, the loader was run as the program, and /proc names that. Under a
+     * filter and with no profile, start-up keeps to the calls that the loader has made.
+     */
+    if (getauxval(AT_BASE) == 0 || (!segment.header && RELAXED_LOAD(&system_state.confined)) ||
         readlink("/proc/self/exe", program_path, sizeof program_path - 1) < 0)
         text_copy(program_path, sizeof program_path, (const char *)getauxval(AT_EXECFN));
     program = (struct module){.bias = object->l_addr, .path = program_path};
