@@ -156,6 +156,9 @@ static void enforce_limits(struct pruning *pruning, int folder)
 static bool is_abandoned(const struct folder_entry *entry)
 {
     static const char blank[sizeof entry->summary.magic];
+    const char after_prefix = entry->file_name[strlen(SEGMENT_PREFIX)];
+    if (after_prefix < '1' || after_prefix > '9')
+        return false; /* no pid, so the file is the user's own: an empty spinshim.log, say */
     /* A header that is there but unreadable may be another release's, which prunes its own. */
     return memcmp(entry->summary.magic, blank, sizeof blank) == 0 &&
            time(NULL) - entry->status.st_mtime >= UNFINISHED_SECONDS;
