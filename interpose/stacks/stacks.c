@@ -25,6 +25,8 @@ enum {
 /* Shared with forks. Relaxed: a race only takes one sample more. */
 static _Atomic uint64_t *next_sample_ns;
 
+static pthread_t main_thread;
+
 /* How far down the thread's own stack is known to reach, and whether it ends there. */
 static THREAD_LOCAL uintptr_t stack_known;
 static THREAD_LOCAL bool stack_ends;
@@ -39,6 +41,7 @@ void stacks_start(bool wanted)
         return;
     }
     next_sample_ns = memory;
+    main_thread = pthread_self();
     unwind_start();
     if (!wanted)
         return;
@@ -48,16 +51,15 @@ void stacks_start(bool wanted)
     note_hook("stacks", NOTE_ON, remark);
 }
 
-/* glibc puts a thread's descriptor on top of its stack; the kernel does so with the random bytes.
+/*
+ * glibc puts a thread's descriptor on top of its stack. The main thread's lies among other
+ * mappings instead, and the kernel's random bytes mark its top.
  */
 static uintptr_t stack_top_above(uintptr_t here)
 {
-    const uintptr_t tops[] = {(uintptr_t)pthread_self(), getauxval(AT_RANDOM)};
-    for (unsigned i = 0; i < 2; i++) {
-        if (tops[i] > here && tops[i] - here < DEEPEST_STACK)
-            return tops[i];
-    }
-    return 0;
+    const pthread_t self = pthread_self();
+    const uintptr_t top = pthread_equal(self, main_thread) ? getauxval(AT_RANDOM) : (uintptr_t)self;
+    return top > here && top - here < DEEPEST_STACK ? top : 0;
 }
 
 /*
