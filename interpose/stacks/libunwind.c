@@ -23,9 +23,7 @@
 
 enum {
     PAGE_BITS = 12,
-    KNOWN_PAGES = 16,
-    /* .eh_frame_hdr as every linker writes it: version 1, and a table of pairs of int32. */
-    TABLE_SIGNATURE = 0x3b031b01
+    KNOWN_PAGES = 16
 };
 
 static struct {
@@ -97,7 +95,7 @@ static int find_procedure(unw_addr_space_t space, unw_word_t address, unw_proc_i
     if (_dl_find_object((void *)address, &object) != 0 || !object.dlfo_eh_frame)
         return -UNW_ENOINFO;
     const uint32_t *header = object.dlfo_eh_frame;
-    if (header[0] != TABLE_SIGNATURE)
+    if (header[0] != UNWIND_TABLE_SIGNATURE)
         return -UNW_ENOINFO;
     unw_dyn_info_t table = {.start_ip = (uintptr_t)object.dlfo_map_start,
                             .end_ip = (uintptr_t)object.dlfo_map_end,

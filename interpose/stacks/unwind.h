@@ -5,6 +5,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* .eh_frame_hdr as every linker writes it: version 1, and a table of pairs of int32. */
+#define UNWIND_TABLE_SIGNATURE UINT32_C(0x3b031b01)
+
 /* Return addresses, innermost first, from the first that is outside this library. */
 struct frames {
     uintptr_t *addresses;
