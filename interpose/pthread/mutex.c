@@ -91,7 +91,7 @@ static inline int acquire(pthread_mutex_t *mutex, const struct deadline *deadlin
     }
     int status = 0;
     const bool steps_aside = owes_a_turn(mutex, kind) && !only_try && !deadline;
-    if (steps_aside || !mutex_try(mutex, kind & MUTEX_SHARED))
+    if (steps_aside || !mutex_try(mutex, (kind & MUTEX_SHARED) || only_try || deadline))
         status = only_try ? EBUSY : contend(mutex, deadline, steps_aside, caller);
     if (status == 0 && is_recursive(kind))
         mutex->__data.__count = 1;
@@ -179,7 +179,7 @@ EXPORT int pthread_mutex_trylock(pthread_mutex_t *mutex)
 {
     if (!LIKELY(is_plain(mutex)))
         return lock_any(mutex, NULL, true, CALLER());
-    return mutex_try(mutex, false) ? 0 : EBUSY;
+    return mutex_try(mutex, true) ? 0 : EBUSY;
 }
 
 EXPORT int pthread_mutex_timedlock(pthread_mutex_t *mutex, const struct timespec *time)

@@ -59,11 +59,15 @@ static inline void mutex_set_owner(pthread_mutex_t *mutex)
     thread_acquisitions++;
 }
 
-/* With one thread and no other process there is nobody to race with, as glibc knows too. */
-static inline bool mutex_try(pthread_mutex_t *mutex, bool shared)
+/*
+ * With one thread and no other process there is nobody to race with, as glibc knows too. But its
+ * trylock and timed locks are always atomic, so they work between processes even on a private
+ * mutex.
+ */
+static inline bool mutex_try(pthread_mutex_t *mutex, bool always_atomic)
 {
     uint32_t expected = MUTEX_FREE;
-    if (!shared && __libc_single_threaded) {
+    if (!always_atomic && __libc_single_threaded) {
         if (RELAXED_LOAD(mutex_word(mutex)) != MUTEX_FREE)
             return false;
         RELAXED_STORE(mutex_word(mutex), MUTEX_HELD);
