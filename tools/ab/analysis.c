@@ -138,7 +138,8 @@ static void judge_waiting(const struct experiment *experiment, struct point *poi
                  "share to explain any difference.%s",
                  locks, amount,
                  decided ? " The one that was found has another cause, or is chance." : "");
-    else if (!decided && isfinite(finest) && share < fmin(finest, SMALL_SHARE) && !stock_waiting_is_unseen(experiment))
+    else if (!decided && isfinite(finest) && share < fmin(finest, SMALL_SHARE) &&
+             !stock_waiting_is_unseen(experiment))
         note_add(&point->notes,
                  "Waiting for %s took at most %s of the time, too small a share for these rounds "
                  "to show an effect of the backend.",
