@@ -5,8 +5,9 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "interpose/counters/counters.h"
+#include "interpose/counters/lease.h"
 #include "interpose/glibc.h"
+#include "profile/writer.h"
 
 static _Atomic bool confined_itself;
 
@@ -14,7 +15,7 @@ static void confine(void)
 {
     /* Sequentially consistent, so that other threads see it before the filter can reach them. */
     if (!atomic_exchange(&system_state.confined, true))
-        counters_confine();
+        leases_confine();
 }
 
 void sandbox_start(const char *status)

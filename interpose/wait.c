@@ -42,7 +42,7 @@ void wait_begin(struct wait *wait, const struct origin *origin)
     if (origin->kind != KIND_COND) {
         if (stacks && number)
             wait->stack = stacks_sample(number, STACK_WAITER, wait->started_ns);
-        if (counters_prepare() || wait->stack) {
+        if (counters_before_wait(origin->kind, wait->started_ns) || wait->stack) {
             wait->own_work_ns = system_now() - wait->started_ns;
             wait->started_ns += wait->own_work_ns;
         }
@@ -50,10 +50,7 @@ void wait_begin(struct wait *wait, const struct origin *origin)
     wait->entry = number ? wait_show(origin, number, wait->started_ns) : NULL;
     wait->meter =
         stacks && origin->kind <= KIND_RWLOCK ? blame_arrive(origin->lock, wait->started_ns) : NULL;
-    wait->counting.lease = NULL;
-    if (!kind_is_idle(origin->kind))
-        counters_begin(&wait->counting, wait->started_ns);
-    wait->idle = kind_is_idle(origin->kind);
+    counters_begin(&wait->counting, origin->kind, wait->started_ns);
 }
 
 void wait_end(struct wait *wait, uint64_t spins, uint64_t sleeps, bool timed_out)
@@ -72,13 +69,12 @@ void wait_end(struct wait *wait, uint64_t spins, uint64_t sleeps, bool timed_out
         blame_depart(wait->meter, now);
     if (wait->entry)
         ongoing_end(wait->entry, wait->thread);
-    if (!wait->idle)
-        counters_end(&wait->counting, wait->record, now, wait_ns);
     if (wait->stack)
         stack_add(wait->stack, wait_ns);
     if (timed_out && wait->record)
         record_add(wait->record, FIGURE_TIMEOUTS, 1);
     record_wait(wait->record, wait_ns, spins, sleeps);
+    counters_end(&wait->counting, wait->record, now, wait_ns);
 }
 
 int wait_end_unseen(struct wait *wait, int status)

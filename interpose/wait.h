@@ -16,7 +16,6 @@ struct wait {
     uint64_t started_ns;
     uint64_t own_work_ns; /* spent just before `started_ns` on a stack or on opening counters */
     uint32_t thread;      /* 0 if the wait is not recorded */
-    bool idle;
     struct record *record;
     struct waiter_entry *entry;
     struct stack_entry *stack;

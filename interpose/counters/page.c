@@ -49,20 +49,30 @@ static struct perf_event_attr attributes_for(const struct event *event)
     return attributes;
 }
 
+static long open_event(const struct perf_event_attr *attributes)
+{
+    return system_call(SYS_perf_event_open, (long)attributes, 0, -1, -1, PERF_FLAG_FD_CLOEXEC, 0);
+}
+
+/* A read-only ring is overwritten for ever, and the mapping keeps the event alive. */
+static long map_and_close(long file, size_t size)
+{
+    long mapping = system_call(SYS_mmap, 0, (long)size, PROT_READ, MAP_SHARED, file, 0);
+    (void)system_call(SYS_close, file, 0, 0, 0, 0, 0);
+    return mapping;
+}
+
 const char *counter_open(struct counter *counter, const struct event *event, size_t page_size)
 {
     struct perf_event_attr attributes = attributes_for(event);
-    long file =
-        system_call(SYS_perf_event_open, (long)&attributes, 0, -1, -1, PERF_FLAG_FD_CLOEXEC, 0);
+    long file = open_event(&attributes);
     if (file < 0)
         return explain(-file, event);
     *counter =
         (struct counter){.size = event->source == SOURCE_HARDWARE ? page_size : 2 * page_size,
                          .source = event->source,
                          .opened_ns = system_now()};
-    /* A read-only ring is overwritten for ever, and the mapping keeps the event alive. */
-    long mapping = system_call(SYS_mmap, 0, (long)counter->size, PROT_READ, MAP_SHARED, file, 0);
-    (void)system_call(SYS_close, file, 0, 0, 0, 0, 0);
+    long mapping = map_and_close(file, counter->size);
     if (mapping < 0)
         return "its pages could not be mapped: see kernel.perf_event_mlock_kb";
     counter->page = (const void *)mapping;
@@ -79,6 +89,24 @@ void counter_close(struct counter *counter)
     if (counter->page)
         (void)system_call(SYS_munmap, (long)counter->page, (long)counter->size, 0, 0, 0, 0);
     counter->page = NULL;
+}
+
+uint64_t counter_switches(const struct counter *clock)
+{
+    /* Each makes two records, out and in, of a header and a time. */
+    return clock->page->data_head / (2 * (sizeof(struct perf_event_header) + sizeof(uint64_t)));
+}
+
+void counters_keep_warm(size_t page_size)
+{
+    struct perf_event_attr attributes = {.size = sizeof attributes,
+                                         .type = PERF_TYPE_SOFTWARE,
+                                         .config = PERF_COUNT_SW_DUMMY,
+                                         .disabled = 1,
+                                         .exclude_kernel = 1};
+    long file = open_event(&attributes);
+    if (file >= 0)
+        (void)map_and_close(file, page_size);
 }
 
 /* The running thread's last record says when it got the CPU, in its last eight bytes. */

@@ -34,6 +34,12 @@ struct counter_reading {
 const char *counter_open(struct counter *counter, const struct event *event, size_t page_size);
 void counter_close(struct counter *counter);
 
+/* How often the thread has lost its CPU since a clock was opened. */
+uint64_t counter_switches(const struct counter *clock);
+
+/* Keeps an event that counts nothing, so that no later open stalls. */
+void counters_keep_warm(size_t page_size);
+
 /*
  * False if it cannot be read just now. `now` is a clock reading that the caller has just made, and
  * `read_register` is arch_read_counter, or a simulation.

@@ -1,6 +1,7 @@
 """The library's figures against programs whose figures are known."""
 
 import stat
+import time
 from pathlib import Path
 
 from support import BACKENDS, LIBRARY, Case, host, run
@@ -109,10 +110,19 @@ class Counters(Case):
                 self.assertAlmostEqual(site["counters"]["task-clock"], burnt_ns, delta=30e6)
                 self.assertEqual(site["cpu_share"] > 0.2, backend == "native")
 
-    def test_auto_counts_once_a_thread_has_waited_for_long(self):
-        run([host("planted"), "normal", "threads", 4, 25], env=self.preloaded())
+    def test_auto_counts_once_there_has_been_much_waiting(self):
+        run([host("planted"), "normal", "threads", 4, 110], env=self.preloaded())
         (site,) = sites_in(self.counted(), "planted_wait")
         self.assertEqual(site["counted_waits"], 3)
+
+    def test_counters_stay_open_only_for_a_sample_of_the_waits(self):
+        """An open counter slows every context switch: left open, it cost sysbench 40%."""
+        environment = self.preloaded("futex", SPINSHIM_PERF="task-clock")
+        started = time.monotonic()
+        run([host("figures"), "many-locks", 300_000], env=environment)
+        leases = 17 + 50 * (time.monotonic() - started)
+        counted = total(sites_in(self.counted(), "crowding_site"), "counted_waits")
+        self.assertIn(counted, range(256, int(256 * leases)))
 
     def test_a_counter_that_would_read_zero_is_unavailable(self):
         if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) != 2:
