@@ -16,6 +16,7 @@ enum {
 struct meter {
     alignas(CACHE_LINE) _Atomic uint64_t word;
     _Atomic uintptr_t lock;
+    _Atomic uint64_t settled;
 };
 
 static struct meter meters[1 << METER_BITS];
@@ -51,24 +52,37 @@ struct meter *blame_arrive(const volatile void *lock, uint64_t now)
     return meter;
 }
 
-void blame_depart(struct meter *meter, uint64_t now)
+/* In the word's own scale, so that it wraps where the word does. */
+static uint64_t reading_at(uint64_t word, uint64_t now)
 {
-    atomic_fetch_add_explicit(&meter->word, (now << WAITER_BITS) - 1, memory_order_relaxed);
+    uint64_t waiters = word & WAITER_MASK;
+    return word - waiters + (waiters * now << WAITER_BITS);
 }
 
-/* In the word's own scale, so that it wraps where the word does. */
+void blame_depart(struct meter *meter, uint64_t now)
+{
+    uint64_t word =
+        atomic_fetch_add_explicit(&meter->word, (now << WAITER_BITS) - 1, memory_order_relaxed);
+    RELAXED_STORE(&meter->settled, reading_at(word, now));
+}
+
 uint64_t blame_reading(const volatile void *lock)
 {
     uint64_t word = RELAXED_LOAD(&meter_for(lock)->word);
-    uint64_t waiters = word & WAITER_MASK;
-    return word - waiters + (waiters ? waiters * system_now() << WAITER_BITS : 0);
+    return reading_at(word, word & WAITER_MASK ? system_now() : 0);
 }
 
-uint64_t blame_since(const volatile void *lock, uint64_t reading)
+uint64_t blame_since(const volatile void *lock, const uint64_t *reading)
 {
-    if (RELAXED_LOAD(&meter_for(lock)->lock) != (uintptr_t)lock)
+    struct meter *meter = meter_for(lock);
+    if (RELAXED_LOAD(&meter->lock) != (uintptr_t)lock)
         return 0;
+    const uint64_t current = blame_reading(lock);
     /* Negative if a waiter was stopped between reading the clock and the word. */
-    int64_t growth = (int64_t)(blame_reading(lock) - reading);
-    return growth > 0 ? (uint64_t)growth >> WAITER_BITS : 0;
+    const int64_t growth =
+        (int64_t)(current - (reading ? *reading : RELAXED_LOAD(&meter->settled)));
+    if (growth <= 0)
+        return 0;
+    RELAXED_STORE(&meter->settled, current);
+    return (uint64_t)growth >> WAITER_BITS;
 }

@@ -22,6 +22,11 @@ struct meter *blame_arrive(const volatile void *lock, uint64_t now);
 void blame_depart(struct meter *meter, uint64_t now);
 
 uint64_t blame_reading(const volatile void *lock);
-uint64_t blame_since(const volatile void *lock, uint64_t reading);
+
+/*
+ * Call it just before a release. With no `reading` from the acquisition, it counts from when the
+ * meter was last settled: by this function, or by a waiter that got the lock.
+ */
+uint64_t blame_since(const volatile void *lock, const uint64_t *reading);
 
 #endif

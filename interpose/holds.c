@@ -18,7 +18,16 @@ enum {
     LONG_HOLD_NS = 2000,
     HOLD_SAMPLING = 64,
     /* How many acquisitions use a remembered record before the thread looks for its shard again. */
-    RECENT_USES = 16
+    RECENT_USES = 64,
+    /*
+     * Reading a meter twice for every hold slows a thread that takes 100,000 mutexes a second by a
+     * third. Such a thread does it for one hold in 16, and for every hold that put somebody to
+     * sleep, as long ones do. A sample that was long anyway stands only for itself.
+     */
+    LAP_HOLDS = 64,
+    BUSY_LAP_NS = LAP_HOLDS * 10000,
+    BLAME_SAMPLING = 16,
+    LONG_BLAME_NS = 100000
 };
 
 /* Spares a tight loop the search for its record. */
@@ -56,12 +65,39 @@ static SLOW_PATH void remember(struct recent *recent, const struct hold *hold)
                                              count * LONG_HOLD_NS};
 }
 
+static uint8_t blame_weight_for(enum lock_kind kind)
+{
+    static THREAD_LOCAL uint64_t lap_started_ns;
+    static THREAD_LOCAL uint32_t lap_holds;
+    static THREAD_LOCAL bool busy;
+    if (++lap_holds % LAP_HOLDS == 0) {
+        const uint64_t now = system_now();
+        busy = now - lap_started_ns < BUSY_LAP_NS;
+        lap_started_ns = now;
+    }
+    if (!busy || kind != KIND_MUTEX)
+        return 1;
+    return thread_random() % BLAME_SAMPLING == 0 ? BLAME_SAMPLING : 0;
+}
+
+static void settle_blame(struct hold *hold, bool slept_on)
+{
+    if (hold->blame_weight == 0 && !slept_on)
+        return;
+    hold->blame = blame_since(hold->lock, hold->blame_weight ? &hold->blame : NULL);
+    if (slept_on || hold->blame >= LONG_BLAME_NS)
+        hold->blame_weight = 1;
+    hold->blame *= hold->blame_weight;
+}
+
 void hold_prepare(struct hold *hold, enum lock_kind kind, const volatile void *lock,
                   const void *caller)
 {
     const uint32_t detour = detours_hint();
     *hold = (struct hold){
         .lock = lock, .caller = caller, .kind = (uint8_t)kind, .blamed = detour & DETOUR_STACKS};
+    if (hold->blamed)
+        hold->blame_weight = blame_weight_for(kind);
     if (!(detour & DETOUR_FULL))
         return;
     uint64_t hash = ((uintptr_t)lock ^ (uintptr_t)caller) * UINT64_C(0x9e3779b97f4a7c15);
@@ -87,7 +123,7 @@ void hold_begin(struct hold *hold)
         counter_add(&segment.header->dropped_acquisitions, 1);
     if (!hold->weight && !hold->blamed)
         return;
-    if (hold->blamed)
+    if (hold->blame_weight)
         hold->blame = blame_reading(hold->lock);
     if (hold->weight)
         hold->clock_ns = system_now();
@@ -101,7 +137,7 @@ void hold_begin(struct hold *hold)
     thread_detours |= DETOUR_HOLDING;
 }
 
-void hold_end(struct hold *hold, const volatile void *lock)
+void hold_end(struct hold *hold, const volatile void *lock, bool slept_on)
 {
     const unsigned count = hold_count;
     unsigned at = count;
@@ -113,8 +149,7 @@ void hold_end(struct hold *hold, const volatile void *lock)
     *hold = holds[at - 1];
     if (hold->weight)
         hold->clock_ns = system_now() - hold->clock_ns;
-    if (hold->blamed)
-        hold->blame = blame_since(lock, hold->blame);
+    settle_blame(hold, slept_on && hold->blamed);
     for (; at < count; at++)
         holds[at - 1] = holds[at];
     hold_count = count - 1;
@@ -134,7 +169,7 @@ static uint32_t add_hold(const struct hold *hold)
     struct record *record =
         hold->blame ? record_of(hold->kind, hold->lock, hold->caller, &number) : NULL;
     if (record) {
-        record_add(record, FIGURE_BLAMES, 1);
+        record_add(record, FIGURE_BLAMES, hold->blame_weight);
         record_add(record, FIGURE_BLAMED_NS, hold->blame);
     }
     return number;
@@ -152,7 +187,7 @@ void hold_finish(const struct hold *hold)
 
 void hold_suspend(struct hold *hold, const volatile void *lock)
 {
-    hold_end(hold, lock);
+    hold_end(hold, lock, true);
     if (hold->lock)
         (void)add_hold(hold);
 }
@@ -161,5 +196,6 @@ void hold_resume(struct hold *hold)
 {
     hold->resumed = true;
     hold->blame = 0;
+    hold->blame_weight = hold->blamed;
     hold_begin(hold);
 }

@@ -32,7 +32,8 @@ struct hold {
     uint64_t clock_ns;     /* when it began; after hold_end(), how long it took */
     uint64_t blame;        /* a reading of the meter; after hold_end(), nanoseconds */
     uint8_t kind;
-    uint8_t weight; /* how many holds this one's time stands for; 0 if it is not timed */
+    uint8_t weight;       /* how many holds this one's time stands for; 0 if it is not timed */
+    uint8_t blame_weight; /* likewise for its blame, if `blamed` */
     bool blamed;
     bool dropped; /* under `full`, with no room for a record */
     bool resumed; /* after a condition wait: not a new acquisition */
@@ -42,7 +43,8 @@ void hold_prepare(struct hold *hold, enum lock_kind kind, const volatile void *l
                   const void *caller);
 void hold_begin(struct hold *hold);
 
-void hold_end(struct hold *hold, const volatile void *lock);
+/* `slept_on`: the lock is a mutex whose word says that somebody may be asleep. */
+void hold_end(struct hold *hold, const volatile void *lock, bool slept_on);
 void hold_finish(const struct hold *hold);
 
 /* Around a condition wait, which gives the mutex up where the hooks cannot see. */

@@ -152,7 +152,7 @@ static inline int release(pthread_mutex_t *mutex)
 static SLOW_PATH int unlock_watched(pthread_mutex_t *mutex)
 {
     struct hold hold;
-    hold_end(&hold, mutex);
+    hold_end(&hold, mutex, RELAXED_LOAD(mutex_word(mutex)) > MUTEX_HELD);
     int status = release(mutex);
     hold_finish(&hold);
     return status;

@@ -159,7 +159,7 @@ static inline int try_as(pthread_rwlock_t *lock, enum access access, const void 
 static SLOW_PATH int unlock_watched(pthread_rwlock_t *lock)
 {
     struct hold hold;
-    hold_end(&hold, lock);
+    hold_end(&hold, lock, false);
     int status = next()->pthread_rwlock_unlock(lock);
     hold_finish(&hold);
     return status;

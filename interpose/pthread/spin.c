@@ -85,7 +85,7 @@ static SLOW_PATH int lock_watched(pthread_spinlock_t *lock, bool only_try, const
 static SLOW_PATH int unlock_watched(pthread_spinlock_t *lock)
 {
     struct hold hold;
-    hold_end(&hold, lock);
+    hold_end(&hold, lock, false);
     int status = next()->pthread_spin_unlock(lock);
     hold_finish(&hold);
     return status;

@@ -65,18 +65,42 @@ SITE void slow_holder(void)
     pthread_mutex_unlock(&hot);
 }
 
-static void blame(void)
+/* So busy that its short holds are only sampled. */
+SITE void *busy_holder(void *unused)
+{
+    for (uint64_t round = 1; round <= 20000 * number; round++) {
+        pthread_mutex_lock(&hot);
+        pthread_mutex_unlock(&hot);
+        if (round % 20000 == 0)
+            slow_holder();
+    }
+    return unused;
+}
+
+static void blame_among_quick_holders(bool busy)
 {
     struct worker workers[8];
     for (unsigned i = 0; i < 8; i++)
         workers[i] = worker_start(false, quick_holder, NULL);
-    for (uint64_t i = 0; i < number; i++) {
+    if (busy)
+        busy_holder(NULL);
+    for (uint64_t i = 0; !busy && i < number; i++) {
         sleep_ns(5 * MILLISECOND);
         slow_holder();
     }
     stop = true;
     for (unsigned i = 0; i < 8; i++)
         worker_join(workers[i]);
+}
+
+static void blame(void)
+{
+    blame_among_quick_holders(false);
+}
+
+static void busy_blame(void)
+{
+    blame_among_quick_holders(true);
 }
 
 SITE void *frequent_holder(void *unused)
@@ -176,11 +200,8 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } scenes[] = {{"many-locks", many_locks},
-                  {"many-sites", many_sites},
-                  {"blame", blame},
-                  {"holds", holds},
-                  {"burn", burn},
+    } scenes[] = {{"many-locks", many_locks}, {"many-sites", many_sites}, {"blame", blame},
+                  {"busy-blame", busy_blame}, {"holds", holds},           {"burn", burn},
                   {"on-request", on_request}};
     REQUIRE(argc > 1);
     number = argc > 2 ? strtoull(argv[2], NULL, 10) : 0;

@@ -71,14 +71,21 @@ class Overflow(Case):
 
 class Holders(Case):
     def test_one_slow_holder_among_quick_ones_gets_the_blame(self):
-        for backend in ("native", "mcs", "adaptive"):
-            with self.subTest(backend):
-                run([host("figures"), "blame", 25], env=self.preloaded(backend, SPINSHIM_STACKS="on"))
+        for backend, scene in (
+            ("native", "blame"),
+            ("native", "busy-blame"),
+            ("mcs", "blame"),
+            ("adaptive", "busy-blame"),
+        ):
+            with self.subTest(backend=backend, scene=scene):
+                run([host("figures"), scene, 25], env=self.preloaded(backend, SPINSHIM_STACKS="on"))
                 report = self.report()
+                blamed_ns = total(report["holders"], "blamed_ns")
                 worst = report["holders"][0]
                 self.assertEqual(worst["function"], "slow_holder")
-                self.assertGreater(worst["blamed_ns"], 0.8 * report["wait_ns"])
-                self.assertLessEqual(total(report["holders"], "blamed_ns"), report["wait_ns"] * 1.01)
+                self.assertGreater(worst["blamed_ns"], 0.8 * blamed_ns)
+                # The rest is waiting for a CPU, which no holder is to blame for.
+                self.assertAlmostEqual(blamed_ns / report["wait_ns"], 0.75, delta=0.3)
 
     def test_full_counts_every_acquisition_and_leaves_condition_waits_out_of_holds(self):
         result = run([host("figures"), "holds", 200_000], env=self.preloaded(SPINSHIM_PROFILE="full"))
