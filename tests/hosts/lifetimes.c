@@ -37,14 +37,15 @@ static void forks(void)
     for (unsigned i = 0; i < 16; i++) {
         contest_turn(contests[0], false); /* so that this thread has state to inherit */
         ANY_LOCK_ACQUIRE(held);
-        /* NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.vfork) */
+        /* NOLINTBEGIN(*fork): programs do lock after a vfork, so it has to work. */
         pid_t child = i % 4 == 3 ? vfork() : ways[i % 4]();
-        REQUIRE(child >= 0); /* NOLINT(clang-analyzer-unix.Vfork) */
         if (child == 0) {
             any_lock_release(held);
             brief_wait();
             _exit(0);
         }
+        /* NOLINTEND(*fork) */
+        REQUIRE(child > 0);
         worker_join((struct worker){.process = child});
     }
     contest_finish(contests[0]);

@@ -250,7 +250,7 @@ static void preference_holds(void)
     for (int prefers_writers = 0; prefers_writers < 2; prefers_writers++) {
         rwlock = any_lock_create(lock_variety_named(prefers_writers ? "rwlock-writer" : "rwlock"),
                                  false);
-        arrived = written = 0;
+        written = false;
         REQUIRE(pthread_rwlock_rdlock(&rwlock->rwlock) == 0);
         struct worker writer = worker_start(false, take_rwlock, rwlock);
         AWAIT(rwlock->rwlock.__data.__readers & 2); /* glibc knows of the writer */

@@ -69,11 +69,21 @@ static void allow_list_after_start(void)
 }
 
 /* Past libc's prctl(), where the library cannot see it coming. */
-static void deny_list_unannounced(void)
+static void install_unannounced(uint32_t for_listed, uint32_t for_others)
 {
     REQUIRE(syscall(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-    install_list(SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW);
+    install_list(for_listed, for_others);
     long_wait();
+}
+
+static void deny_list_unannounced(void)
+{
+    install_unannounced(SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW);
+}
+
+static void allow_list_unannounced(void)
+{
+    install_unannounced(SECCOMP_RET_ALLOW, SECCOMP_RET_KILL_PROCESS);
 }
 
 static void strict_mode(void)
@@ -193,6 +203,7 @@ static void traced(void)
 
 const struct scenario scenarios[] = {SCENARIO(allow_list_after_start),
                                      SCENARIO(deny_list_unannounced),
+                                     SCENARIO(allow_list_unannounced),
                                      SCENARIO(strict_mode),
                                      SCENARIO(exec_with_allow_list),
                                      SCENARIO(traced),

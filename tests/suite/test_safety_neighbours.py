@@ -60,9 +60,10 @@ class Unwinding(ScenarioCase):
     def sampled(self, function):
         def check(outcome):
             self.assertIn(function, outcome.sampled_functions())
-            uses_libunwind = "with libunwind" in str(outcome.profile["hooks"])
-            if platform.machine() == "x86_64":
-                self.assertEqual(uses_libunwind, outcome.variant.features == "everything")
+            notes = str(outcome.profile["hooks"])
+            # In a container there is a filter from the start, and libunwind is never loaded.
+            if platform.machine() == "x86_64" and "seccomp" not in notes:
+                self.assertEqual("with libunwind" in notes, outcome.variant.features == "everything")
 
         return check
 

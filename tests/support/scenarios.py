@@ -85,7 +85,16 @@ class ScenarioCase(Case):
         return json.loads(self.spinshim("report", "--format", "json", env=environment).stdout)
 
     def each(self, chosen, check):
-        return check_each(self, check, self.widened(chosen), workers=3)
+        def attempt(variant):
+            try:
+                return check(variant)
+            except unittest.SkipTest as skip:  # inside a subtest it would pass for a success
+                skips.append(skip)
+
+        skips = []
+        check_each(self, attempt, self.widened(chosen), workers=3)
+        if skips:
+            raise skips[0]
 
     def scenario(self, words, chosen, check=None, kinds=("mutex",), **settings):
         """The host must succeed in silence, and the backend must have seen waits of each kind."""
