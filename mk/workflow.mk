@@ -4,6 +4,10 @@
 JOBS ?= $(shell nproc)
 SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 
+# Where scripts/set-up puts libunwind's headers when it cannot install their package.
+BASE_CFLAGS += -idirafter .headers
+$(BUILD)/library-objects/interpose/stacks/libunwind.o: $(wildcard .headers/*.h)
+
 .PHONY: test torture requirements
 
 test: ## install missing packages, build, and run the tests

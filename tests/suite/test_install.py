@@ -112,5 +112,11 @@ class SetUp(support.Case):
         self.assertEqual(self.set_up("demo").stdout, "")
         self.assertNotRegex(self.calls.read_text(), "apt-get|sudo")
 
+    def test_it_spares_llvms_libunwind(self):
+        self.mock_debian("libunwind-14-dev")
+        missing = self.set_up("--list", "build").stdout.split()
+        self.assertIn("libunwind8", missing)
+        self.assertNotIn("libunwind-dev", missing)
+
     def test_an_unknown_purpose_is_wrong_usage(self):
         self.assertIn('unknown purpose "tests"', self.set_up("tests", status=2).stderr)

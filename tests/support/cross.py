@@ -36,22 +36,21 @@ class Cpu:
 
     def runtime_packages(self):
         """What the library loads, by the names of this release."""
-        wanted = debian.dependencies(self.debian_name, "libcapstone-dev", "libunwind8", "libgcc-s1")
+        wanted = debian.dependencies(self.debian_name, "libcapstone-dev", "libgcc-s1")
         return [name for name in wanted if name.startswith("lib") and not name.endswith("-dev")]
 
     def root(self):
-        """A folder with this CPU's glibc, Capstone and libunwind."""
+        """A folder with this CPU's glibc and Capstone."""
 
         def fill(folder):
-            debian.unpack(self.debian_name, [*self.runtime_packages(), "libunwind-dev"], folder)
+            debian.unpack(self.debian_name, self.runtime_packages(), folder)
 
         return cached(f"root-{self.name}", [Path(shutil.which(self.compiler))], fill)
 
     def make(self, *targets):
         """Builds files of the build folder, with warnings as errors."""
-        headers = self.root() / "usr/include" / self.triplet
         build = os.path.relpath(self.build, ROOT)
-        settings = [f"BUILD={build}", f"CC={self.compiler}", f"CPPFLAGS=-idirafter {headers}"]
+        settings = [f"BUILD={build}", f"CC={self.compiler}", "CPPFLAGS="]
         settings += ["CFLAGS=-O2 -g", "LDFLAGS=", "WERROR=-Werror"]
         make("--silent", *settings, *(f"{build}/{target}" for target in targets))
 
