@@ -60,7 +60,7 @@ extern "C" void plugin_run()
     using std::chrono::hours;
     using std::chrono::milliseconds;
     pthread_t thread;
-    void *result;
+    void *result = nullptr;
     std::unique_lock<std::mutex> lock(mutex);
     require(!condition.wait_for(lock, milliseconds(1), [] { return false; }));
     require(pthread_create(&thread, nullptr, throw_and_exit, nullptr) == 0);
