@@ -38,7 +38,13 @@ class Meanings(ScenarioCase):
         self.scenario(["meanings", "readers_overlap"], EACH_BACKEND, kinds=("rwlock",))
 
     def test_the_preference_of_an_rwlock_holds(self):
-        self.scenario(["meanings", "preference_holds"], EACH_BACKEND, kinds=("rwlock",))
+        def check(outcome):
+            # The preferred writer went straight to glibc, which cannot hold readers back for a
+            # writer that spins.
+            buckets = [one for site in outcome.sites() for one in site["spin_histogram"]]
+            self.assertIn(None, [bucket["le"] for bucket in buckets])
+
+        self.scenario(["meanings", "preference_holds"], EACH_BACKEND, check, ("rwlock",))
 
     def test_a_lock_may_be_unmapped_right_after_its_unlock(self):
         self.scenario(
