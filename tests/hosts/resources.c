@@ -13,8 +13,7 @@ static void footprint(void)
     struct rlimit limit;
     char line[256];
     const int errno_at_start = errno;
-    for (unsigned i = 0; i < 150; i++)
-        brief_wait(); /* long enough to earn counters */
+    long_wait();
     REQUIRE(getrlimit(RLIMIT_NOFILE, &limit) == 0);
     printf("errno %d, descriptors %u of %ju\n", errno_at_start, count_descriptors(),
            (uintmax_t)limit.rlim_cur);

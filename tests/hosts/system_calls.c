@@ -45,13 +45,6 @@ static void forgo_privileges(void)
     REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
 }
 
-/* Longer than a thread must wait before the library opens counters for it. */
-static void long_wait(void)
-{
-    for (unsigned i = 0; i < 150; i++)
-        brief_wait();
-}
-
 static void allow_list_after_start(void)
 {
     static const char *const varieties[] = {"normal", "spin", "rwlock", "s_lock", "spin_delay"};
@@ -184,7 +177,7 @@ static void trace_waits(const char *variety)
         while (trace->started_round < round)
             REQUIRE(follow(child, true));
         /* The first hold is long enough to earn counters. */
-        for (uint64_t end = now_ns() + (round == 1 ? 25 : 2) * MILLISECOND; now_ns() < end;)
+        for (uint64_t end = now_ns() + (round == 1 ? EARNING_MS : 2) * MILLISECOND; now_ns() < end;)
             REQUIRE(follow(child, true));
         any_lock_release(trace->lock);
         while (alive && trace->finished_round < round)

@@ -41,6 +41,12 @@ NOINLINE void brief_wait(void)
     errno = saved;
 }
 
+void long_wait(void)
+{
+    for (unsigned i = 0; i < EARNING_MS * MILLISECOND / BRIEF_WAIT_NS; i++)
+        brief_wait();
+}
+
 NOINLINE void pass_through(struct any_lock *lock)
 {
     ANY_LOCK_ACQUIRE(lock);

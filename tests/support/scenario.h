@@ -45,6 +45,12 @@ _Noreturn void scenario_skip(const char *reason);
  */
 void brief_wait(void);
 
+/* After so much waiting the library opens perf counters unasked. */
+#define EARNING_MS 120
+
+/* Brief waits that add up to that. */
+void long_wait(void);
+
 /* Takes the lock and gives it back. */
 void pass_through(struct any_lock *lock);
 
