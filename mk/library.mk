@@ -21,6 +21,9 @@ ifeq ($(TARGET_CPU),x86_64)
 LIBRARY_LDFLAGS += -Wl,--version-script=interpose/exports.map
 endif
 
+# Link-time optimisation drops this file's symbol versions without a word.
+$(BUILD)/library-objects/interpose/pthread/cond.o: LIBRARY_CFLAGS += -fno-lto
+
 .PHONY: library
 all: library
 library: $(BUILD)/libspinshim.so
