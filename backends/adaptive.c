@@ -6,12 +6,14 @@
  * - Whether to take the lock when it is free, or leave it to a thread that is using it back to
  *   back; see backends/pace.h.
  *
- * Nobody stays away for longer than LONGEST_PATIENCE_NS. A sleeper that is woken in vain after that
- * long declares itself starving, and those who release the lock then step aside.
+ * Nobody stays away for longer than LONGEST_PATIENCE_NS. A sleeper that is woken in vain after
+ * STARVING_NS says that it is starving, and those who release the lock then step aside. Threads
+ * that share a CPU take turns; see backends/turns.h.
  */
 #include "backends/adaptive.h"
 
 #include "backends/station.h"
+#include "backends/turns.h"
 
 enum {
     /* About what a sleep and a wake-up cost when the CPU has gone idle. */
@@ -26,12 +28,13 @@ enum {
     GRACE_NS = 300,
     /* Long against a cache miss, which is what each look costs the holder. */
     FIRST_ABSENCE_NS = 1000,
-    /* A longer absence is a nap. The kernel's timer slack makes shorter naps last this long. */
-    LONGEST_SPIN_NS = 32000,
-    LONGEST_ABSENCE_NS = 1000000,
+    /* The longest that a lock can lie idle unnoticed. Napping instead was measured to lose. */
+    LONGEST_ABSENCE_NS = 32000,
     /* A thread stays away in proportion to its own use, so a light user is never held up long. */
     PATIENCE_PER_ACQUISITION_NS = 10000,
-    LONGEST_PATIENCE_NS = 2000000,
+    LONGEST_PATIENCE_NS = 125000,
+    /* Stepping aside costs two context switches, which is little beside this. */
+    STARVING_NS = 2000000,
     /* A starving waiter that has not come by then has been killed or stopped. */
     STEP_ASIDE_NS = 2000000,
     STEP_ASIDE_NAP_NS = 20000,
@@ -44,28 +47,24 @@ static uint64_t lesser(uint64_t a, uint64_t b)
     return a < b ? a : b;
 }
 
-static uint64_t waited_ns(const struct waiter *waiter)
+/* Keeps the reading, so that a wait's length is known at its end without another. */
+static uint64_t read_clock(struct waiter *waiter)
 {
-    return system_now() - waiter->started_ns;
+    return waiter->seen_ns = system_now();
 }
 
-static void nap(struct waiter *waiter, uint64_t duration_ns)
+static uint64_t waited_ns(struct waiter *waiter)
 {
-    waiter_count_sleep(waiter);
-    system_nap(duration_ns);
+    return read_clock(waiter) - waiter->started_ns;
 }
 
 static void stay_away(struct waiter *waiter, uint64_t bound_ns)
 {
-    const uint64_t duration_ns = waiter_jitter(waiter, (uint32_t)bound_ns);
-    if (duration_ns > LONGEST_SPIN_NS || waiter_spins_left(waiter) == 0) {
-        nap(waiter, duration_ns);
-        return;
-    }
-    const uint64_t end = system_now() + duration_ns;
-    do
+    const uint64_t end = read_clock(waiter) + waiter_jitter(waiter, (uint32_t)bound_ns);
+    while (waiter_spins_left(waiter) > 0 && waiter->seen_ns < end) {
         waiter_spin(waiter, SPINS_PER_CLOCK);
-    while (waiter_spins_left(waiter) > 0 && system_now() < end);
+        read_clock(waiter);
+    }
 }
 
 /* Spins until `look` gives `wanted`; false if it does not in that time. */
@@ -79,7 +78,7 @@ static bool watch(struct waiter *waiter, bool (*look)(struct waiter *), bool wan
         waiter_spin(waiter, 1);
         if (looks % SPINS_PER_CLOCK != 0)
             continue;
-        uint64_t now = system_now();
+        uint64_t now = read_clock(waiter);
         if (end == 0)
             end = now + duration_ns;
         else if (now >= end)
@@ -108,8 +107,8 @@ static uint64_t watch_ns_for(const struct waiter *waiter, uint32_t failures)
 
 static bool wait_moderately(struct waiter *waiter, uint64_t patience_ns)
 {
-    for (uint64_t absence = FIRST_ABSENCE_NS; absence <= lesser(patience_ns, LONGEST_SPIN_NS / 2);
-         absence *= 2) {
+    for (uint64_t absence = FIRST_ABSENCE_NS;
+         absence <= lesser(patience_ns, LONGEST_ABSENCE_NS / 2); absence *= 2) {
         stay_away(waiter, absence);
         if (waiter_poll(waiter))
             return true;
@@ -120,9 +119,10 @@ static bool wait_moderately(struct waiter *waiter, uint64_t patience_ns)
 /* False when patience runs out, or the lock is not changing hands after all. */
 static bool wait_patiently(struct waiter *waiter, uint64_t patience_ns)
 {
+    const uint64_t end = read_clock(waiter) + patience_ns;
     uint64_t absence = FIRST_ABSENCE_NS;
-    for (uint64_t waited = 0; waited < patience_ns; waited = waited_ns(waiter)) {
-        stay_away(waiter, lesser(absence, patience_ns - waited));
+    while (waiter->seen_ns < end && waiter_spins_left(waiter) > 0) {
+        stay_away(waiter, lesser(absence, end - waiter->seen_ns));
         if (!watch(waiter, looks_free, true, SHORT_WATCH_NS))
             return false;
         if (!watch(waiter, looks_free, false, GRACE_NS) && waiter_poll(waiter))
@@ -139,11 +139,14 @@ static bool wait_at_pace(struct waiter *waiter, struct station *station, uint64_
     if (!waiter->protocol->hides_acquisitions)
         pace = pace_for_wait(&station->trial, waiter->started_ns, &run);
     uint64_t patience_ns = lesser((uint64_t)run * PATIENCE_PER_ACQUISITION_NS, LONGEST_PATIENCE_NS);
-    if (watch_ns == 0 || waiter->deadline || waiter->spec.spins == 0)
-        pace = PACE_EAGER;
-    return (pace == PACE_MODERATE && wait_moderately(waiter, patience_ns)) ||
-           (pace == PACE_PATIENT && wait_patiently(waiter, patience_ns)) ||
-           watch(waiter, waiter_poll, true, watch_ns);
+    if (watch_ns == 0 || waiter->deadline)
+        return watch(waiter, waiter_poll, true, watch_ns);
+    const uint64_t began_ns = waiter->seen_ns = turn_check(waiter->started_ns);
+    const bool over = (pace == PACE_MODERATE && wait_moderately(waiter, patience_ns)) ||
+                      (pace == PACE_PATIENT && wait_patiently(waiter, patience_ns)) ||
+                      watch(waiter, waiter_poll, true, watch_ns);
+    turn_add_spinning(waiter->seen_ns - began_ns);
+    return over;
 }
 
 bool adaptive_has_starving(uintptr_t identity)
@@ -155,10 +158,10 @@ bool adaptive_has_starving(uintptr_t identity)
 static void step_aside(struct waiter *waiter, struct station *station)
 {
     while (adaptive_has_starving(waiter->identity) && looks_free(waiter)) {
+        waiter_count_sleep(waiter);
+        system_nap(STEP_ASIDE_NAP_NS);
         if (waited_ns(waiter) > STEP_ASIDE_NS)
             RELAXED_STORE(&station->starving_identity, 0);
-        else
-            nap(waiter, STEP_ASIDE_NAP_NS);
     }
 }
 
@@ -166,7 +169,7 @@ static void sleep_until_over(struct waiter *waiter, struct station *station, uin
 {
     bool starving = false;
     while (!waiter_sleep(waiter) && !watch(waiter, waiter_poll, true, watch_ns)) {
-        starving = waiter->protocol->sleep && waited_ns(waiter) > LONGEST_PATIENCE_NS;
+        starving = waiter->protocol->sleep && waited_ns(waiter) > STARVING_NS;
         if (starving)
             RELAXED_STORE(&station->starving_identity, waiter->identity);
     }

@@ -8,7 +8,13 @@ enum {
     RATE_SHIFT = 20,
     /* With under one wait in 20 us, eager waiting costs too little for another pace to win. */
     HOT_WAITS = EPOCH_NS / 20000,
-    LONGEST_TRIAL_INTERVAL = 64,
+    /* In epochs. A pace that loses by half is tried again after a quarter of this at the soonest.
+     */
+    LONGEST_TRIAL_INTERVAL = 128,
+    /* A thread's count from before this is left out. It allows for a long wait for a CPU. */
+    STALE_EPOCHS = 64,
+    /* After so long without a report, what was learnt is forgotten. */
+    COOLING_EPOCHS = 16,
     /* A slower pace delays waiters, so it has to win by 1/16. */
     MARGIN_SHIFT = 4
 };
@@ -37,6 +43,19 @@ static uint32_t best_pace(const struct pace_trial *trial)
     return best;
 }
 
+/* Longer while trials confirm the winner, and the more the worst pace costs to try. */
+static uint32_t next_interval(const struct pace_trial *trial, uint32_t winner, bool confirmed)
+{
+    const uint64_t top = RELAXED_LOAD(&trial->rates[winner]);
+    uint64_t interval = confirmed ? RELAXED_LOAD(&trial->trial_interval) * UINT64_C(2) + 2 : 0;
+    for (unsigned pace = 0; pace < PACE_COUNT; pace++) {
+        uint64_t rate = RELAXED_LOAD(&trial->rates[pace]);
+        uint64_t by_cost = rate < top ? (top - rate) * (LONGEST_TRIAL_INTERVAL / 2) / top : 0;
+        interval = by_cost > interval ? by_cost : interval;
+    }
+    return interval < LONGEST_TRIAL_INTERVAL ? (uint32_t)interval : LONGEST_TRIAL_INTERVAL;
+}
+
 /* A round of trials gives one epoch to each pace after the best, in a circle. */
 static void next_epoch(struct pace_trial *trial, uint32_t rate, uint32_t waits)
 {
@@ -54,8 +73,7 @@ static void next_epoch(struct pace_trial *trial, uint32_t rate, uint32_t waits)
         RELAXED_STORE(&trial->current, following);
     } else {
         const uint32_t winner = best_pace(trial);
-        uint32_t interval = winner == best ? RELAXED_LOAD(&trial->trial_interval) * 2 + 2 : 0;
-        interval = interval < LONGEST_TRIAL_INTERVAL ? interval : LONGEST_TRIAL_INTERVAL;
+        const uint32_t interval = next_interval(trial, winner, winner == best);
         RELAXED_STORE(&trial->trial_interval, interval);
         RELAXED_STORE(&trial->epochs_to_trial, interval);
         RELAXED_STORE(&trial->best, winner);
@@ -75,8 +93,7 @@ static void forget(struct pace_trial *trial)
 
 static void report(struct pace_trial *trial, uint64_t now)
 {
-    /* What a thread did long ago belongs to another epoch. */
-    if (now - mine.reported_ns < 8 * (uint64_t)EPOCH_NS) {
+    if (now - mine.reported_ns < STALE_EPOCHS * (uint64_t)EPOCH_NS) {
         atomic_fetch_add_explicit(&trial->acquisitions, thread_acquisitions - mine.reported,
                                   memory_order_relaxed);
         atomic_fetch_add_explicit(&trial->waits, mine.waits, memory_order_relaxed);
@@ -92,7 +109,7 @@ static void report(struct pace_trial *trial, uint64_t now)
         return;
     uint64_t acquisitions = atomic_exchange_explicit(&trial->acquisitions, 0, memory_order_relaxed);
     uint32_t waits = atomic_exchange_explicit(&trial->waits, 0, memory_order_relaxed);
-    if (now - started > 16 * (uint64_t)EPOCH_NS)
+    if (now - started > COOLING_EPOCHS * (uint64_t)EPOCH_NS)
         forget(trial); /* the lock has cooled down */
     else
         next_epoch(trial, (uint32_t)((acquisitions << RATE_SHIFT) / (now - started)), waits);

@@ -17,6 +17,7 @@
 enum {
     STATION_BITS = 11,
     NODE_COUNT = 4096,
+    STATION_CPUS = 256,
     STATION_ALIGNMENT = 64 /* a cache line */
 };
 
@@ -43,6 +44,9 @@ struct node {
 struct stations {
     struct station stations[1 << STATION_BITS];
     struct node nodes[NODE_COUNT];
+    struct {
+        alignas(STATION_ALIGNMENT) _Atomic uint32_t turns; /* see backends/turns.h */
+    } cpus[STATION_CPUS];
 };
 
 /* Zeroed memory, set before any backend but `native` runs. */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <linux/futex.h>
+#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -73,6 +74,14 @@ void system_nap(uint64_t duration_ns)
 {
     _Atomic uint32_t nobody_wakes = 0;
     (void)futex_sleep_for(&nobody_wakes, 0, false, FUTEX_ANYONE, duration_ns);
+}
+
+uint32_t system_cpu(void)
+{
+    int saved = errno;
+    int cpu = sched_getcpu();
+    errno = saved;
+    return (uint32_t)cpu;
 }
 
 void system_yield(void)

@@ -64,4 +64,7 @@ bool system_can_read(uintptr_t address);
 void system_nap(uint64_t duration_ns);
 void system_yield(void);
 
+/* Which CPU the thread is on; any number if that is not known. */
+uint32_t system_cpu(void);
+
 #endif

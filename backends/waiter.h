@@ -42,6 +42,7 @@ struct waiter {
     const struct deadline *deadline; /* NULL if none; only with a protocol that can sleep */
     struct backend_spec spec;
     uint64_t started_ns;
+    uint64_t seen_ns; /* for the backend: when it last read the clock */
     uint64_t spins;
     uint64_t sleeps;
     uint64_t spins_at_sleep; /* the budget of `spec.spins` starts anew after each sleep */
