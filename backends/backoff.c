@@ -5,8 +5,8 @@
 #include "backends/waiter.h"
 
 enum {
-    /* About 2 us: long against a cache miss, short against a sleep. */
-    FIRST_BACKOFF = 64,
+    /* About 3 us: long against a cache miss, short against a sleep. */
+    FIRST_BACKOFF = 128,
     LONGEST_BACKOFF = 1024
 };
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
@@ -76,6 +77,18 @@ def uncontended(threaded: bool) -> Load:
         return 1e9 / point(arm, conditions, options)["ops_per_second"]
 
     return simple("ns", True, measure)
+
+
+def start_up() -> Load:
+    def measure(arm: Arm, conditions: Conditions) -> float:
+        environment = conditions.environment(arm)
+        count = conditions.scaled(200)
+        started = time.perf_counter()
+        for _ in range(count):
+            os.waitpid(os.posix_spawn("/bin/true", ["true"], environment), 0)
+        return (time.perf_counter() - started) / count * 1e6
+
+    return simple("us", True, measure)
 
 
 def sections(threads: int, inside: int, outside: int, cpus: int = 0) -> Load:

@@ -13,6 +13,8 @@ LEVEL = 0.97
 AHEAD = 1.0
 # A target close to 1 needs more rounds than a target of 2x before its median means anything.
 CLOSE = 3
+# /bin/true takes under 1 ms, so at this ratio start-up adds less than 1 ms.
+START_UP = 0.5
 # Nanoseconds inside and outside the lock.
 SHORT = (20, 20)
 LONG = (1000, 100)
@@ -109,10 +111,25 @@ def overhead_rows() -> list[Row]:
             ("pgbench", "pgbench, TPC-B, 8 clients", loads.pgbench(8), {plain: 0.99, **heavy}),
             ("cache", "cache_bench, 2 threads", loads.cache_bench(2), {plain: 0.97, **heavy}),
             ("full", "an uncontended lock and unlock", loads.uncontended(True), full),
+            ("start", "a run of /bin/true", loads.start_up(), {plain: START_UP}),
+        )
+    ]
+
+
+def alone_rows(subjects: Sequence[Arm]) -> list[Row]:
+    """With one thread there is no contention: a saturated lock can hardly do better than this."""
+    level = dict.fromkeys(subjects, LEVEL)
+    return [
+        Row(f"alone-{name}", f"{title}, alone", load, level)
+        for name, title, load in (
+            ("short", f"{SHORT[0]} ns sections", loads.sections(1, *SHORT)),
+            ("long", f"{LONG[0]} ns sections", loads.sections(1, *LONG)),
+            ("cache", "cache_bench", loads.cache_bench(1)),
+            ("pound", "PostgreSQL spinlock pounding", loads.pgbench(1, POUND)),
         )
     ]
 
 
 def all_rows(subjects: Sequence[Arm]) -> list[Row]:
-    rows = synthetic_rows(subjects) + program_rows(subjects)
+    rows = synthetic_rows(subjects) + program_rows(subjects) + alone_rows(subjects)
     return rows + other_backend_rows() + overhead_rows()

@@ -9,7 +9,13 @@
 #include "interpose/glibc.h"
 #include "profile/writer.h"
 
+enum {
+    /* Several times the stall of a first perf_event_open. */
+    LONGEST_WAIT_MS = 100
+};
+
 static _Atomic bool confined_itself;
+static _Atomic unsigned entered;
 
 static void confine(void)
 {
@@ -18,17 +24,8 @@ static void confine(void)
         leases_confine();
 }
 
-void sandbox_start(const char *status)
-{
-    static const char label[] = "\nSeccomp:\t";
-    const char *mode = strstr(status, label);
-    if (!mode)
-        (void)sandbox_has_appeared();
-    else if (mode[strlen(label)] != '0')
-        confine();
-}
-
-bool sandbox_has_appeared(void)
+/* Asks the kernel, for a filter that was installed without prctl(). True if confined. */
+static bool has_appeared(void)
 {
     if (!RELAXED_LOAD(&system_state.confined) &&
         system_call(SYS_prctl, PR_GET_SECCOMP, 0, 0, 0, 0, 0) > 0) {
@@ -38,9 +35,42 @@ bool sandbox_has_appeared(void)
     return RELAXED_LOAD(&system_state.confined);
 }
 
+void sandbox_start(const char *status)
+{
+    static const char label[] = "\nSeccomp:\t";
+    const char *mode = strstr(status, label);
+    if (!mode)
+        (void)has_appeared();
+    else if (mode[strlen(label)] != '0')
+        confine();
+}
+
+bool sandbox_enter(void)
+{
+    /* Sequentially consistent, with confine(): one side or the other sees that it has to give way.
+     */
+    entered++;
+    if (!system_state.confined && !has_appeared())
+        return true;
+    entered--;
+    return false;
+}
+
+void sandbox_leave(void)
+{
+    entered--;
+}
+
+/* Bounded, since the count may be a forked child's copy, or include this very thread. */
+static void wait_for_entered(void)
+{
+    for (unsigned naps = 0; entered > 0 && naps < LONGEST_WAIT_MS; naps++)
+        system_nap(MILLISECOND);
+}
+
 bool sandbox_allows_files(void)
 {
-    (void)sandbox_has_appeared();
+    (void)has_appeared();
     return !confined_itself;
 }
 
@@ -64,6 +94,7 @@ EXPORT int prctl(int option, ...)
     if (option == PR_SET_NO_NEW_PRIVS || option == PR_SET_SECCOMP) {
         confined_itself = true;
         confine();
+        wait_for_entered();
     }
     if ((option == PR_SET_SECCOMP && (int)arguments[0] == SECCOMP_MODE_STRICT) ||
         (option == PR_SET_TSC && (int)arguments[0] == PR_TSC_SIGSEGV))

@@ -10,8 +10,12 @@
 /* From the text of /proc/self/status, since reading it takes only the loader's own calls. */
 void sandbox_start(const char *status);
 
-/* Asks the kernel, for a filter that was installed without prctl(). True if confined. */
-bool sandbox_has_appeared(void);
+/*
+ * Around system calls that a filter might forbid. False if there may be a filter, and then there
+ * is nothing to leave. A thread that is about to install one waits for those that have entered.
+ */
+bool sandbox_enter(void);
+void sandbox_leave(void);
 
 /* A filter from before start-up lets files be mapped, or the program could not have been loaded. */
 bool sandbox_allows_files(void);

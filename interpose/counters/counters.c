@@ -98,7 +98,7 @@ void counters_begin(struct counting *counting, enum lock_kind kind, uint64_t now
 
 static void add_counts(const struct counting *counting, struct record *record, uint64_t now)
 {
-    struct counter_reading readings[COUNTERS_MAX];
+    struct counter_reading readings[COUNTERS_MAX] = {0};
     if (!lease_read(readings, now))
         return;
     const uint64_t counted_ns = now - counting->started_ns;
@@ -116,7 +116,7 @@ static void add_counts(const struct counting *counting, struct record *record, u
     for (unsigned i = 0; i < wanted->event_count; i++)
         record_add(record, (enum figure)(FIGURE_COUNTER + i), readings[i].value);
     record_sample(record, HISTOGRAM_DELAY,
-                  readings[segment.header->delay_counter % wanted->event_count].value);
+                  readings[segment.header->delay_counter % COUNTERS_MAX].value);
 }
 
 void counters_end(const struct counting *counting, struct record *record, uint64_t now,

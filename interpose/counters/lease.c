@@ -103,10 +103,8 @@ bool leases_are_possible(void)
     return leases && !RELAXED_LOAD(&refused) && !RELAXED_LOAD(&system_state.confined);
 }
 
-bool lease_take(uint64_t now)
+static void take_any(uint64_t now)
 {
-    if (!leases_are_possible() || sandbox_has_appeared())
-        return false;
     for (struct lease *lease = leases; lease < leases + LEASES_MAX; lease++) {
         uint32_t owner = RELAXED_LOAD(&lease->owner);
         if ((owner != 0 && RELAXED_LOAD(&lease->used_ns) + LEASE_IDLE_NS > now) ||
@@ -117,9 +115,17 @@ bool lease_take(uint64_t now)
         if (!own_lease)
             close_counters(lease);
         let_go(lease, own_lease ? thread_id() : 0, now);
-        return own_lease;
+        return;
     }
-    return false;
+}
+
+bool lease_take(uint64_t now)
+{
+    if (!leases_are_possible() || !sandbox_enter())
+        return false;
+    take_any(now);
+    sandbox_leave();
+    return own_lease;
 }
 
 /* Under a filter even munmap may be forbidden, so the counters stay open, unread. */
@@ -127,10 +133,13 @@ void lease_return(void)
 {
     struct lease *lease = own_lease;
     own_lease = NULL;
-    if (!lease || sandbox_has_appeared() || !seize(lease, thread_id()))
+    if (!lease || !sandbox_enter())
         return;
-    close_counters(lease);
-    let_go(lease, 0, 0);
+    if (seize(lease, thread_id())) {
+        close_counters(lease);
+        let_go(lease, 0, 0);
+    }
+    sandbox_leave();
 }
 
 bool lease_is_held(void)

@@ -9,8 +9,8 @@
  * A holder that has lost its CPU needs a whole time slice back, and shorter naps only take turns
  * away from it. After a second PostgreSQL's own code takes over, and PANICs if the lock is stuck.
  */
-#define POSTGRES_NAPS                                                                  \
-    .shortest_nap_ns = MILLISECOND, .longest_nap_ns = 8 * MILLISECOND, .nap_shift = 0, \
+#define POSTGRES_NAPS                                                                      \
+    .shortest_nap_ns = 2 * MILLISECOND, .longest_nap_ns = 8 * MILLISECOND, .nap_shift = 0, \
     .patience_ns = SECOND
 
 /* SpinDelayStatus, unchanged from 9.6 to 18. */

@@ -28,15 +28,13 @@ SITE void late_site(pthread_mutex_t *mutex)
 
 static void many_locks(void)
 {
-    pthread_mutex_t *mutexes = calloc(number, sizeof *mutexes);
-    REQUIRE(mutexes);
+    pthread_mutex_t *mutexes = shared_memory(number * sizeof(pthread_mutex_t));
     for (uint64_t i = 0; i < number; i++) {
         pthread_mutex_lock(&mutexes[i]);
         crowding_site(&mutexes[i]);
     }
     pthread_mutex_lock(&hot);
     late_site(&hot);
-    free(mutexes);
 }
 
 #define FOUR(code) code code code code
