@@ -2,7 +2,7 @@
  * The tuned backend. For each lock it learns two things:
  *
  * - How long to watch a held lock before sleeping. Each watch that ends in a sleep shortens the
- *   next, since the holder is slow or off the CPU, and a success restores it.
+ *   next, since the holder is slow or off the CPU, and successes restore it.
  * - Whether to take the lock when it is free, or leave it to a thread that is using it back to
  *   back; see backends/pace.h.
  *
@@ -20,8 +20,10 @@ enum {
     LONGEST_WATCH_NS = 50000,
     /* Enough for any section that neither blocks nor enters the kernel. */
     SHORT_WATCH_NS = 3000,
-    /* After so many failures in a row, waiters watch only now and then, for 200 ns on average. */
-    FAILURES_TO_STOP = 3,
+    /* A watch that fails wastes all of its time, so it takes several successes to make up for. */
+    FAILURE_DEBT = 4,
+    /* With this much debt, waiters watch only now and then, for 400 ns on average. */
+    MOST_DEBT = 3 * FAILURE_DEBT,
     SHORT_RETRY_ONE_IN = 16,
     LONG_RETRY_ONE_IN = 256,
     /* A lock that is retaken this soon gains nothing from a second CPU. */
@@ -92,13 +94,13 @@ static bool looks_free(struct waiter *waiter)
     return waiter->protocol->looks_free(waiter);
 }
 
-static uint64_t watch_ns_for(const struct waiter *waiter, uint32_t failures)
+static uint64_t watch_ns_for(const struct waiter *waiter, uint32_t debt)
 {
     const uint32_t dice = waiter->random >> 16;
     if (RELAXED_LOAD(&system_state.cpus) == 1)
         return 0;
-    if (failures < FAILURES_TO_STOP)
-        return LONGEST_WATCH_NS >> (2 * failures);
+    if (debt < MOST_DEBT)
+        return LONGEST_WATCH_NS >> (2 * (debt / FAILURE_DEBT));
     if (dice % LONG_RETRY_ONE_IN == 0)
         return LONGEST_WATCH_NS;
     /* Nothing cuts a nap short, so one taken in error costs far more than a sleep. */
@@ -139,7 +141,7 @@ static bool wait_at_pace(struct waiter *waiter, struct station *station, uint64_
     if (!waiter->protocol->hides_acquisitions)
         pace = pace_for_wait(&station->trial, waiter->started_ns, &run);
     uint64_t patience_ns = lesser((uint64_t)run * PATIENCE_PER_ACQUISITION_NS, LONGEST_PATIENCE_NS);
-    if (watch_ns == 0 || waiter->deadline)
+    if (watch_ns <= SHORT_WATCH_NS || waiter->deadline)
         return watch(waiter, waiter_poll, true, watch_ns);
     const uint64_t began_ns = waiter->seen_ns = turn_check(waiter->started_ns);
     const bool over = (pace == PACE_MODERATE && wait_moderately(waiter, patience_ns)) ||
@@ -180,14 +182,15 @@ static void sleep_until_over(struct waiter *waiter, struct station *station, uin
 static void adaptive_wait(struct waiter *waiter)
 {
     struct station *station = station_for(waiter->identity);
-    const uint32_t failures = RELAXED_LOAD(&station->spin_failures);
-    const uint64_t watch_ns = watch_ns_for(waiter, failures);
+    const uint32_t debt = RELAXED_LOAD(&station->spin_debt);
+    const uint64_t watch_ns = watch_ns_for(waiter, debt);
     if (waiter->steps_aside)
         step_aside(waiter, station);
     const bool over = wait_at_pace(waiter, station, watch_ns);
-    const uint32_t new_failures = over ? 0 : failures + (failures < FAILURES_TO_STOP);
-    if (watch_ns > 0 && new_failures != failures)
-        RELAXED_STORE(&station->spin_failures, new_failures);
+    const uint32_t new_debt =
+        over ? debt - (debt > 0) : (uint32_t)lesser(debt + FAILURE_DEBT, MOST_DEBT);
+    if (watch_ns > 0 && new_debt != debt)
+        RELAXED_STORE(&station->spin_debt, new_debt);
     if (!over)
         sleep_until_over(waiter, station, lesser(watch_ns, SHORT_WATCH_NS));
 }

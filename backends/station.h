@@ -29,7 +29,7 @@ struct station {
     _Atomic uint32_t remote_first; /* cna's queue of waiters on other NUMA nodes */
     _Atomic uint32_t remote_last;
     _Atomic uint32_t local_streak;
-    _Atomic uint32_t spin_failures; /* adaptive */
+    _Atomic uint32_t spin_debt; /* adaptive */
     _Atomic uintptr_t starving_identity;
     alignas(STATION_ALIGNMENT) struct pace_trial trial;
 };

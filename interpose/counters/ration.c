@@ -4,10 +4,14 @@
 
 #include "backends/system.h"
 
-/* A lease costs about 200 us, so these come to 0.4% and 1% of one CPU. */
-#define AUTOMATIC_INTERVAL_NS (50 * MILLISECOND)
+/*
+ * A lease costs its thread about 200 us, but it also unsettles the scheduler: 20 a second took a
+ * tenth off a program that does little but yield. So few are taken unasked.
+ */
+#define AUTOMATIC_INTERVAL_NS (500 * MILLISECOND)
 #define ASKED_FOR_INTERVAL_NS (20 * MILLISECOND)
-#define BURST_LEASES 16
+/* How far ahead leases may be taken, so that the first threads to wait all get one. */
+#define ADVANCE_NS (16 * ASKED_FOR_INTERVAL_NS)
 
 /* A stall is allowed only where it is small beside the waiting of the last few seconds. */
 #define WINDOW_NS (4 * SECOND)
@@ -60,14 +64,9 @@ void ration_add_waiting(uint64_t now, uint64_t wait_ns)
     unreported_ns = 0;
 }
 
-static uint64_t interval_ns(void)
-{
-    return is_asked_for ? ASKED_FOR_INTERVAL_NS : AUTOMATIC_INTERVAL_NS;
-}
-
 bool ration_allows(uint64_t now, bool in_wait)
 {
-    if (RELAXED_LOAD(&ration->paid_until_ns) > now + BURST_LEASES * interval_ns())
+    if (RELAXED_LOAD(&ration->paid_until_ns) > now + ADVANCE_NS)
         return false;
     if (is_asked_for)
         return true;
@@ -84,7 +83,8 @@ void ration_take(uint64_t now)
 {
     const uint64_t paid_until_ns = RELAXED_LOAD(&ration->paid_until_ns);
     RELAXED_STORE(&ration->paid_until_ns,
-                  (paid_until_ns > now ? paid_until_ns : now) + interval_ns());
+                  (paid_until_ns > now ? paid_until_ns : now) +
+                      (is_asked_for ? ASKED_FOR_INTERVAL_NS : AUTOMATIC_INTERVAL_NS));
     if (!is_within(&ration->opened_ns, STAYS_WARM_NS, now))
         RELAXED_STORE(&ration->stalled_ns, now);
     RELAXED_STORE(&ration->opened_ns, now);
