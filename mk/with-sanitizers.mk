@@ -3,7 +3,7 @@
 
 SANITIZED_BUILD := $(abspath $(BUILD)/sanitized)
 SANITIZED_TESTS ?= test_ab. test_bench. test_commands. test_doctor. test_exports. test_report. \
-	test_saved. test_serve. test_symbols. test_top. test_units. test_report test_symbols test_commands test_saved
+	test_saved. test_serve. test_symbols. test_top. test_units.
 # Reports go to files as well as into the status, which not every test looks at.
 SANITIZER_OPTIONS := exitcode=99:log_path=$(SANITIZED_BUILD)/reports/report
 

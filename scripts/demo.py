@@ -13,7 +13,7 @@ from tests.support.postgres import POUND, Server, hand_over
 
 NAME = "demo"
 CLIENTS = 4
-# The difference is several times over, so a few short rounds show it.
+# The difference is large, so a few short rounds show it.
 ROUNDS = 6
 
 

@@ -11,8 +11,6 @@
 #include "tools/cli/memory.h"
 #include "tools/cli/units.h"
 
-#define NS_PER_MS UINT64_C(1000000)
-
 enum {
     LIST_MAX = 64,
     PASS_MS_DEFAULT = 100,

@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
-#include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,29 +9,12 @@
 #include <unistd.h>
 
 #include "tools/doctor/checkup.h"
+#include "tools/symbols/program.h"
 
 enum {
     SCRIPT_LINE_MAX = 256, /* as much as the kernel reads */
     SCRIPT_DEPTH_MAX = 5   /* the kernel allows four scripts, and `env` adds a step */
 };
-
-static bool find_program(const char *name, char path[PATH_MAX])
-{
-    if (strchr(name, '/'))
-        return snprintf(path, PATH_MAX, "%s", name) < PATH_MAX;
-    const char *folders = getenv("PATH");
-    for (const char *at = folders ? folders : "/bin:/usr/bin";; at++) {
-        int length = (int)strcspn(at, ":");
-        struct stat status;
-        if (snprintf(path, PATH_MAX, "%.*s/%s", length ? length : 1, length ? at : ".", name) <
-                PATH_MAX &&
-            access(path, X_OK) == 0 && stat(path, &status) == 0 && S_ISREG(status.st_mode))
-            return true;
-        at += length;
-        if (!*at)
-            return false;
-    }
-}
 
 static void say_not_found(struct checkup *checkup, const char *name)
 {
@@ -108,12 +90,14 @@ void checkup_program(struct checkup *checkup, const char *name)
 {
     char interpreter[SCRIPT_LINE_MAX];
     for (int depth = 0; depth <= SCRIPT_DEPTH_MAX; depth++) {
-        char path[PATH_MAX];
-        if (!find_program(name, path)) {
+        char *path = program_path(name);
+        if (!path) {
             say_not_found(checkup, name);
             return;
         }
-        if (!check_file(checkup, path, interpreter))
+        bool is_script = check_file(checkup, path, interpreter);
+        free(path);
+        if (!is_script)
             return;
         name = interpreter;
     }

@@ -1,5 +1,6 @@
 /* The text report's close look at one site. */
 
+#include "tools/formats/bars.h"
 #include "tools/formats/text_parts.h"
 
 enum {
@@ -9,35 +10,20 @@ enum {
     FRAMES_USUAL = 8
 };
 
-/* Adds up neighbouring buckets, as few as will fit the rows. */
-static void say_histogram(const struct text_report *report, const uint64_t *counts, uint64_t total)
+static void say_histogram(const struct text_report *report, const uint64_t *counts)
 {
-    static const char bar[BAR_WIDTH + 1] = "########################################";
-    unsigned first = 0;
-    unsigned last = HISTOGRAM_BUCKETS - 1;
-    while (first < last && counts[first] == 0)
-        first++;
-    while (last > first && counts[last] == 0)
-        last--;
-    unsigned step = (last - first) / HISTOGRAM_ROWS + 1;
-    uint64_t rows[HISTOGRAM_ROWS] = {0};
-    uint64_t fullest = 1;
-    for (unsigned bucket = first; bucket <= last; bucket++) {
-        uint64_t *row = &rows[(bucket - first) / step];
-        *row += counts[bucket];
-        fullest = *row > fullest ? *row : fullest;
-    }
+    static const char marks[BAR_WIDTH + 1] = "########################################";
+    struct bars bars;
+    bars_from(&bars, counts, HISTOGRAM_ROWS);
     struct table table = table_start("rlrrrl", "");
-    for (unsigned low = first; low <= last; low += step) {
-        uint64_t count = rows[(low - first) / step];
-        uint64_t high = histogram_bound(low + step - 1 < last ? low + step - 1 : last);
-        int length = (int)((double)count / (double)fullest * BAR_WIDTH);
-        table_cell(&table, "%s", human_time(low ? histogram_bound(low - 1) : 0).text);
+    for (const struct bar *bar = bars.items; bar < bars.items + bars.count; bar++) {
+        int length = (int)((double)bar->count / (double)bars.tallest * BAR_WIDTH);
+        table_cell(&table, "%s", human_time(bar->least).text);
         table_cell(&table, "to");
-        table_cell(&table, "%s", high == UINT64_MAX ? "more" : human_time(high).text);
-        table_cell(&table, "%s", human_count(count).text);
-        table_cell(&table, "%s", human_share((double)count, (double)total).text);
-        table_cell(&table, "%.*s", length ? length : count > 0, length ? bar : ".");
+        table_cell(&table, "%s", bar->most == UINT64_MAX ? "more" : human_time(bar->most).text);
+        table_cell(&table, "%s", human_count(bar->count).text);
+        table_cell(&table, "%s", human_share((double)bar->count, (double)bars.total).text);
+        table_cell(&table, "%.*s", length ? length : bar->count > 0, length ? marks : ".");
     }
     table_finish(&table, report->out, "    ");
 }
@@ -109,7 +95,7 @@ void say_stacks(const struct text_report *report, const struct profile_site *sit
 static void say_distribution(const struct text_report *report, const struct profile_site *site)
 {
     uint64_t timeouts = site->figures[FIGURE_TIMEOUTS];
-    say_histogram(report, site->histograms[HISTOGRAM_WAIT], site->waits);
+    say_histogram(report, site->histograms[HISTOGRAM_WAIT]);
     say_average(report, site, FIGURE_SPINS, FIGURE_SPINS_UNSEEN, "Spins");
     say_average(report, site, FIGURE_SLEEPS, FIGURE_SLEEPS_UNSEEN, "Sleeps");
     if (timeouts > 0)
