@@ -136,14 +136,18 @@ static bool wait_patiently(struct waiter *waiter, uint64_t patience_ns)
 
 static bool wait_at_pace(struct waiter *waiter, struct station *station, uint64_t watch_ns)
 {
-    uint32_t run = UINT32_MAX;
-    enum pace pace = PACE_PATIENT; /* it cannot be measured; this one checks for itself */
+    /* Where no pace can be measured, the patient one checks for itself. */
+    struct pacing pacing = {.pace = PACE_PATIENT, .run = UINT32_MAX, .is_main_lock = true};
     if (!waiter->protocol->hides_acquisitions)
-        pace = pace_for_wait(&station->trial, waiter->started_ns, &run);
-    uint64_t patience_ns = lesser((uint64_t)run * PATIENCE_PER_ACQUISITION_NS, LONGEST_PATIENCE_NS);
+        pacing = pace_for_wait(&station->trial, waiter->started_ns);
+    const enum pace pace = pacing.pace;
+    const uint64_t patience_ns =
+        lesser((uint64_t)pacing.run * PATIENCE_PER_ACQUISITION_NS, LONGEST_PATIENCE_NS);
     if (watch_ns <= SHORT_WATCH_NS || waiter->deadline)
         return watch(waiter, waiter_poll, true, watch_ns);
-    const uint64_t began_ns = waiter->seen_ns = turn_check(waiter->started_ns);
+    /* A wait for another lock may come with the main one held, which is no time to yield. */
+    const uint64_t began_ns = waiter->seen_ns =
+        pacing.is_main_lock ? turn_check(waiter->started_ns) : waiter->started_ns;
     const bool over = (pace == PACE_MODERATE && wait_moderately(waiter, patience_ns)) ||
                       (pace == PACE_PATIENT && wait_patiently(waiter, patience_ns)) ||
                       watch(waiter, waiter_poll, true, watch_ns);

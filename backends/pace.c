@@ -8,25 +8,57 @@ enum {
     RATE_SHIFT = 20,
     /* With under one wait in 20 us, eager waiting costs too little for another pace to win. */
     HOT_WAITS = EPOCH_NS / 20000,
-    /* In epochs. A pace that loses by half is tried again after a quarter of this at the soonest.
-     */
+    /* In epochs. A pace that loses by half sits out at least a quarter of this. */
     LONGEST_TRIAL_INTERVAL = 128,
     /* A thread's count from before this is left out. It allows for a long wait for a CPU. */
     STALE_EPOCHS = 64,
     /* After so long without a report, what was learnt is forgotten. */
     COOLING_EPOCHS = 16,
     /* A slower pace delays waiters, so it has to win by 1/16. */
-    MARGIN_SHIFT = 4
+    MARGIN_SHIFT = 4,
+    /* A rate that has moved by 1/4 means that the program has, and not just the noise. */
+    CHANGE_SHIFT = 2,
+    /* A lock with over a quarter of a thread's waits always has one of its tallies. */
+    TALLIES = 3,
+    /* So many waits elsewhere displace a lock that has gone quiet. */
+    TOP_SCORE = 16
 };
 
 THREAD_LOCAL uint32_t thread_acquisitions;
 
-static THREAD_LOCAL struct {
+/*
+ * What a thread has yet to report to one trial. Each trial hears of all the thread's acquisitions:
+ * shared out among trials, they would go wherever a pace moves the waits, and not count for it.
+ */
+struct tally {
+    const struct pace_trial *trial;
     uint64_t reported_ns;
     uint32_t reported;
-    uint32_t at_last_wait;
-    uint32_t waits;
-} mine;
+    uint16_t waits;
+    uint16_t score;
+};
+
+static THREAD_LOCAL struct tally tallies[TALLIES];
+static THREAD_LOCAL uint32_t acquisitions_at_last_wait;
+
+/* Misra and Gries's count of frequent items. NULL for a lock that is not among them. */
+static struct tally *tally_for(const struct pace_trial *trial)
+{
+    struct tally *vacant = NULL;
+    for (struct tally *tally = tallies; tally < tallies + TALLIES; tally++) {
+        if (tally->trial == trial) {
+            if (tally->score < TOP_SCORE)
+                tally->score++;
+            return tally;
+        }
+        vacant = tally->score == 0 ? tally : vacant;
+    }
+    if (vacant)
+        *vacant = (struct tally){.trial = trial, .score = 1};
+    for (struct tally *tally = tallies; !vacant && tally < tallies + TALLIES; tally++)
+        tally->score--;
+    return vacant;
+}
 
 static uint32_t best_pace(const struct pace_trial *trial)
 {
@@ -56,26 +88,52 @@ static uint32_t next_interval(const struct pace_trial *trial, uint32_t winner, b
     return interval < LONGEST_TRIAL_INTERVAL ? (uint32_t)interval : LONGEST_TRIAL_INTERVAL;
 }
 
+static bool is_well_above(uint32_t rate, uint32_t other)
+{
+    return rate > other && rate - other > other >> CHANGE_SHIFT;
+}
+
+/*
+ * Counts down to the next trial, and says whether it is due. A program that is warming up favours
+ * whichever pace is tried last, so a rise voids the result at once. A fall is more often a passing
+ * disturbance, and only keeps the old rates out of the next trial.
+ */
+static bool trial_is_due(struct pace_trial *trial, uint32_t best)
+{
+    const uint32_t rate = RELAXED_LOAD(&trial->rates[best]);
+    const uint32_t winning_rate = RELAXED_LOAD(&trial->winning_rate);
+    const uint32_t left = RELAXED_LOAD(&trial->epochs_to_trial);
+    const bool has_risen = is_well_above(rate, winning_rate);
+    if (!has_risen && left > 0 && left <= LONGEST_TRIAL_INTERVAL) {
+        RELAXED_STORE(&trial->epochs_to_trial, left - 1);
+        return false;
+    }
+    for (unsigned pace = 0; pace < PACE_COUNT; pace++) {
+        if (pace != best && (has_risen || is_well_above(winning_rate, rate)))
+            RELAXED_STORE(&trial->rates[pace], 0);
+    }
+    return true;
+}
+
 /* A round of trials gives one epoch to each pace after the best, in a circle. */
 static void next_epoch(struct pace_trial *trial, uint32_t rate, uint32_t waits)
 {
     const uint32_t current = RELAXED_LOAD(&trial->current) % PACE_COUNT;
     const uint32_t best = RELAXED_LOAD(&trial->best) % PACE_COUNT;
     const uint32_t old_rate = RELAXED_LOAD(&trial->rates[current]);
-    const uint32_t left = RELAXED_LOAD(&trial->epochs_to_trial);
     const uint32_t following = (current + 1) % PACE_COUNT;
     RELAXED_STORE(&trial->rates[current], old_rate ? old_rate / 2 + rate / 2 : rate);
-    if (current == best && left > 0 && left <= LONGEST_TRIAL_INTERVAL) {
-        RELAXED_STORE(&trial->epochs_to_trial, left - 1);
-    } else if (current == PACE_EAGER && best == PACE_EAGER && waits < HOT_WAITS) {
+    if (current == best &&
+        (!trial_is_due(trial, best) || (best == PACE_EAGER && waits < HOT_WAITS)))
         return;
-    } else if (following != best) {
+    if (following != best) {
         RELAXED_STORE(&trial->current, following);
     } else {
         const uint32_t winner = best_pace(trial);
         const uint32_t interval = next_interval(trial, winner, winner == best);
         RELAXED_STORE(&trial->trial_interval, interval);
         RELAXED_STORE(&trial->epochs_to_trial, interval);
+        RELAXED_STORE(&trial->winning_rate, RELAXED_LOAD(&trial->rates[winner]));
         RELAXED_STORE(&trial->best, winner);
         RELAXED_STORE(&trial->current, winner);
     }
@@ -91,16 +149,16 @@ static void forget(struct pace_trial *trial)
         RELAXED_STORE(&trial->rates[pace], 0);
 }
 
-static void report(struct pace_trial *trial, uint64_t now)
+static void report(struct pace_trial *trial, struct tally *tally, uint64_t now)
 {
-    if (now - mine.reported_ns < STALE_EPOCHS * (uint64_t)EPOCH_NS) {
-        atomic_fetch_add_explicit(&trial->acquisitions, thread_acquisitions - mine.reported,
+    if (now - tally->reported_ns < STALE_EPOCHS * (uint64_t)EPOCH_NS) {
+        atomic_fetch_add_explicit(&trial->acquisitions, thread_acquisitions - tally->reported,
                                   memory_order_relaxed);
-        atomic_fetch_add_explicit(&trial->waits, mine.waits, memory_order_relaxed);
+        atomic_fetch_add_explicit(&trial->waits, tally->waits, memory_order_relaxed);
     }
-    mine.reported_ns = now;
-    mine.reported = thread_acquisitions;
-    mine.waits = 0;
+    tally->reported_ns = now;
+    tally->reported = thread_acquisitions;
+    tally->waits = 0;
 
     uint64_t started = RELAXED_LOAD(&trial->epoch_started_ns);
     if ((now - started < EPOCH_NS || started - now < EPOCH_NS) ||
@@ -115,12 +173,18 @@ static void report(struct pace_trial *trial, uint64_t now)
         next_epoch(trial, (uint32_t)((acquisitions << RATE_SHIFT) / (now - started)), waits);
 }
 
-enum pace pace_for_wait(struct pace_trial *trial, uint64_t now, uint32_t *run)
+struct pacing pace_for_wait(struct pace_trial *trial, uint64_t now)
 {
-    *run = thread_acquisitions - mine.at_last_wait;
-    mine.at_last_wait = thread_acquisitions;
-    mine.waits++;
-    if (now - mine.reported_ns >= REPORT_NS)
-        report(trial, now);
-    return (enum pace)(RELAXED_LOAD(&trial->current) % PACE_COUNT);
+    struct pacing pacing = {.pace = PACE_EAGER,
+                            .run = thread_acquisitions - acquisitions_at_last_wait};
+    acquisitions_at_last_wait = thread_acquisitions;
+    struct tally *tally = tally_for(trial);
+    if (!tally)
+        return pacing;
+    tally->waits++;
+    if (now - tally->reported_ns >= REPORT_NS)
+        report(trial, tally, now);
+    pacing.pace = (enum pace)(RELAXED_LOAD(&trial->current) % PACE_COUNT);
+    pacing.is_main_lock = tally->score == TOP_SCORE;
+    return pacing;
 }

@@ -26,6 +26,7 @@ struct pace_trial {
     _Atomic uint32_t acquisitions; /* in this epoch */
     _Atomic uint32_t waits;
     _Atomic uint32_t rates[PACE_COUNT]; /* acquisitions per 2^20 ns, smoothed */
+    _Atomic uint32_t winning_rate;      /* the best pace's, when it won */
     _Atomic uint32_t epochs_to_trial;
     _Atomic uint32_t trial_interval; /* doubles while trials confirm the best pace */
 };
@@ -33,7 +34,13 @@ struct pace_trial {
 /* The hooks add 1 for each lock that this thread takes. */
 extern HIDDEN THREAD_LOCAL uint32_t thread_acquisitions;
 
-/* Call at the start of each wait. `*run` is how many locks the thread took since its last one. */
-enum pace pace_for_wait(struct pace_trial *trial, uint64_t now, uint32_t *run);
+struct pacing {
+    enum pace pace;
+    uint32_t run;      /* how many locks the thread took since its last wait */
+    bool is_main_lock; /* much of the thread's waiting is for this one */
+};
+
+/* Call at the start of each wait. */
+struct pacing pace_for_wait(struct pace_trial *trial, uint64_t now);
 
 #endif

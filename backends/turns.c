@@ -18,6 +18,7 @@ static THREAD_LOCAL struct {
     uint64_t started_ns;
     uint64_t spinning_ns;
     uint64_t in_debt_until_ns;
+    uint32_t number; /* among the turns on its CPU */
 } turn;
 
 void turn_add_spinning(uint64_t duration_ns)
@@ -38,11 +39,15 @@ uint64_t turn_check(uint64_t now)
     /* Every turn counts, or threads that are resting would look like strangers to the others. */
     _Atomic uint32_t *turns = &station_table->cpus[system_cpu() % STATION_CPUS].turns;
     const uint32_t mine = atomic_fetch_add_explicit(turns, 1, memory_order_relaxed);
-    if (!mostly_waiting || turn.in_debt_until_ns > now + (uint64_t)REPAYMENT * ALLOWANCE_NS)
+    const bool had_cpu_to_itself = mine == turn.number;
+    turn.number = mine + 1;
+    if (!mostly_waiting || !had_cpu_to_itself ||
+        turn.in_debt_until_ns > now + (uint64_t)REPAYMENT * ALLOWANCE_NS)
         return now;
     system_yield();
     turn.started_ns = system_now();
-    const uint64_t excused_ns = (uint64_t)(RELAXED_LOAD(turns) - mine) * STRANGER_NS;
+    turn.number = RELAXED_LOAD(turns);
+    const uint64_t excused_ns = (uint64_t)(turn.number - mine) * STRANGER_NS;
     if (turn.started_ns - now > excused_ns)
         turn.in_debt_until_ns = (turn.in_debt_until_ns > now ? turn.in_debt_until_ns : now) +
                                 REPAYMENT * (turn.started_ns - now - excused_ns);

@@ -4,7 +4,8 @@
  * Left to the scheduler, each runs for milliseconds and is then pre-empted, as likely as not while
  * holding the lock. Yielding at the start of a wait rotates them faster, and never with that lock
  * held. It would also hand the CPU to any unrelated program, so a thread that finds its yields
- * going to those stops making them for a while.
+ * going to those stops making them for a while. Nor does it yield if others have run on its CPU
+ * during its turn: then they rotate already.
  */
 #ifndef SPINSHIM_BACKENDS_TURNS_H
 #define SPINSHIM_BACKENDS_TURNS_H
