@@ -6,6 +6,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "backends/arch/arch.h"
+
 struct system system_state = {.read_clock = clock_gettime, .cpus = 2};
 
 long system_call(long number, long a, long b, long c, long d, long e, long f)
@@ -78,6 +80,9 @@ void system_nap(uint64_t duration_ns)
 
 uint32_t system_cpu(void)
 {
+    /* A number for each thread spreads them nearly as well. */
+    if (!ARCH_HAS_VDSO_GETCPU && RELAXED_LOAD(&system_state.confined))
+        return (uint32_t)((uintptr_t)&errno * UINT64_C(0x9e3779b97f4a7c15) >> 32);
     int saved = errno;
     int cpu = sched_getcpu();
     errno = saved;

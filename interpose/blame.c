@@ -17,6 +17,7 @@ struct meter {
     alignas(CACHE_LINE) _Atomic uint64_t word;
     _Atomic uintptr_t lock;
     _Atomic uint64_t settled;
+    _Atomic uint64_t taken_over; /* the reading when `lock` got the meter; the rest is others' */
 };
 
 static struct meter meters[1 << METER_BITS];
@@ -43,9 +44,11 @@ struct meter *blame_arrive(const volatile void *lock, uint64_t now)
 {
     struct meter *meter = meter_for(lock);
     if (RELAXED_LOAD(&meter->lock) != (uintptr_t)lock) {
-        if (RELAXED_LOAD(&meter->word) & WAITER_MASK)
+        const uint64_t word = RELAXED_LOAD(&meter->word);
+        if (word & WAITER_MASK)
             return NULL;
         RELAXED_STORE(&used, true);
+        RELAXED_STORE(&meter->taken_over, word);
         RELAXED_STORE(&meter->lock, (uintptr_t)lock);
     }
     atomic_fetch_add_explicit(&meter->word, 1 - (now << WAITER_BITS), memory_order_relaxed);
@@ -59,11 +62,12 @@ static uint64_t reading_at(uint64_t word, uint64_t now)
     return word - waiters + (waiters * now << WAITER_BITS);
 }
 
-void blame_depart(struct meter *meter, uint64_t now)
+void blame_depart(struct meter *meter, uint64_t now, bool acquired)
 {
     uint64_t word =
         atomic_fetch_add_explicit(&meter->word, (now << WAITER_BITS) - 1, memory_order_relaxed);
-    RELAXED_STORE(&meter->settled, reading_at(word, now));
+    if (acquired)
+        RELAXED_STORE(&meter->settled, reading_at(word, now));
 }
 
 uint64_t blame_reading(const volatile void *lock)
@@ -84,5 +88,11 @@ uint64_t blame_since(const volatile void *lock, const uint64_t *reading)
     if (growth <= 0)
         return 0;
     RELAXED_STORE(&meter->settled, current);
-    return (uint64_t)growth >> WAITER_BITS;
+    const uint64_t own = current - RELAXED_LOAD(&meter->taken_over);
+    return (own < (uint64_t)growth ? own : (uint64_t)growth) >> WAITER_BITS;
+}
+
+uint32_t blame_waiters(const volatile void *lock)
+{
+    return RELAXED_LOAD(&meter_for(lock)->word) & WAITER_MASK;
 }

@@ -11,6 +11,7 @@
 #ifndef SPINSHIM_INTERPOSE_BLAME_H
 #define SPINSHIM_INTERPOSE_BLAME_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 struct meter;
@@ -19,9 +20,10 @@ void blame_start(void);
 
 /* NULL if another lock's waiters have the meter. */
 struct meter *blame_arrive(const volatile void *lock, uint64_t now);
-void blame_depart(struct meter *meter, uint64_t now);
+void blame_depart(struct meter *meter, uint64_t now, bool acquired);
 
 uint64_t blame_reading(const volatile void *lock);
+uint32_t blame_waiters(const volatile void *lock);
 
 /*
  * Call it just before a release. With no `reading` from the acquisition, it counts from when the

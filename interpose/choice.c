@@ -122,7 +122,7 @@ static uint64_t site_matches(const struct origin *origin)
     return matches;
 }
 
-static struct backend_spec choose(const struct origin *origin)
+struct backend_spec choice_for(const struct origin *origin)
 {
     struct backend_spec spec = {0};
     uint32_t count = RELAXED_LOAD(&current->rule_count);
@@ -161,7 +161,6 @@ bool choice_has_starving(const volatile void *lock, bool shared)
 
 void choice_prepare(struct waiter *waiter, const struct origin *origin, bool shared, uint64_t now)
 {
-    waiter->spec = choose(origin);
     waiter->lock = (void *)origin->lock;
     if (waiter->spec.backend == BACKEND_native)
         return;

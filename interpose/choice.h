@@ -12,7 +12,10 @@ void choice_start(const struct settings *settings);
 /* Starts or stops stacks and blame in this process, if the command has asked for that. */
 void choice_follow_stacks(void);
 
-/* Fills in all of a waiter but its protocol and deadline. `shared`: between processes, perhaps. */
+/* Call it before the wait's clock starts: it may search a symbol table. */
+struct backend_spec choice_for(const struct origin *origin);
+
+/* Completes a waiter that has its protocol, deadline and spec. `shared`: between processes. */
 void choice_prepare(struct waiter *waiter, const struct origin *origin, bool shared, uint64_t now);
 
 /* Whether a waiter for this lock has asked those who release it to step aside. */

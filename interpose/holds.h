@@ -45,10 +45,18 @@ void hold_begin(struct hold *hold);
 
 /* `slept_on`: the lock is a mutex whose word says that somebody may be asleep. */
 void hold_end(struct hold *hold, const volatile void *lock, bool slept_on);
-void hold_finish(const struct hold *hold);
+void hold_finish(const struct hold *hold, const volatile void *lock);
+
+/*
+ * Short cuts for most holds of a busy thread, which are counted but not measured. The first goes
+ * before an acquisition that cannot fail, and the second before a release. If one returns true,
+ * it has stood in for its pair above, and no other detour is due.
+ */
+bool hold_begin_routinely(const volatile void *mutex, const void *caller);
+bool hold_end_routinely(const volatile void *mutex, bool slept_on);
 
 /* Around a condition wait, which gives the mutex up where the hooks cannot see. */
-void hold_suspend(struct hold *hold, const volatile void *lock);
+void hold_suspend(struct hold *hold, const volatile void *lock, bool slept_on);
 void hold_resume(struct hold *hold);
 
 #endif

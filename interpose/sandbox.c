@@ -39,16 +39,14 @@ void sandbox_start(const char *status)
 {
     static const char label[] = "\nSeccomp:\t";
     const char *mode = strstr(status, label);
-    if (!mode)
-        (void)has_appeared();
-    else if (mode[strlen(label)] != '0')
+    /* Without /proc there is no safe way to ask. */
+    if (!mode || mode[strlen(label)] != '0')
         confine();
 }
 
 bool sandbox_enter(void)
 {
-    /* Sequentially consistent, with confine(): one side or the other sees that it has to give way.
-     */
+    /* Sequentially consistent, with confine(): one side sees that it has to give way. */
     entered++;
     if (!system_state.confined && !has_appeared())
         return true;

@@ -76,6 +76,7 @@ static void create_profile(void)
     if (error != 0)
         return;
     segment.now = system_now;
+    segment.cpu = system_cpu;
     struct summary *summary = &segment.header->summary;
     summary->flags |= (settings.profile == PROFILE_FULL ? HEADER_FULL : 0U) |
                       (settings.switchable ? HEADER_SWITCHABLE : 0U) |

@@ -14,6 +14,13 @@ static bool is_gone(uint32_t thread)
            system_call(SYS_getpgid, thread, 0, 0, 0, 0, 0) == -ESRCH;
 }
 
+/* A condition wait begins with its mutex held, so it does not ask the kernel. */
+static bool is_never_gone(uint32_t thread)
+{
+    (void)thread;
+    return false;
+}
+
 struct waiter_entry *wait_show(const struct origin *origin, uint32_t record, uint64_t now)
 {
     struct ongoing ongoing = {.thread = thread_id(),
@@ -21,7 +28,7 @@ struct waiter_entry *wait_show(const struct origin *origin, uint32_t record, uin
                               .kind = origin->kind,
                               .lock = (uintptr_t)origin->lock,
                               .started_ns = now};
-    return ongoing_begin(&ongoing, is_gone);
+    return ongoing_begin(&ongoing, origin->kind == KIND_COND ? is_never_gone : is_gone);
 }
 
 void wait_begin(struct wait *wait, const struct origin *origin)
@@ -50,7 +57,7 @@ void wait_begin(struct wait *wait, const struct origin *origin)
     wait->entry = number ? wait_show(origin, number, wait->started_ns) : NULL;
     wait->meter =
         stacks && origin->kind <= KIND_RWLOCK ? blame_arrive(origin->lock, wait->started_ns) : NULL;
-    counters_begin(&wait->counting, origin->kind, wait->started_ns);
+    counters_begin(&wait->counting, origin->kind, origin->lock, wait->started_ns);
 }
 
 void wait_end(struct wait *wait, uint64_t spins, uint64_t sleeps, bool timed_out)
@@ -66,7 +73,7 @@ void wait_end(struct wait *wait, uint64_t spins, uint64_t sleeps, bool timed_out
     if (wait_ns > wait->own_work_ns)
         wait_ns += wait->own_work_ns;
     if (wait->meter)
-        blame_depart(wait->meter, now);
+        blame_depart(wait->meter, now, !timed_out);
     if (wait->entry)
         ongoing_end(wait->entry, wait->thread);
     if (wait->stack)
@@ -86,6 +93,7 @@ int wait_end_unseen(struct wait *wait, int status)
 int wait_with_backend(struct waiter *waiter, const struct origin *origin, bool shared)
 {
     struct wait wait;
+    waiter->spec = choice_for(origin);
     wait_begin(&wait, origin);
     choice_prepare(waiter, origin, shared, wait.started_ns);
     backends[waiter->spec.backend]->wait(waiter);

@@ -7,6 +7,7 @@ HOST_figures := $(ANY_LOCK)
 HOST_fairness := $(ANY_LOCK)
 
 UNIT_cna = $(filter-out backends/spec.c,$(BACKEND_SOURCES))
+UNIT_blame := interpose/blame.c
 UNIT_pace := backends/pace.c
 UNIT_counter_page := interpose/counters/page.c backends/system.c
 UNIT_cpu_quota := interpose/cpus.c backends/system.c backends/words.c

@@ -1,7 +1,5 @@
 #include "profile/record.h"
 
-#include <errno.h>
-#include <sched.h>
 #include <string.h>
 
 enum {
@@ -72,9 +70,7 @@ static bool lap_was_busy(struct record *record)
 struct record *record_shard(uint32_t number)
 {
     struct record *record = table_entry(TABLE_RECORDS, number);
-    int saved = errno;
-    _Atomic uint16_t *slot = &record->shards[(unsigned)sched_getcpu() % SHARDS_MAX];
-    errno = saved;
+    _Atomic uint16_t *slot = &record->shards[segment.cpu() % SHARDS_MAX];
     uint32_t shard = atomic_load_explicit(slot, memory_order_relaxed);
     if (shard != 0 && shard <= segment.geometry.tables[TABLE_RECORDS].capacity)
         return table_entry(TABLE_RECORDS, shard);

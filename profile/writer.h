@@ -13,6 +13,7 @@ struct segment {
     struct geometry geometry;
     size_t page_size;
     uint64_t (*now)(void); /* for lock paths, where an interposed clock might take a lock */
+    uint32_t (*cpu)(void);
 };
 
 extern struct segment segment;

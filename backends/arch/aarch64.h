@@ -6,6 +6,7 @@
 #define ARCH_HAS_ISB 1
 #define ARCH_HAS_YIELD 1
 #define ARCH_READS_COUNTERS 0
+#define ARCH_HAS_VDSO_GETCPU 0
 
 static inline void arch_yield(void)
 {

@@ -9,6 +9,7 @@
  *   arch_release_barrier()  what `barrier` adds before a releasing store
  *   arch_thread_pointer()   the register that thread-local storage is found from
  *   arch_read_counter()     reads a performance counter, if ARCH_READS_COUNTERS
+ *   ARCH_HAS_VDSO_GETCPU    whether sched_getcpu() never needs a system call
  */
 #ifndef SPINSHIM_BACKENDS_ARCH_H
 #define SPINSHIM_BACKENDS_ARCH_H

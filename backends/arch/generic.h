@@ -8,6 +8,7 @@
 #define ARCH_HAS_ISB 0
 #define ARCH_HAS_YIELD 0
 #define ARCH_READS_COUNTERS 0
+#define ARCH_HAS_VDSO_GETCPU 0
 
 /* Only keeps the compiler from removing a delay loop. */
 static inline void arch_pause(void)

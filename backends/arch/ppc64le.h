@@ -11,6 +11,7 @@
 #define ARCH_HAS_ISB 0
 #define ARCH_HAS_YIELD 1
 #define ARCH_READS_COUNTERS 0
+#define ARCH_HAS_VDSO_GETCPU 1
 
 /* Drops this hardware thread's priority for a moment, to the benefit of its siblings. */
 static inline void arch_pause(void)

@@ -18,6 +18,8 @@ enum {
 static const struct settings *wanted; /* NULL when counters are off */
 
 static THREAD_LOCAL struct {
+    const volatile void *held; /* the lock that was waited for, until its release */
+    uint32_t inner_unlocks;
     uint64_t last_wait_ns;
     uint32_t streak;
     uint32_t unlocks;
@@ -75,8 +77,18 @@ bool counters_before_wait(enum lock_kind kind, uint64_t now)
     return true;
 }
 
-void counters_after_unlock(void)
+/* Bounded, since another thread may be the one to unlock it. */
+static bool is_inside_section(const volatile void *released)
 {
+    if (mine.held == released || ++mine.inner_unlocks >= LEASE_UNLOCKS)
+        mine.held = NULL;
+    return mine.held;
+}
+
+void counters_after_unlock(const volatile void *lock)
+{
+    if (is_inside_section(lock))
+        return;
     if (lease_is_held()) {
         if (++mine.unlocks % UNLOCKS_PER_LOOK != 0 || !is_spent())
             return;
@@ -89,9 +101,11 @@ void counters_after_unlock(void)
     thread_detours &= ~(uint32_t)DETOUR_COUNTERS;
 }
 
-void counters_begin(struct counting *counting, enum lock_kind kind, uint64_t now)
+void counters_begin(struct counting *counting, enum lock_kind kind, const volatile void *lock,
+                    uint64_t now)
 {
     counting->kind = kind;
+    counting->lock = lock;
     counting->started_ns = now;
     counting->counted = wanted && !kind_is_idle(kind) && lease_read(counting->readings, now);
 }
@@ -130,8 +144,11 @@ void counters_end(const struct counting *counting, struct record *record, uint64
     if (counting->counted && record)
         add_counts(counting, record, now);
     if (has_unlock_hook(counting->kind) &&
-        (counting->counted || (leases_are_possible() && ration_allows(now, false))))
+        (counting->counted || (leases_are_possible() && ration_allows(now, false)))) {
+        mine.held = counting->lock;
+        mine.inner_unlocks = 0;
         thread_detours |= DETOUR_COUNTERS;
+    }
     /* A process that is woken does not have the LWLock yet, and may never wait again. */
     if (counting->kind == KIND_LWLOCK && counting->counted)
         lease_return();

@@ -11,8 +11,7 @@ enum {
     LEASES_MAX = 16
 };
 
-/* In `owner`, beside the thread's id: the owner is reading the lease, or somebody is changing it.
- */
+/* In `owner`, beside the thread's id: the lease is being read or changed. */
 #define LEASE_BUSY UINT32_C(0x80000000)
 #define LEASE_IDLE_NS SECOND
 
@@ -59,7 +58,7 @@ static bool open_counters(struct lease *lease)
     const bool first = notes[0].state != NOTE_ON;
     for (unsigned i = 0; i < wanted->event_count; i++) {
         const struct event *event = wanted->events[i];
-        if (!first && notes[i].state != NOTE_ON)
+        if (!first && i > 0 && notes[i].state != NOTE_ON)
             continue;
         const char *reason = counter_open(&lease->counters[i], event, segment.page_size);
         if (reason && first && i == 0) {

@@ -125,6 +125,9 @@ static bool read_once(const struct counter *counter, uint64_t now,
     *reading = (struct counter_reading){.value = (uint64_t)page->offset};
     if (counter->source == SOURCE_CLOCK) {
         uint64_t since = running_since(counter);
+        /* Before the first switch, opening another event can make the offset repeat that time. */
+        if (page->data_head == 0)
+            reading->value = 0;
         reading->value += now > since ? now - since : 0; /* 0 if pre-empted since `now` */
     } else if (counter->source == SOURCE_HARDWARE) {
         uint32_t index = page->index;

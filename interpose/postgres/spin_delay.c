@@ -46,9 +46,9 @@ static SLOW_PATH void begin(const struct spin_delay_status *status, const void *
                         : NULL;
     if (current.stack)
         stack_add(current.stack, 0);
+    current.waiter = (struct waiter){.protocol = &delay_protocol, .spec = choice_for(&origin)};
     current.parked_ns = system_now();
     current.parked_spins = 0;
-    current.waiter = (struct waiter){.protocol = &delay_protocol};
     choice_prepare(&current.waiter, &origin, true, current.parked_ns);
     current.entry = record ? wait_show(&origin, record, current.parked_ns) : NULL;
     if (segment.header && !current.entry)

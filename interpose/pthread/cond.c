@@ -6,6 +6,7 @@
 
 #include "interpose/glibc.h"
 #include "interpose/holds.h"
+#include "interpose/pthread/mutex_word.h"
 #include "interpose/wait.h"
 
 struct cond_wait {
@@ -13,13 +14,14 @@ struct cond_wait {
     struct hold hold;
 };
 
-static void begin(struct cond_wait *wait, const void *cond, const void *mutex, const void *caller)
+static void begin(struct cond_wait *wait, const void *cond, void *mutex, const void *caller)
 {
     wait->wait.thread = 0;
     wait->hold.lock = NULL;
     if (detours() & DETOUR_OFF)
         return;
-    hold_suspend(&wait->hold, mutex);
+    if (thread_detours & DETOUR_HOLDING)
+        hold_suspend(&wait->hold, mutex, mutex_is_slept_on(mutex));
     wait_begin(&wait->wait, &(struct origin){.kind = KIND_COND, .caller = caller, .lock = cond});
 }
 

@@ -1,6 +1,5 @@
 /* The hooks for pthread and C11 mutexes. */
 #include <errno.h>
-#include <linux/futex.h>
 
 #include "interpose/choice.h"
 #include "interpose/holds.h"
@@ -8,14 +7,26 @@
 #include "interpose/wait.h"
 
 enum {
-    /* A priority-protect mutex keeps its ceiling above these bits of the word. */
-    BELOW_CEILING = (1 << 19) - 1
+    /* A thread that takes this many other locks first has let the starving waiter in anyway. */
+    TURN_OWED_FOR = 256
 };
 
-/* A private mutex of the normal type, with nothing to record. */
+/* With DETOUR_STEPPING_ASIDE. The mutex is only compared, as it may have been freed. */
+static THREAD_LOCAL struct {
+    const pthread_mutex_t *mutex;
+    uint32_t acquisitions;
+} turn_owed;
+
+/* 0 for a private mutex of the normal type. */
+static inline uint32_t special_bits(pthread_mutex_t *mutex)
+{
+    return mutex_kind(mutex) & ~(uint32_t)MUTEX_NO_ELISION;
+}
+
+/* Nothing special, and nothing to record. */
 static inline bool is_plain(pthread_mutex_t *mutex)
 {
-    return ((mutex_kind(mutex) & ~(uint32_t)MUTEX_NO_ELISION) | detours_hint()) == 0;
+    return (special_bits(mutex) | detours_hint()) == 0;
 }
 
 static bool is_ours(uint32_t kind, uint32_t detour)
@@ -41,7 +52,7 @@ static bool is_held_by_me(pthread_mutex_t *mutex)
 /* Only looks, because a trylock has effects of its own on these kinds, and on other libraries. */
 static bool would_block(pthread_mutex_t *mutex, uint32_t kind)
 {
-    uint32_t mask = kind & MUTEX_PROTECTS ? BELOW_CEILING : FUTEX_TID_MASK;
+    uint32_t mask = kind & MUTEX_PROTECTS ? MUTEX_BELOW_CEILING : FUTEX_TID_MASK;
     return (RELAXED_LOAD(mutex_word(mutex)) & mask) != 0 &&
            !(knows_owner(kind) && is_held_by_me(mutex));
 }
@@ -70,8 +81,9 @@ static inline bool owes_a_turn(pthread_mutex_t *mutex, uint32_t kind)
 {
     if (LIKELY(!(thread_detours & DETOUR_STEPPING_ASIDE)))
         return false;
-    thread_detours &= ~(uint32_t)DETOUR_STEPPING_ASIDE;
-    return choice_has_starving(mutex, kind & MUTEX_SHARED);
+    if (mutex == turn_owed.mutex || thread_acquisitions - turn_owed.acquisitions > TURN_OWED_FOR)
+        thread_detours &= ~(uint32_t)DETOUR_STEPPING_ASIDE;
+    return mutex == turn_owed.mutex && choice_has_starving(mutex, kind & MUTEX_SHARED);
 }
 
 static inline int acquire(pthread_mutex_t *mutex, const struct deadline *deadline, bool only_try,
@@ -122,18 +134,31 @@ static SLOW_PATH int lock_any(pthread_mutex_t *mutex, const struct deadline *dea
     return acquire(mutex, deadline, only_try, caller);
 }
 
+static inline int lock_plain(pthread_mutex_t *mutex, const void *caller)
+{
+    return LIKELY(mutex_try(mutex, false)) ? 0 : contend(mutex, NULL, false, caller);
+}
+
+static SLOW_PATH int lock_detoured(pthread_mutex_t *mutex, const void *caller)
+{
+    if (special_bits(mutex) == 0 && hold_begin_routinely(mutex, caller))
+        return lock_plain(mutex, caller);
+    return lock_any(mutex, NULL, false, caller);
+}
+
 static inline int lock(pthread_mutex_t *mutex, const void *caller)
 {
-    if (!LIKELY(is_plain(mutex)))
-        return lock_any(mutex, NULL, false, caller);
-    return LIKELY(mutex_try(mutex, false)) ? 0 : contend(mutex, NULL, false, caller);
+    return LIKELY(is_plain(mutex)) ? lock_plain(mutex, caller) : lock_detoured(mutex, caller);
 }
 
 static SLOW_PATH int wake_sleeper(pthread_mutex_t *mutex, bool shared)
 {
     futex_wake_one(mutex_word(mutex), shared, FUTEX_ANYONE);
-    if (choice_has_starving(mutex, shared))
+    if (choice_has_starving(mutex, shared)) {
+        turn_owed.mutex = mutex;
+        turn_owed.acquisitions = thread_acquisitions;
         thread_detours |= DETOUR_STEPPING_ASIDE;
+    }
     return 0;
 }
 
@@ -152,9 +177,9 @@ static inline int release(pthread_mutex_t *mutex)
 static SLOW_PATH int unlock_watched(pthread_mutex_t *mutex)
 {
     struct hold hold;
-    hold_end(&hold, mutex, RELAXED_LOAD(mutex_word(mutex)) > MUTEX_HELD);
+    hold_end(&hold, mutex, mutex_is_slept_on(mutex));
     int status = release(mutex);
-    hold_finish(&hold);
+    hold_finish(&hold, mutex);
     return status;
 }
 
@@ -163,11 +188,21 @@ static SLOW_PATH int unlock_any(pthread_mutex_t *mutex)
     return unlocks_are_watched() && !is_nested(mutex) ? unlock_watched(mutex) : release(mutex);
 }
 
+static inline int unlock_plain(pthread_mutex_t *mutex)
+{
+    return LIKELY(!mutex_release(mutex, false)) ? 0 : wake_sleeper(mutex, false);
+}
+
+static SLOW_PATH int unlock_detoured(pthread_mutex_t *mutex)
+{
+    if (special_bits(mutex) == 0 && hold_end_routinely(mutex, mutex_is_slept_on(mutex)))
+        return unlock_plain(mutex);
+    return unlock_any(mutex);
+}
+
 static inline int unlock(pthread_mutex_t *mutex)
 {
-    if (!LIKELY(is_plain(mutex)))
-        return unlock_any(mutex);
-    return LIKELY(!mutex_release(mutex, false)) ? 0 : wake_sleeper(mutex, false);
+    return LIKELY(is_plain(mutex)) ? unlock_plain(mutex) : unlock_detoured(mutex);
 }
 
 EXPORT int pthread_mutex_lock(pthread_mutex_t *mutex)

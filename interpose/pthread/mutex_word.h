@@ -11,6 +11,7 @@
 #ifndef SPINSHIM_INTERPOSE_PTHREAD_MUTEX_WORD_H
 #define SPINSHIM_INTERPOSE_PTHREAD_MUTEX_WORD_H
 
+#include <linux/futex.h>
 #include <sys/single_threaded.h>
 
 #include "backends/pace.h"
@@ -34,6 +35,11 @@ enum {
     MUTEX_KNOWN_BITS = MUTEX_TYPE_BITS | MUTEX_SHARED | MUTEX_NO_ELISION
 };
 
+/* A priority-protect mutex keeps its ceiling above these bits of the word. */
+enum {
+    MUTEX_BELOW_CEILING = (1 << 19) - 1
+};
+
 extern HIDDEN const struct protocol mutex_protocol;
 
 static inline _Atomic uint32_t *mutex_word(pthread_mutex_t *mutex)
@@ -50,6 +56,15 @@ static inline uint32_t mutex_kind(pthread_mutex_t *mutex)
 static inline _Atomic int *mutex_owner(pthread_mutex_t *mutex)
 {
     return (_Atomic int *)&mutex->__data.__owner;
+}
+
+/* For any kind. Relaxed: it only decides whether a hold is measured. */
+static inline bool mutex_is_slept_on(pthread_mutex_t *mutex)
+{
+    const uint32_t word = RELAXED_LOAD(mutex_word(mutex));
+    if (mutex_kind(mutex) & (MUTEX_ROBUST | MUTEX_INHERITS))
+        return word & FUTEX_WAITERS;
+    return (word & MUTEX_BELOW_CEILING) > MUTEX_HELD;
 }
 
 static inline void mutex_set_owner(pthread_mutex_t *mutex)

@@ -161,7 +161,7 @@ static SLOW_PATH int unlock_watched(pthread_rwlock_t *lock)
     struct hold hold;
     hold_end(&hold, lock, false);
     int status = next()->pthread_rwlock_unlock(lock);
-    hold_finish(&hold);
+    hold_finish(&hold, lock);
     return status;
 }
 

@@ -87,7 +87,7 @@ static SLOW_PATH int unlock_watched(pthread_spinlock_t *lock)
     struct hold hold;
     hold_end(&hold, lock, false);
     int status = next()->pthread_spin_unlock(lock);
-    hold_finish(&hold);
+    hold_finish(&hold, lock);
     return status;
 }
 

@@ -52,6 +52,7 @@ static void order(const char *variety, bool processes)
 }
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t other = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic unsigned passes;
 static _Atomic bool stop;
 
@@ -69,7 +70,7 @@ static void keep_to_cpu(unsigned rank)
     sched_setaffinity(0, sizeof chosen, &chosen);
 }
 
-/* Retakes the lock long before a woken waiter can get there. */
+/* Takes another lock in between, and is still back long before a woken waiter can get there. */
 static void *hog(void *unused)
 {
     keep_to_cpu(0);
@@ -79,6 +80,8 @@ static void *hog(void *unused)
             continue;
         unsigned so_far = ++passes;
         pthread_mutex_unlock(&mutex);
+        pthread_mutex_lock(&other);
+        pthread_mutex_unlock(&other);
         if (so_far >= PASSES_TO_GIVE_UP)
             sleep_ns(HOG_HOLD_NS);
     }

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from support import BACKENDS, LIBRARY, Case, host, run
 from support.postgres import reachable, unprivileged
+from support.scenarios import ScenarioCase, Variant
 
 PLANTED = 5
 KIND_OF = {
@@ -96,6 +97,23 @@ class Holders(Case):
         self.assertAlmostEqual(waiting["hold_ns"], int(result.stdout), delta=20e6)
         (outer,) = [site for site in sites_in(report, "nesting_holder") if site["acquisitions"]]
         self.assertGreaterEqual(outer["hold_ns"], 20e6)
+
+
+class Nesting(ScenarioCase):
+    def fully_profiled(self, scenario):
+        command = [host("nesting"), scenario]
+        return self.launch(command, Variant("native"), SPINSHIM_PROFILE="full")
+
+    def test_the_outermost_of_many_holds_is_timed(self):
+        (site,) = self.fully_profiled("outermost_of_many").sites(lock="outer")
+        self.assertGreaterEqual(site["hold_ns"], 20e6)
+
+    def test_a_hold_that_never_ended_takes_no_later_unlock_for_its_own(self):
+        (site,) = self.fully_profiled("abandoned_holds").sites(function="abandoning_holder")
+        self.assertEqual((site["acquisitions"], site["hold_ns"]), (200, None))
+
+    def test_counters_are_not_opened_until_the_awaited_lock_is_released(self):
+        self.scenario(["nesting", "counters_wait_for_the_release"], [Variant("native")])
 
 
 class Counters(Case):

@@ -118,6 +118,11 @@ class Folders(ScenarioCase):
             '&& mount -o loop "$1/image" "$1"'
         )
 
+    def test_without_proc_a_seccomp_filter_is_assumed(self):
+        words = [host("loading"), "contests", "normal"]
+        _, profile = self.run_in("mount -t tmpfs none /proc", words, Variant("native"))
+        self.assertIn("seccomp", profile["counters"][0]["reason"])
+
     def test_a_missing_folder(self):
         missing = str(self.scratch / "missing")
         outcome = self.launch(ONE_WAIT, Variant("mcs"), False, SPINSHIM_DIR=missing)

@@ -78,8 +78,8 @@ static void a_clock_adds_the_time_since_the_thread_got_its_cpu(void **state)
 {
     (void)state;
     struct counter counter = simulated(SOURCE_CLOCK);
-    assert_int_equal(value_at(&counter, 5300), 1300);
-    memory.page.data_head = 3 * sizeof memory.ring; /* the ring has just wrapped */
+    assert_int_equal(value_at(&counter, 5300), 300); /* it has had it since the opening */
+    memory.page.data_head = 3 * sizeof memory.ring;  /* the ring has just wrapped */
     memory.ring[sizeof memory.ring / 8 - 1] = 9000;
     assert_int_equal(value_at(&counter, 9050), 1050);
     assert_int_equal(value_at(&counter, 8000), 1000);
