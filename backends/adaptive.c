@@ -35,8 +35,8 @@ enum {
     /* A thread stays away in proportion to its own use, so a light user is never held up long. */
     PATIENCE_PER_ACQUISITION_NS = 10000,
     LONGEST_PATIENCE_NS = 125000,
-    /* Stepping aside costs two context switches, which is little beside this. */
-    STARVING_NS = 2000000,
+    /* Longer than a time slice: a waiter that only lacked a CPU is not helped by an idle lock. */
+    STARVING_NS = 5000000,
     /* A starving waiter that has not come by then has been killed or stopped. */
     STEP_ASIDE_NS = 2000000,
     STEP_ASIDE_NAP_NS = 20000,

@@ -15,4 +15,4 @@ class Fairness(Case):
 
     def test_adaptive_bounds_how_often_a_waiter_is_passed_over(self):
         passes = int(run([host("fairness"), "hog"], env=self.preloaded("adaptive")).stdout)
-        self.assertLessEqual(passes, 10)
+        self.assertLessEqual(passes, 15)
