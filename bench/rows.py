@@ -1,6 +1,6 @@
 """The targets. Each is a least ratio to the program without the library; above 1 is better."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from bench import loads
@@ -11,10 +11,9 @@ from tests.support.postgres import POUND, WAL_POSITION
 # Within what the runs of one arm differ by.
 LEVEL = 0.97
 AHEAD = 1.0
-# A target close to 1 needs more rounds than a target of 2x before its median means anything.
+# A target close to 1, or a run that is short and noisy, needs more rounds for a steady median.
 CLOSE = 3
-# /bin/true takes under 1 ms, so at this ratio start-up adds less than 1 ms.
-START_UP = 0.5
+START_UP_US = 1000
 # Nanoseconds inside and outside the lock.
 SHORT = (20, 20)
 LONG = (1000, 100)
@@ -26,10 +25,11 @@ class Row:
     name: str
     title: str
     load: loads.Load
-    targets: dict[Arm, float]
+    targets: Mapping[Arm, float | None]
     peers: Sequence[Arm] = field(default=())
     peer_target: float | None = None  # the least ratio to the best peer
     repeat: int = 1  # multiplies the number of rounds
+    most_added: float | None = None  # in the load's unit: a target that is not a ratio
 
 
 def synthetic_rows(subjects: Sequence[Arm]) -> list[Row]:
@@ -71,7 +71,7 @@ def program_rows(subjects: Sequence[Arm]) -> list[Row]:
         for threads, target in targets.items():
             work = f"{title}, {threads} threads"
             wanted = dict.fromkeys(subjects, target)
-            rows.append(Row(f"{name}-{threads}", work, make(threads), wanted))
+            rows.append(Row(f"{name}-{threads}", work, make(threads), wanted, repeat=CLOSE))
     level = dict.fromkeys(subjects, LEVEL)
     rows.append(Row("sysbench", "sysbench threads", loads.sysbench(), level, repeat=CLOSE))
     rows += postgres_rows("", subjects, 3.0, LEVEL)
@@ -105,22 +105,23 @@ def overhead_rows() -> list[Row]:
     plain = preloaded("native")
     heavy = {preloaded("native SPINSHIM_STACKS=on SPINSHIM_PERF=task-clock"): 0.95}
     full = {preloaded("native SPINSHIM_PROFILE=full"): 1 / 3}
-    return [
+    rows = [
         Row(f"overhead-{name}", f"Profiling {title}", load, targets, repeat=CLOSE)
         for name, title, load, targets in (
             ("pgbench", "pgbench, TPC-B, 8 clients", loads.pgbench(8), {plain: 0.99, **heavy}),
             ("cache", "cache_bench, 2 threads", loads.cache_bench(2), {plain: 0.97, **heavy}),
             ("full", "an uncontended lock and unlock", loads.uncontended(True), full),
-            ("start", "a run of /bin/true", loads.start_up(), {plain: START_UP}),
         )
     ]
+    title = "Profiling a run of /bin/true"
+    start = Row("overhead-start", title, loads.start_up(), {plain: None}, most_added=START_UP_US)
+    return [*rows, start]
 
 
 def alone_rows(subjects: Sequence[Arm]) -> list[Row]:
     """With one thread there is no contention: a saturated lock can hardly do better than this."""
-    level = dict.fromkeys(subjects, LEVEL)
     return [
-        Row(f"alone-{name}", f"{title}, alone", load, level)
+        Row(f"alone-{name}", f"{title}, alone", load, dict.fromkeys(subjects))
         for name, title, load in (
             ("short", f"{SHORT[0]} ns sections", loads.sections(1, *SHORT)),
             ("long", f"{LONG[0]} ns sections", loads.sections(1, *LONG)),

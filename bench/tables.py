@@ -41,8 +41,14 @@ def target_lines(result: Result) -> Iterator[list[str]]:
     best = peers[0 if row.load.lower_is_better else -1] if peers else None
     for arm, target in row.targets.items():
         ratios = result.ratios(arm)
-        wanted = f"{target:.2f}x"
-        verdict = "met" if median(ratios) >= target else "MISSED"
+        wanted = verdict = ""
+        if target is not None:
+            wanted = f"{target:.2f}x"
+            verdict = "met" if median(ratios) >= target else "MISSED"
+        if row.most_added is not None:
+            added = median(a - b for a, b in zip(result.runs[arm], result.runs[STOCK]))
+            wanted = f"+{row.most_added:.0f} {row.load.unit}"
+            verdict = "met" if added <= row.most_added else "MISSED"
         to_peer = f"{median(result.ratios(arm, best)):.2f}x {best.name}" if best else ""
         if row.peer_target is not None:
             wanted += f", {row.peer_target:.2f}x peer"
