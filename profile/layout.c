@@ -35,7 +35,7 @@ bool geometry_for(uint64_t size, struct geometry *geometry)
 {
     if (size % MIB != 0 || size / MIB < SEGMENT_MIB_MIN || size / MIB > SEGMENT_MIB_MAX)
         return false;
-    *geometry = (struct geometry){.size = size, .waiters_offset = sizeof(struct header)};
+    *geometry = (struct geometry){.size = size};
     struct table_geometry *tables = geometry->tables;
     tables[TABLE_MODULES].entry_size = sizeof(struct module_entry);
     tables[TABLE_MODULES].capacity = MODULES_MAX;
@@ -44,13 +44,14 @@ bool geometry_for(uint64_t size, struct geometry *geometry)
     tables[TABLE_RECORDS].entry_size = sizeof(struct record);
     tables[TABLE_RECORDS].capacity = capacity_for(size, sizeof(struct record)); /* cut below */
 
-    size_t offset = geometry->waiters_offset + WAITERS_MAX * sizeof(struct waiter_entry);
+    size_t offset = sizeof(struct header);
     for (unsigned i = 0; i < TABLE_COUNT; i++) {
         tables[i].index_offset = offset;
         tables[i].index_slots = index_slots_for(tables[i].capacity);
         offset += tables[i].index_slots * sizeof(uint32_t);
     }
-    geometry->fixed_size = offset;
+    geometry->fixed_size = geometry->waiters_offset = offset;
+    offset += WAITERS_MAX * sizeof(struct waiter_entry);
     for (unsigned i = 0; i < TABLE_COUNT; i++) {
         tables[i].offset = offset;
         if (i == TABLE_RECORDS)

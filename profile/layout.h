@@ -1,10 +1,10 @@
 /*
  * The shared-memory segment: one file, mapped by a program and all its forks.
  *
- *     header | waiters | three indexes | modules | stacks | records
+ *     header | three indexes | waiters | modules | stacks | records
  *
- * The file is sparse. Everything before the modules is allocated when the file is made, and the
- * rest entry by entry. Any change to these structures needs a new SEGMENT_VERSION.
+ * The file is sparse. Everything before the waiters is allocated when the file is made, and the
+ * rest when it is needed. Any change to these structures needs a new SEGMENT_VERSION.
  *
  * Ordering: figures are relaxed atomics, because no other memory depends on them. An entry is
  * filled in and then published by a release store of its `key`, which is 0 until then. Neither

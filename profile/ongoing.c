@@ -6,16 +6,31 @@
 enum {
     LONGEST_PROBE = 16,
     /* A parked wait this old is over, and a dead thread's entry this old is worth a look. */
-    STALE_NS = 1000000000
+    STALE_NS = 1000000000,
+    SMALLEST_PAGE = 4096
 };
 
-/* Idle waits get only the even entries, so that they cannot hide a hang. */
+/* Committing them all at start-up would add a fifth to what a short command pays. */
+static bool is_committed(size_t offset)
+{
+    _Static_assert(WAITERS_MAX * sizeof(struct waiter_entry) / SMALLEST_PAGE < 64, "a bit a page");
+    static _Atomic uint64_t committed; /* relaxed: the kernel's page tables hold the result */
+    const uint64_t bit = UINT64_C(1) << (offset / SMALLEST_PAGE % 64);
+    if (atomic_load_explicit(&committed, memory_order_relaxed) & bit)
+        return true;
+    if (!segment_commit(offset, 1))
+        return false;
+    atomic_fetch_or_explicit(&committed, bit, memory_order_relaxed);
+    return true;
+}
+
+/* Idle waits get only the even entries, so that they cannot hide a hang. NULL: a full folder. */
 static struct waiter_entry *entry_at(const struct ongoing *wait, unsigned probe)
 {
-    struct waiter_entry *entries =
-        (void *)((char *)segment.header + segment.geometry.waiters_offset);
-    unsigned step = kind_is_idle(wait->kind) ? 2 : 1;
-    return &entries[(wait->thread * 2 + probe * step) % WAITERS_MAX];
+    const unsigned step = kind_is_idle(wait->kind) ? 2 : 1;
+    const size_t index = (wait->thread * 2 + probe * step) % WAITERS_MAX;
+    const size_t offset = segment.geometry.waiters_offset + index * sizeof(struct waiter_entry);
+    return is_committed(offset) ? (void *)((char *)segment.header + offset) : NULL;
 }
 
 /* Acquire: pairs with the release in ongoing_end(), so that the last owner's stores are done. */
@@ -29,6 +44,8 @@ static struct waiter_entry *claim(const struct ongoing *wait, bool (*is_gone)(ui
 {
     for (unsigned probe = 0; probe < LONGEST_PROBE; probe++) {
         struct waiter_entry *entry = entry_at(wait, probe);
+        if (!entry)
+            return NULL;
         uint32_t owner = LOAD(thread);
         if (owner == wait->thread)
             return entry;
@@ -40,6 +57,8 @@ static struct waiter_entry *claim(const struct ongoing *wait, bool (*is_gone)(ui
     }
     /* Asking costs a system call, so ask about one entry, a different one each time. */
     struct waiter_entry *entry = entry_at(wait, (wait->started_ns >> 10) % LONGEST_PROBE);
+    if (!entry)
+        return NULL;
     uint32_t owner = LOAD(thread);
     if (LOAD(started_ns) + STALE_NS < wait->started_ns && is_gone(owner) &&
         take(entry, owner, wait->thread))

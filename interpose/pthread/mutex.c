@@ -205,7 +205,7 @@ static inline int unlock(pthread_mutex_t *mutex)
     return LIKELY(is_plain(mutex)) ? unlock_plain(mutex) : unlock_detoured(mutex);
 }
 
-EXPORT int pthread_mutex_lock(pthread_mutex_t *mutex)
+EXPORT HOTTEST int pthread_mutex_lock(pthread_mutex_t *mutex)
 {
     return lock(mutex, CALLER());
 }
@@ -228,7 +228,7 @@ EXPORT int pthread_mutex_clocklock(pthread_mutex_t *mutex, clockid_t clock,
     return lock_any(mutex, &(struct deadline){clock, time}, false, CALLER());
 }
 
-EXPORT int pthread_mutex_unlock(pthread_mutex_t *mutex)
+EXPORT HOTTEST int pthread_mutex_unlock(pthread_mutex_t *mutex)
 {
     return unlock(mutex);
 }

@@ -17,6 +17,7 @@
 #include "backends/pace.h"
 #include "backends/waiter.h"
 #include "interpose/glibc.h"
+#include "interpose/state.h"
 
 enum {
     MUTEX_FREE,
@@ -77,13 +78,13 @@ static inline void mutex_set_owner(pthread_mutex_t *mutex)
 /*
  * With one thread and no other process there is nobody to race with, as glibc knows too. But its
  * trylock and timed locks are always atomic, so they work between processes even on a private
- * mutex.
+ * mutex. The branch favours one thread, since an atomic operation hides most of a jump.
  */
 static inline bool mutex_try(pthread_mutex_t *mutex, bool always_atomic)
 {
     uint32_t expected = MUTEX_FREE;
-    if (!always_atomic && __libc_single_threaded) {
-        if (RELAXED_LOAD(mutex_word(mutex)) != MUTEX_FREE)
+    if (!always_atomic && LIKELY(__libc_single_threaded)) {
+        if (!LIKELY(RELAXED_LOAD(mutex_word(mutex)) == MUTEX_FREE))
             return false;
         RELAXED_STORE(mutex_word(mutex), MUTEX_HELD);
     } else if (!atomic_compare_exchange_strong_explicit(mutex_word(mutex), &expected, MUTEX_HELD,
@@ -100,7 +101,7 @@ static inline bool mutex_release(pthread_mutex_t *mutex, bool shared)
 {
     RELAXED_STORE(mutex_owner(mutex), 0);
     mutex->__data.__nusers--;
-    if (!shared && __libc_single_threaded) {
+    if (!shared && LIKELY(__libc_single_threaded)) {
         RELAXED_STORE(mutex_word(mutex), MUTEX_FREE);
         return false;
     }
