@@ -118,6 +118,23 @@ class Verdicts(AbCase):
         unprofiled = self.ab("true", *ARMS, "-r2", env=self.environment(SPINSHIM_PROFILE="off"))
         self.assertEqual(unprofiled["notes"], [])
 
+    def test_doubts_are_voiced(self):
+        self.assertIn("only starts the real", self.notes(self.ab("env -i true", *ARMS, "-r2")))
+        notes = self.notes(self.ab("echo 'tps = 5 (without)'", *ARMS, "-r2"))
+        self.assertIn("applied to pgbench itself", notes)
+        self.assertNotIn("bottleneck", notes)
+        steady = '[ "$SPINSHIM_BACKEND" = native ] && echo score 10 || echo score 11'
+        self.assertIn("may be chance", self.notes(self.ab(steady, *ARMS, *SCORE, "-r2")))
+        self.assertNotIn("may be chance", self.notes(self.ab(steady, *ARMS, *SCORE, "-r6")))
+
+    def test_what_was_not_measured_is_null(self):
+        words = [host("no_new_code"), host("planted"), "s_lock", "threads", 1, 1]
+        done = self.spinshim("ab", *ARMS, "-r2", "-fjson", "--", *words)
+        self.assertEqual([arm["contended"] for arm in json.loads(done.stdout)["arms"]], [None] * 2)
+        daemon = 'setsid sleep 1 >/dev/null 2>&1 & until grep -q sleep /proc/$!/comm; do :; done'
+        result = self.ab(f"{daemon}; sleep 0.1", *ARMS, "-r2", "--warmup=0")
+        self.assertEqual([arm["cpu_ns"] for arm in result["arms"]], [None] * 2)
+
 
 class Failures(AbCase):
     def test_a_bad_run_is_shown_and_left_out(self):
@@ -128,6 +145,8 @@ class Failures(AbCase):
             ("echo score 0; exit 0", "a number above 0"),
             ("echo score nan; exit 0", "a number above 0"),
             ("echo score 1,5; exit 0", "a number above 0"),
+            ("echo score 0,125; exit 0", "a number above 0"),
+            ("echo score 1234,567; exit 0", "a number above 0"),
         ):
             with self.subTest(trouble):
                 (self.scratch / "count").write_text("0")
@@ -229,6 +248,11 @@ class Formats(AbCase):
         self.assertEqual(sum(found.get("class") == "interval" for _, found in tags), 2 * 3 + 3)
         self.assertFalse([found for _, found in tags if {"src", "href"} & set(found)])
 
+    def test_stdout_by_name_gets_only_its_format_and_headings_are_unique(self):
+        done = self.spinshim(*self.words("true", "-bstock", "-bstock", "-r2", "-fcsv", "-o/dev/stdout"))
+        headings, _ = csv.reader(io.StringIO(done.stdout))
+        self.assertEqual(headings[1:4], ["stock", "stock #2", "stock #2 ratio"])
+
     def test_users_text_stays_text(self):
         nasty = "=1+<script>\x1b[2J\udcff"
         files = [self.scratch / f"out.{ending}" for ending in ("csv", "json", "html")]
@@ -275,6 +299,23 @@ class Target(AbCase):
             # All of it is spent in a child that has exited; /proc counts in ticks of 10 ms.
             self.assertTrue(40e6 <= run["cpu_ns"] <= 120e6, run)
         self.assertEqual(self.rules(), self.before)
+
+    def test_a_second_experiment_is_refused(self):
+        second = f"{COMMAND} ab -btas -bmcs --target server -- true 2>>$0/refusal; [ $? = 1 ]"
+        result = self.ab(second, *self.options)
+        self.assertIn("another 'spinshim ab'", (self.scratch / "refusal").read_text())
+        self.assertIn("may not have reached it", self.notes(result))
+        self.assertEqual(self.rules(), self.before)
+
+    def test_a_name_that_two_servers_have_is_refused(self):
+        fifos = [self.scratch / "requests", self.scratch / "answers"]
+        twin = self.start([host("ab_server"), *fifos], env=self.preloaded(SPINSHIM_NAME="server"))
+        twin.stdout.readline()
+        for name in ("server", "ab_server"):
+            done = self.spinshim("ab", *ARMS, "--target", name, "--", "true", status=1)
+            self.assertRegex(done.stderr, rf"{twin.pid}.*give the pid")
+        done = self.spinshim("ab", *ARMS, "-r2", "--target", twin.pid, "--", "true")
+        self.assertIn(f"(pid {twin.pid})", " ".join(done.stdout.split()))
 
     def test_restores_after_failure(self):
         self.ab("exit 1", *self.options, status=1)

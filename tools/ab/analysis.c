@@ -12,6 +12,8 @@
 #define NEGLIGIBLE_SHARE 0.02
 /* Above this, a difference that the rounds cannot show calls for more rounds and not for a note. */
 #define SMALL_SHARE 0.1
+/* By chance alone, fewer rounds than this all point one way more often than 5% of the time. */
+#define CONVINCING_ROUNDS 6
 
 void note_add(struct note_list *notes, const char *format, ...)
 {
@@ -115,9 +117,65 @@ static bool stock_waiting_is_unseen(const struct experiment *experiment)
     return stock && !native;
 }
 
+static bool is_zero_in_every_arm(const struct experiment *experiment, const struct point *point,
+                                 enum cost cost)
+{
+    bool measured = false;
+    for (size_t arm = 0; arm < experiment->arm_count; arm++) {
+        if (point->cells[arm].costs[cost] > 0)
+            return false;
+        measured |= point->cells[arm].costs[cost] == 0;
+    }
+    return measured;
+}
+
+static bool missed_the_server(const struct experiment *experiment)
+{
+    return !experiment->target && !experiment->postgres &&
+           (experiment->metric.kind == METRIC_TPS ||
+            strcmp(basename(experiment->command[0]), "pgbench") == 0);
+}
+
+/* Whether the waits that were seen are those of the program that did the work. */
+static bool saw_the_work(const struct experiment *experiment, struct point *point)
+{
+    if (missed_the_server(experiment))
+        return false;
+    if (!is_zero_in_every_arm(experiment, point, COST_WAITS))
+        return true;
+    if (experiment->target && is_zero_in_every_arm(experiment, point, COST_CPU_NS)) {
+        note_add(&point->notes, "The target neither waited nor used CPU time, so the load may not "
+                                "have reached it.");
+        return false;
+    }
+    if (!experiment->target && !experiment->postgres && !stock_waiting_is_unseen(experiment)) {
+        note_add(&point->notes,
+                 "No thread of %.200s waited for a lock, so locks are not the bottleneck there. If "
+                 "it only starts the real program, run 'spinshim doctor' on that one.",
+                 point->command[0]);
+        return false;
+    }
+    return true;
+}
+
+static void judge_spread(const struct experiment *experiment, struct point *point)
+{
+    for (size_t arm = 1; arm < experiment->arm_count; arm++) {
+        const struct estimate *ratio = &point->cells[arm].ratio;
+        if (estimate_verdict(ratio) != VERDICT_INCONCLUSIVE && estimate_resolution(ratio) == 0 &&
+            ratio->count < CONVINCING_ROUNDS)
+            note_add(&point->notes,
+                     "Every round gave exactly the same ratio. If the metric is rounded, that may "
+                     "be chance: use at least %d rounds.",
+                     CONVINCING_ROUNDS);
+    }
+}
+
 static void judge_waiting(const struct experiment *experiment, struct point *point)
 {
     double share = point->lock_share = largest_share(experiment, point, COST_SWITCHABLE_NS);
+    if (!saw_the_work(experiment, point))
+        return;
     bool decided = false;
     double finest = INFINITY;
     for (size_t arm = 1; arm < experiment->arm_count; arm++) {
@@ -153,12 +211,15 @@ static void judge_waiting(const struct experiment *experiment, struct point *poi
 
 void experiment_analyse(struct experiment *experiment)
 {
+    for (size_t i = 0; experiment->left_running && i < experiment->run_count; i++)
+        experiment->runs[i].costs[COST_CPU_NS] = NAN;
     for (size_t point = 0; point < experiment->point_count; point++) {
         for (size_t arm = 0; arm < experiment->arm_count; arm++)
             fill_cell(experiment, point, arm);
+        judge_spread(experiment, &experiment->points[point]);
         judge_waiting(experiment, &experiment->points[point]);
     }
-    if (!experiment->target && strcmp(basename(experiment->command[0]), "pgbench") == 0)
+    if (missed_the_server(experiment))
         note_add(&experiment->notes,
                  "The backends were applied to pgbench itself and not to the server. To compare "
                  "them in the server, start it with the library and give --target.");

@@ -1,14 +1,20 @@
 /* A row for each point and a column for each backend, ready to plot. The verdicts follow them. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "tools/ab/formats.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/text.h"
 #include "tools/measure/measured.h"
 
-static void write_heading(FILE *out, const struct arm *arm, const char *suffix)
+/* A backend that is named again is numbered, since readers go by the headings. */
+static void write_heading(FILE *out, const struct arm *arms, size_t arm, const char *suffix)
 {
-    char *heading = format_text("%s%s", arm->name, suffix);
+    size_t number = 1;
+    for (size_t earlier = 0; earlier < arm; earlier++)
+        number += strcmp(arms[earlier].name, arms[arm].name) == 0;
+    char *heading = number > 1 ? format_text("%s #%zu%s", arms[arm].name, number, suffix)
+                               : format_text("%s%s", arms[arm].name, suffix);
     fputc(',', out);
     text_write_csv(out, heading);
     free(heading);
@@ -19,10 +25,10 @@ void experiment_write_csv(FILE *out, const struct experiment *experiment)
     static const char *const suffixes[] = {" ratio", " ci_low", " ci_high", " verdict"};
     text_write_csv(out, experiment->variable ? experiment->variable : "point");
     for (size_t arm = 0; arm < experiment->arm_count; arm++)
-        write_heading(out, &experiment->arms[arm], "");
+        write_heading(out, experiment->arms, arm, "");
     for (size_t arm = 1; arm < experiment->arm_count; arm++) {
         for (size_t i = 0; i < COUNT_OF(suffixes); i++)
-            write_heading(out, &experiment->arms[arm], suffixes[i]);
+            write_heading(out, experiment->arms, arm, suffixes[i]);
     }
     fputc('\n', out);
     for (size_t i = 0; i < experiment->point_count; i++) {

@@ -1,5 +1,4 @@
-/* An A/B experiment: what was asked for, every run, and what they add up to. NAN is "unmeasured".
- */
+/* An A/B experiment: what was asked for, every run, and their sum. NAN is "unmeasured". */
 #ifndef SPINSHIM_TOOLS_AB_EXPERIMENT_H
 #define SPINSHIM_TOOLS_AB_EXPERIMENT_H
 
@@ -69,7 +68,9 @@ struct experiment {
     size_t run_count;
     size_t failure_count;
     bool cut_short;
-    bool postgres; /* s_lock was hooked */
+    bool postgres;      /* s_lock was hooked */
+    bool left_running;  /* a program outlived its run, so later runs got its CPU time */
+    int32_t target_pid; /* 0 without a target */
     struct note_list notes;
 };
 

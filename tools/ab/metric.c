@@ -65,8 +65,11 @@ static double read_number(const char *text)
 {
     char *plain = copy_text(text);
     char *end = plain;
+    text += strspn(text, " \t");
+    const size_t leading = strspn(text, DIGITS);
+    const bool grouped = leading >= 1 && leading <= 3 && *text != '0';
     for (; *text; text++) {
-        if (*text != ',' || strspn(text + 1, DIGITS) != 3)
+        if (*text != ',' || !grouped || strspn(text + 1, DIGITS) != 3)
             *end++ = *text;
     }
     *end = '\0';

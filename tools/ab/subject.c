@@ -1,24 +1,75 @@
 #include "tools/ab/subject.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "profile/folder.h"
+#include "tools/cli/memory.h"
 #include "tools/cli/preload.h"
+#include "tools/model/listing.h"
 #include "tools/model/switch.h"
 
 #define TOTALS_ONLY (PROFILE_NO_SYMBOLS | PROFILE_NO_STACKS | PROFILE_NO_ESTIMATES)
 
+/* Two clusters are both `postgres`, and an experiment on the wrong one would go unnoticed. */
+static bool is_unique(const char *name, const struct summary *chosen, char error[ERROR_MAX])
+{
+    struct listing listing;
+    int32_t other = 0;
+    (void)listing_read(&listing, error);
+    for (size_t i = 0; i < listing.count; i++) {
+        const struct summary *summary = &listing.segments[i].summary;
+        const char *alias = strcmp(chosen->name, name) == 0 ? summary->name : summary->program;
+        if (listing.segments[i].running && summary->pid != chosen->pid &&
+            strcmp(summary->program, chosen->program) == 0 && strcmp(alias, name) == 0)
+            other = summary->pid;
+    }
+    listing_free(&listing);
+    return other == 0 || set_error(error, "'%s' could be pid %d or pid %d; give the pid", name,
+                                   chosen->pid, other);
+}
+
+/* A second experiment would take the first one's arm for the target's own, and put that back. */
+static bool claim(struct subject *subject, char error[ERROR_MAX])
+{
+    /* The first byte's lock belongs to control_begin(). */
+    struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = 1, .l_len = 1};
+    char *path = format_text("/proc/self/fd/%d", subject->target.file);
+    subject->claim = open(path, O_RDWR | O_CLOEXEC);
+    const int problem =
+        subject->claim >= 0 && fcntl(subject->claim, F_OFD_SETLK, &lock) == 0 ? 0 : errno;
+    free(path);
+    return problem == 0 ||
+           set_error(error, "cannot experiment on '%s': %s", subject->experiment->target,
+                     problem == EAGAIN ? "another 'spinshim ab' is doing so" : strerror(problem));
+}
+
+static void release_target(struct subject *subject)
+{
+    if (subject->claim >= 0)
+        (void)close(subject->claim);
+    target_close(&subject->target);
+}
+
 bool subject_open(struct subject *subject, struct experiment *experiment, char error[ERROR_MAX])
 {
-    *subject = (struct subject){.experiment = experiment};
+    *subject = (struct subject){.experiment = experiment, .claim = -1};
     if (!experiment->target)
         return (subject->library = find_library(error)) != NULL;
     if (!target_open(&subject->target, experiment->target, error))
         return false;
-    if (!switch_remember(&subject->target, &subject->rules_before, error)) {
-        target_close(&subject->target);
+    struct summary summary = {0};
+    (void)segment_read_summary(subject->target.file, &summary);
+    experiment->target_pid = summary.pid;
+    /* The first look explains a target that cannot be switched; only the second is undisturbed. */
+    if (!switch_remember(&subject->target, &subject->rules_before, error) ||
+        !is_unique(experiment->target, &summary, error) || !claim(subject, error) ||
+        !switch_remember(&subject->target, &subject->rules_before, error)) {
+        release_target(subject);
         return false;
     }
     subject->ancestors = ancestors_find(subject->target.file);
@@ -36,7 +87,7 @@ bool subject_close(struct subject *subject, char error[ERROR_MAX])
         return true;
     bool restored = switch_restore(&subject->target, &subject->rules_before, error) ||
                     !segment_is_running(subject->target.file, NULL);
-    target_close(&subject->target);
+    release_target(subject);
     return restored;
 }
 
@@ -60,7 +111,9 @@ static void take_waits(struct experiment *experiment, const struct profile *prof
             continue;
         note_add(&experiment->notes, "Some waits were neither changed nor counted. %s: %s",
                  hook->name, hook->reason ? hook->reason : "no reason is recorded");
-        costs[COST_SWITCHABLE_NS] = NAN;
+        costs[COST_WAITS] = costs[COST_WAIT_NS] = costs[COST_SWITCHABLE_NS] = NAN;
+        if (strcmp(hook->name, "lwlock") == 0)
+            costs[COST_LWLOCK_NS] = NAN;
     }
 }
 
@@ -70,7 +123,8 @@ static void run_started(struct subject *subject, struct run *run, struct child *
     const struct arm *arm = &experiment->arms[run->arm];
     struct profile *profile = arm_run(arm, subject->library, experiment->points[run->point].command,
                                       experiment->timeout_ns, child);
-    run->costs[COST_CPU_NS] = (double)child->cpu_ns;
+    if (child->end != CHILD_UNSTARTED)
+        run->costs[COST_CPU_NS] = (double)child->cpu_ns;
     if (!profile) {
         if (!arm->stock && child->end == CHILD_DONE && profiles_expected())
             note_add(&experiment->notes,
@@ -82,6 +136,7 @@ static void run_started(struct subject *subject, struct run *run, struct child *
     if (arm->stock)
         note_add(&experiment->notes, "The library was loaded under stock too, by the command "
                                      "itself or by /etc/ld.so.preload.");
+    experiment->left_running |= profile->running;
     if (profile->running)
         note_add(&experiment->notes, "The command left a program running, which keeps the backend "
                                      "that it started with. For a server, use --target.");
@@ -143,5 +198,6 @@ void subject_run(struct subject *subject, struct run *run, struct child *child)
         run_against_target(subject, run, child);
     else
         run_started(subject, run, child);
-    run->costs[COST_WALL_NS] = (double)child->wall_ns;
+    if (child->end != CHILD_UNSTARTED)
+        run->costs[COST_WALL_NS] = (double)child->wall_ns;
 }

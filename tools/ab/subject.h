@@ -10,6 +10,7 @@ struct subject {
     struct experiment *experiment;
     char *library; /* NULL with a target */
     struct target target;
+    int claim; /* a locked descriptor of the target's segment */
     struct control rules_before;
     struct ancestors ancestors;
 };

@@ -48,7 +48,8 @@ struct phrase design_phrase(const struct experiment *experiment)
     SAY(design, ", %s is better. %zu rounds", metric->lower_is_better ? "lower" : "higher",
         experiment->rounds);
     if (experiment->target)
-        SAY(design, " on the running target %.200s", experiment->target);
+        SAY(design, " on the running target %.200s (pid %d)", experiment->target,
+            experiment->target_pid);
     SAY(design, ".");
     return design;
 }

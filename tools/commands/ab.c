@@ -28,11 +28,9 @@ static bool write_results(const struct experiment *experiment, const struct argu
     do {
         experiment_writer *writer = writer_for(arguments, path);
         struct output output;
-        if (!path || strcmp(path, "-") == 0) {
-            on_stdout = true;
-            readable |= writer == experiment_write_text;
-        }
         if (output_open(&output, path)) {
+            on_stdout |= output.stream == stdout;
+            readable |= output.stream == stdout && writer == experiment_write_text;
             writer(output.stream, experiment);
             written &= output_close(&output);
         } else {
