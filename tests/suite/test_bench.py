@@ -87,6 +87,21 @@ class Bench(Case):
         self.assertGreater(row["ops_per_second"], 0)
         self.assertIsNone(row["runs"][-1]["ops_per_second"])
 
+    def test_an_interrupted_table_counts_only_finished_rounds(self):
+        options = ["bench", "-bstock", "-wsection", "-t1", "--time=20ms", "-r1000"]
+        process = self.start([COMMAND, *options], env=self.environment())
+        process.stderr.readline()
+        process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        self.assertRegex(finish(process, status=1).stdout, r"Medians of \d{1,3} round")
+
+    def test_a_failed_hook_is_noticed_with_profiling_off(self):
+        command = [COMMAND, "bench", *QUICK, "-bbackoff", "-ls_lock", "-wsection", "-t2"]
+        environment = self.environment(SPINSHIM_PROFILE="off")
+        run(command, env=environment)
+        done = run([host("no_new_code"), *command], env=environment, status=1)
+        self.assertIn("s_lock is not attached", done.stderr)
+
     def test_wrong_usage(self):
         for option, message in (
             ("--lock=futex", "choose from mutex"),

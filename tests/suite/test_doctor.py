@@ -72,6 +72,7 @@ class Doctor(support.Case):
             (self.file("cut", host("scenery").read_bytes()[:2000]), "neither"),
             (LIBRARY, "it is a library"),
             (self.file("loop", b"#!%s/loop" % bytes(self.scratch)), "never lead"),
+            (self.file("bare", b"#!/usr/bin/env -S -i sh\n"), "clears the environment"),
         ):
             self.assertIn(words, self.doctor(path, status=1))
 
@@ -109,6 +110,18 @@ class Doctor(support.Case):
         self.assertIn("LIMITED settings", self.doctor(env=self.environment(SPINSHIM_BACKEND="x")))
         alone = shutil.copy(COMMAND, self.scratch)
         self.assertIn("BLOCKED library", self.doctor(status=1, command=alone))
+        self.file(LIBRARY.name, b"text")
+        self.assertIn("is damaged", self.doctor(status=1, command=alone))
+        off = self.environment(SPINSHIM_PROFILE="Off")
+        self.assertIn("BLOCKED settings", self.doctor(status=1, env=off))
+
+    def test_a_script_that_may_not_be_executed(self):
+        script = self.file("script", b"#!/bin/sh\n")
+        script.chmod(0o644)
+        self.assertIn("may not execute", self.doctor(script, status=1))
+
+    def test_an_ignored_sigchld_changes_nothing(self):
+        self.assertIn("ok patching", self.doctor(before=["env", "--ignore-signal=CHLD"]))
 
     def test_a_decoder_that_does_not_load(self):
         self.file(re.search(r"libcapstone\.so\.\d+", self.doctor())[0], b"")

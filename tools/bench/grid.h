@@ -43,6 +43,7 @@ struct grid {
     struct setting *settings;
     size_t setting_count;
     size_t rounds;
+    size_t finished_rounds; /* fewer if it was interrupted */
     uint64_t pass_ms;
     uint64_t read_percent;
     unsigned cpus;

@@ -79,7 +79,9 @@ static bool read_sample(struct child *child, double *sample)
 static bool check_hook(const struct profile *profile, const char *lock, char problem[ERROR_MAX])
 {
     const char *wanted = strstr(lock, "mutex") ? "mutex" : lock;
-    for (size_t i = 0; profile && i < profile->hook_count; i++) {
+    if (!profile)
+        return set_error(problem, "left no profile, so the library may not be attached");
+    for (size_t i = 0; i < profile->hook_count; i++) {
         const struct profile_note *hook = &profile->hooks[i];
         bool fits = strcmp(wanted, "spin") == 0 ? strstr(hook->name, "pthread_spin") != NULL
                                                 : strstr(hook->name, wanted) != NULL;
@@ -88,6 +90,21 @@ static bool check_hook(const struct profile *profile, const char *lock, char pro
                              hook->reason ? hook->reason : "no reason is recorded");
     }
     return true;
+}
+
+/* Only a profile shows the hooks, so with profiling off an extra run has it on. */
+static bool check_unprofiled(const struct session *session, const struct arm *arm, char **words,
+                             const char *lock, uint64_t timeout_ns, char problem[ERROR_MAX])
+{
+    struct child child;
+    (void)unsetenv("SPINSHIM_PROFILE");
+    struct profile *profile = arm_run(arm, session->library, words, timeout_ns, &child);
+    (void)setenv("SPINSHIM_PROFILE", "off", 1);
+    const bool attached = children_interrupted() || check_hook(profile, lock, problem);
+    if (profile)
+        profile_free(profile);
+    free(child.output);
+    return attached;
 }
 
 static void run_row(struct session *session, const struct setting *setting, struct grid_row *row,
@@ -115,10 +132,15 @@ static void run_row(struct session *session, const struct setting *setting, stru
     /* Each worker finishes the operation that it has begun, in each of the two passes. */
     uint64_t last_ns = (uint64_t)setting->workers * (setting->inside_ns + setting->outside_ns);
     struct child child;
-    struct profile *profile = arm_run(&row->arm, session->library, words,
-                                      2 * (grid->pass_ms * 1000000 + last_ns) + SLACK_NS, &child);
-    row->failed = child.end != CHILD_DONE || !check_hook(profile, setting->lock, child.problem) ||
-                  !read_sample(&child, &row->samples[round * READING_COUNT]);
+    const uint64_t timeout_ns = 2 * (grid->pass_ms * 1000000 + last_ns) + SLACK_NS;
+    struct profile *profile = arm_run(&row->arm, session->library, words, timeout_ns, &child);
+    row->failed = child.end != CHILD_DONE;
+    if (!row->failed && !row->arm.stock && profiles_expected())
+        row->failed = !check_hook(profile, setting->lock, child.problem);
+    else if (!row->failed && !row->arm.stock && round == 0)
+        row->failed =
+            !check_unprofiled(session, &row->arm, words, setting->lock, timeout_ns, child.problem);
+    row->failed = row->failed || !read_sample(&child, &row->samples[round * READING_COUNT]);
     if (row->failed)
         report_failure(session, title, &child);
     if (profile)
@@ -171,8 +193,10 @@ static void run_grid(struct session *session)
     uint64_t random = monotonic_ns();
     for (size_t i = 0; i < grid->setting_count; i++)
         session->progress.total += grid->rounds * grid->settings[i].row_count;
-    for (size_t round = 0; round < grid->rounds; round++)
+    for (size_t round = 0; round < grid->rounds; round++) {
         run_round(session, round, &random);
+        grid->finished_rounds += !children_interrupted();
+    }
     progress_clear(&session->progress);
     for (size_t i = 0; i < grid->setting_count; i++) {
         struct setting *setting = &grid->settings[i];

@@ -63,6 +63,6 @@ void grid_write_text(FILE *out, const struct grid *grid)
             "Medians of %zu round%s of %s on %u CPU%s; ratios are to the first row. Fairness is 1 "
             "when all\nworkers got equal turns. Waits come from a second pass and include one "
             "reading of the clock.\n",
-            grid->rounds, plural(grid->rounds), human_time(grid->pass_ms * 1000000).text,
-            grid->cpus, plural(grid->cpus));
+            grid->finished_rounds, plural(grid->finished_rounds),
+            human_time(grid->pass_ms * 1000000).text, grid->cpus, plural(grid->cpus));
 }

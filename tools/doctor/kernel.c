@@ -1,6 +1,7 @@
 /* What the kernel allows this user, found by trying it. */
 #include <errno.h>
 #include <linux/perf_event.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
@@ -20,6 +21,7 @@ enum {
 static int in_child(bool (*attempt)(void *), void *argument)
 {
     (void)fflush(stdout);
+    (void)signal(SIGCHLD, SIG_DFL); /* if it is inherited as ignored, the status is lost */
     pid_t child = fork();
     if (child == 0) {
         (void)prctl(PR_SET_DUMPABLE, 0); /* so that its death leaves no core dump */

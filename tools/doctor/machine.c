@@ -11,9 +11,11 @@
 #include <unistd.h>
 
 #include "backends/catalogue.h"
+#include "backends/words.h"
 #include "tools/cli/preload.h"
 #include "tools/cli/units.h"
 #include "tools/doctor/checkup.h"
+#include "tools/doctor/executable.h"
 #include "tools/model/target.h"
 
 #define GLIBC_LEAST "2.35"
@@ -23,11 +25,21 @@
 /* The library takes only the major version that it was built against. */
 #define DECODER "libcapstone.so." SPELLING(CS_API_MAJOR)
 
+static bool is_whole_elf(const char *path, char error[ERROR_MAX])
+{
+    struct executable library;
+    int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    bool whole = file >= 0 && executable_read(file, &library);
+    if (file >= 0)
+        (void)close(file);
+    return whole || set_error(error, "%s is damaged", path);
+}
+
 static void check_library(struct checkup *checkup)
 {
     char error[ERROR_MAX];
     char *path = find_library(error);
-    if (path) {
+    if (path && is_whole_elf(path, error)) {
         checkup_say(checkup, OUTCOME_OK, "library", "%s", path);
     } else {
         checkup_say(checkup, OUTCOME_BLOCKED, "library", "%s", error);
@@ -96,7 +108,7 @@ static void check_folder(struct checkup *checkup)
     }
 }
 
-static void check_backend(struct checkup *checkup)
+static void check_settings(struct checkup *checkup)
 {
     const char *text = getenv("SPINSHIM_BACKEND");
     struct backend_spec spec;
@@ -104,6 +116,10 @@ static void check_backend(struct checkup *checkup)
     if (text && !spec_parse(text, &spec, error)) {
         checkup_say(checkup, OUTCOME_LIMITED, "settings", "SPINSHIM_BACKEND: %s", error);
         checkup_advise("correct it, or programs will wait as with native");
+    }
+    if (word_is(word_of(getenv("SPINSHIM_PROFILE")), "off")) {
+        checkup_say(checkup, OUTCOME_BLOCKED, "settings", "SPINSHIM_PROFILE is off");
+        checkup_advise("unset it, unless only the backend is wanted");
     }
 }
 
@@ -119,5 +135,5 @@ void checkup_machine(struct checkup *checkup)
                         "without libunwind, stacks come from the built-in unwinder"))
         checkup_advise("install libunwind (Debian: libunwind8)");
 #endif
-    check_backend(checkup);
+    check_settings(checkup);
 }

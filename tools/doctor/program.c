@@ -29,25 +29,37 @@ static void say_not_found(struct checkup *checkup, const char *name)
 }
 
 /* The program that a "#!" line starts, looking through `env` and its options. */
-static const char *interpreter_in(char *line)
+static const char *interpreter_in(char *line, bool *clears_environment)
 {
     line[strcspn(line, "\n")] = '\0';
     char *rest = NULL;
     const char *first = strtok_r(line + 2, " \t", &rest);
     if (!first || strcmp(basename(first), "env") != 0)
         return first;
-    for (const char *word; (word = strtok_r(NULL, " \t", &rest));)
+    for (const char *word; (word = strtok_r(NULL, " \t", &rest));) {
         if (word[0] != '-' && !strchr(word, '='))
             return word;
+        *clears_environment |= strcmp(word, "-i") == 0 || strcmp(word, "-iS") == 0 ||
+                               strcmp(word, "--ignore-environment") == 0;
+    }
     return first;
 }
 
-static void say_script(struct checkup *checkup, const char *path, const char *interpreter)
+static void say_script(struct checkup *checkup, const char *path, const char *interpreter,
+                       bool clears_environment)
 {
     checkup_say(checkup, OUTCOME_NOTE, "script",
                 "%s is run by %s; each program that it starts gets a profile of its own", path,
                 interpreter);
     checkup_advise("if it only starts the real program, run doctor on that one");
+    if (access(path, X_OK) != 0) {
+        checkup_say(checkup, OUTCOME_BLOCKED, "script", "this user may not execute it");
+        checkup_advise("give it execute permission, or run doctor on its interpreter");
+    }
+    if (clears_environment) {
+        checkup_say(checkup, OUTCOME_BLOCKED, "script", "its #! line clears the environment");
+        checkup_advise("set LD_PRELOAD in the script");
+    }
     if (strcmp(basename(path), "pg_ctlcluster") == 0) {
         checkup_say(checkup, OUTCOME_BLOCKED, "script", "pg_ctlcluster clears the environment");
         checkup_advise("set LD_PRELOAD in /etc/postgresql/VERSION/CLUSTER/environment");
@@ -74,10 +86,11 @@ static bool check_file(struct checkup *checkup, const char *path, char next[SCRI
     }
     char line[SCRIPT_LINE_MAX] = "";
     const char *interpreter = NULL;
+    bool clears_environment = false;
     if (pread(file, line, sizeof line - 1, 0) > 2 && strncmp(line, "#!", 2) == 0)
-        interpreter = interpreter_in(line);
+        interpreter = interpreter_in(line, &clears_environment);
     if (interpreter) {
-        say_script(checkup, path, interpreter);
+        say_script(checkup, path, interpreter, clears_environment);
         (void)snprintf(next, SCRIPT_LINE_MAX, "%s", interpreter);
     } else {
         checkup_binary(checkup, path, file, &status);
