@@ -1,6 +1,7 @@
 # `make` builds into build/ and installs nothing. `make help` lists the other targets.
 
-BUILD ?= build
+# Not from the environment, since `make clean` removes it.
+BUILD = build
 VERSION := $(shell cat VERSION)
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
@@ -11,13 +12,19 @@ WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-pr
 BASE_CFLAGS := -std=c11 -D_GNU_SOURCE -I. -DSPINSHIM_VERSION='"$(VERSION)"' $(WARNINGS)
 COMPILE = $(CC) $(BASE_CFLAGS) -MMD -MP
 
+# Targets that install packages build in a second make, which looks for them only afterwards.
+JOBS ?= $(shell nproc)
+SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
+
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .PHONY: all clean help
 
 all:
 
-include $(sort $(wildcard mk/*.mk))
+# Each may use what those before it define.
+include $(addprefix mk/,library.mk tools.mk bench.mk requirements.mk install.mk test-sources.mk \
+	test.mk sanitize.mk fuzz.mk lint.mk demo.mk)
 
 clean: ## remove all that was built
 	rm -rf $(BUILD)

@@ -19,17 +19,14 @@ $(BUILD)/fuzz-settings: tests/fuzz/settings.c interpose/settings.c interpose/cou
 	@mkdir -p $(@D)
 	$(FUZZ_BUILD_ONE) $^
 
-# Expanded late, because other files add to the command's objects.
-.SECONDEXPANSION:
 $(BUILD)/fuzz-segment $(BUILD)/fuzz-saved: $(BUILD)/fuzz-%: tests/fuzz/%.c tests/fuzz/exercise.c \
-		$$(filter-out $(BUILD)/tool-objects/tools/main.o,$$(TOOL_OBJECTS)) \
-		$$(GENERATED)/pprof.pb-c.o
+		$(filter-out $(BUILD)/tool-objects/tools/main.o,$(TOOL_OBJECTS))
 	$(FUZZ_BUILD_ONE) $^ $(TOOL_LIBS)
 
 run-fuzz-%: $(BUILD)/fuzz-%
 	@rm -rf $(BUILD)/corpus-$* && mkdir $(BUILD)/corpus-$*
-	@$< -seed=$(FUZZ_SEED) -max_total_time=$(FUZZ_SECONDS) -timeout=25 -len_control=0 \
-		-dict=tests/fuzz/$*.dict \
+	@$(FIXED_ADDRESSES) $< -seed=$(FUZZ_SEED) -max_total_time=$(FUZZ_SECONDS) -timeout=25 \
+		-len_control=0 -dict=tests/fuzz/$*.dict \
 		-artifact_prefix=$(BUILD)/$*- $(BUILD)/corpus-$* $(FUZZ_ARGUMENTS_$*) 2> $(BUILD)/$*.log \
 		|| { tail -n 60 $(BUILD)/$*.log; exit 1; }
 	@echo "fuzz $*: $$(grep DONE $(BUILD)/$*.log)"

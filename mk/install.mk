@@ -62,7 +62,7 @@ uninstall: ## remove what install put under PREFIX
 	$(refresh_loader)
 
 # A build folder of its own, because Debian's LIBDIR is compiled into the command.
-DEB_BUILD ?= $(BUILD)/deb
+DEB_BUILD = $(BUILD)/deb
 deb: ## install missing packages and make build/spinshim_VERSION_ARCH.deb
 	@scripts/set-up build deb
 	rm -rf $(DEB_BUILD)/root

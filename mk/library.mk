@@ -34,3 +34,7 @@ $(BUILD)/libspinshim.so: $(LIBRARY_OBJECTS) interpose/exports.map
 $(BUILD)/library-objects/%.o: %.c
 	@mkdir -p $(@D)
 	$(COMPILE) $(CPPFLAGS) $(CFLAGS) $(LIBRARY_CFLAGS) -c -o $@ $<
+
+# Where scripts/set-up puts libunwind's headers when it cannot install their package.
+BASE_CFLAGS += -idirafter .headers
+$(BUILD)/library-objects/interpose/stacks/libunwind.o: $(wildcard .headers/*.h)

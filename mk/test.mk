@@ -18,11 +18,27 @@ TEST_HEADERS := $(wildcard tests/*/*.h backends/*.h backends/arch/*.h profile/*.
 # Tests check function names and line numbers, so the user's CFLAGS do not apply to hosts.
 HOST_FLAGS := -O2 -g -pthread -fno-optimize-sibling-calls
 
-.PHONY: test-programs check
+.PHONY: test-programs check test torture cross
 test-programs: all $(HOSTS) $(UNITS)
 
 check: test-programs ## run the tests with what is installed; TESTS=PATTERN picks some
 	SPINSHIM_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/run.py $(TESTS)
+
+test: ## install missing packages, build, and run the tests
+	@scripts/set-up build test
+	@$(MAKE) $(SUBMAKE_FLAGS) check
+
+torture: ## install missing packages, build, and run the long tests; TESTS= and BACKENDS= pick some
+	@scripts/set-up build test cross torture
+	@$(MAKE) $(SUBMAKE_FLAGS) test-programs
+	SPINSHIM_BUILD=$(abspath $(BUILD)) TORTURE_BACKENDS="$(BACKENDS)" \
+		$(PYTHON) tests/run.py --tier torture $(TESTS)
+
+# These tests build for each CPU into $(BUILD)/cross, once they have fetched its libraries.
+cross: ## install missing packages, and test the aarch64 and ppc64le builds under emulation
+	@scripts/set-up build cross
+	@$(MAKE) $(SUBMAKE_FLAGS) all
+	SPINSHIM_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/run.py --tier cross $(TESTS)
 
 .SECONDEXPANSION:
 

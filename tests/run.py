@@ -5,6 +5,7 @@ import argparse
 import sys
 import time
 import unittest
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 TESTS = Path(__file__).resolve().parent
@@ -51,6 +52,11 @@ class Result(unittest.TestResult):
             self.report(test)
 
 
+def names_in(suite):
+    for test in suite:
+        yield from names_in(test) if isinstance(test, unittest.TestSuite) else [test.id()]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tier", action="append", help="a folder of tests/ (default: suite)")
@@ -61,6 +67,10 @@ def main():
         loader = unittest.TestLoader()
         loader.testNamePatterns = [f"*{pattern}*" for pattern in arguments.patterns] or None
         suite.addTests(loader.discover(str(TESTS / tier)))
+    for pattern in arguments.patterns:
+        if not any(fnmatchcase(name, f"*{pattern}*") for name in names_in(suite)):
+            print(f"no test matches {pattern}", file=sys.stderr)
+            return 2
     result = Result()
     suite.run(result)
     passed, failed, skipped = result.counts.values()

@@ -31,7 +31,17 @@ def total(sites, key):
 
 
 class Planted(Case):
-    def check(self, report, kind, waited_ns):
+    def plant(self, backend, variety, mode):
+        """A hypervisor can stop the host between its clock and the library's; one retry allows it."""
+        for _ in range(2):
+            command = [host("planted"), variety, mode, PLANTED, 15]
+            waited_ns = int(run(command, env=self.preloaded(backend)).stdout)
+            report = self.report()
+            if report["wait_ns"] > 0.97 * waited_ns:
+                break
+        return report, waited_ns
+
+    def check(self, kind, report, waited_ns):
         (site,) = [site for site in report["sites"] if site["kind"] != "sem"]
         self.assertEqual((site["kind"], site["function"]), (kind, "planted_wait"))
         self.assertEqual((site["file"], site["contended"]), ("planted.c", PLANTED))
@@ -45,9 +55,7 @@ class Planted(Case):
             for variety, kind in KIND_OF.items():
                 mode = "processes" if number % 2 and variety != "c11" else "threads"
                 with self.subTest(backend=backend, variety=variety, mode=mode):
-                    command = [host("planted"), variety, mode, PLANTED, 15]
-                    waited_ns = int(run(command, env=self.preloaded(backend)).stdout)
-                    self.check(self.report(), kind, waited_ns)
+                    self.check(kind, *self.plant(backend, variety, mode))
 
 
 class Overflow(Case):

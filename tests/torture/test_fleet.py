@@ -4,6 +4,7 @@ import http.client
 import json
 import os
 import re
+import shutil
 import urllib.parse
 
 from support import EVERYTHING_ON, ROOT, TIMEOUT, run, wait_until
@@ -112,6 +113,8 @@ class Pprof(SceneryCase):
 
 class Chromium(SceneryCase):
     def test_the_flame_graph_zooms_and_searches(self):
+        if not shutil.which("chromium"):
+            self.skipTest("this distribution has no chromium package")
         self.hostile_scenery(SPINSHIM_STACKS="on").wait("write_row", 5).end()
         waited = {name: ns for name, (_, ns) in self.contention().items()}
         share = {name: ns / sum(waited.values()) for name, ns in waited.items()}

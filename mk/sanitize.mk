@@ -7,6 +7,9 @@ SANITIZED_TESTS ?= test_ab. test_bench. test_commands. test_doctor. test_exports
 # Reports go to files as well as into the status, which not every test looks at.
 SANITIZER_OPTIONS := exitcode=99:log_path=$(SANITIZED_BUILD)/reports/report
 
+# Older runtimes crash at random where the kernel randomises 32 bits of an address.
+FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
+
 # A shared runtime refuses to start behind anything in LD_PRELOAD.
 ifdef SANITIZE
 $(TOOL_OBJECTS) $(BUILD)/spinshim $(UNITS): override CFLAGS := -O1 -g -fno-omit-frame-pointer \
@@ -18,7 +21,7 @@ sanitize: ## install missing packages, and test the command under ASan and UBSan
 	@scripts/set-up build test
 	@rm -rf $(SANITIZED_BUILD)/reports && mkdir -p $(SANITIZED_BUILD)/reports
 	@ASAN_OPTIONS=$(SANITIZER_OPTIONS) UBSAN_OPTIONS=$(SANITIZER_OPTIONS):print_stacktrace=1 \
-		$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(BUILD)/sanitized CC=gcc SANITIZE=yes check \
+		$(FIXED_ADDRESSES) $(MAKE) $(SUBMAKE_FLAGS) BUILD=$(BUILD)/sanitized CC=gcc SANITIZE=yes check \
 		TESTS="$(or $(TESTS),$(SANITIZED_TESTS))"; status=$$?; \
 		for report in $(SANITIZED_BUILD)/reports/*; do \
 			[ ! -e "$$report" ] || { cat "$$report"; status=1; }; done; exit $$status

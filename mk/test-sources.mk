@@ -1,0 +1,33 @@
+# What the unit tests and hosts are built from, besides their own file; see test.mk.
+
+ANY_LOCK := tests/support/any_lock.c bench/postgres_shape.c -rdynamic
+HOST_conformance := $(ANY_LOCK)
+HOST_planted := $(ANY_LOCK)
+HOST_figures := $(ANY_LOCK)
+HOST_fairness := $(ANY_LOCK)
+
+UNIT_cna = $(filter-out backends/spec.c,$(BACKEND_SOURCES))
+UNIT_blame := interpose/blame.c
+UNIT_pace := backends/pace.c
+UNIT_counter_page := interpose/counters/page.c backends/system.c
+UNIT_cpu_quota := interpose/cpus.c backends/system.c backends/words.c
+
+UNIT_names := tools/symbols/names.c tools/cli/memory.c profile/control.c -lstdc++
+UNIT_spelling := tools/cli/text.c tools/cli/units.c tools/cli/memory.c -ljansson
+HOST_spin_arguments := bench/postgres_shape.c -rdynamic
+UNIT_statistics := tools/measure/statistics.c
+# The ledger needs one function of the profile model; the linker drops the rest.
+UNIT_ledger := tools/metrics/ledger.c tools/metrics/account.c tools/model/model.c \
+	tools/cli/text.c tools/cli/memory.c -ljansson -ffunction-sections -Wl,--gc-sections
+
+# Hosts with -rdynamic pass for PostgreSQL.
+# -z now, because the lazy binder would take more stack than the library does.
+SCENARIO_HOST := tests/support/scenario.c tests/support/any_lock.c bench/postgres_shape.c -Wl,-z,now
+HOST_meanings := $(SCENARIO_HOST)
+HOST_loading := $(SCENARIO_HOST)
+HOST_nesting := $(SCENARIO_HOST)
+HOST_interruptions := $(SCENARIO_HOST) -rdynamic
+HOST_lifetimes := $(SCENARIO_HOST) -rdynamic
+HOST_resources := $(SCENARIO_HOST) -rdynamic
+HOST_system_calls := $(SCENARIO_HOST) -rdynamic
+HOST_libunversioned_condvar := -nostdlib
