@@ -215,12 +215,15 @@ static bool read_waiters(struct reading *reading)
         if (entry->state == WAITER_PARKED && entry->parked_ns >= entry->started_ns &&
             (!copy->running || entry->parked_ns + PARKED_SETTLES_NS < copy->taken_ns))
             add_parked(tally, entry);
-        if (entry->state == WAITER_WAITING && copy->running && entry->started_ns <= copy->taken_ns)
-            copy->waits[copy->wait_count++] =
-                (struct wait_copy){.tally = (size_t)(tally - copy->tallies),
-                                   .thread = (int32_t)entry->thread,
-                                   .lock = entry->lock,
-                                   .age_ns = copy->taken_ns - entry->started_ns};
+        /* Idle threads outlast most programs, but a contended wait that did may be a deadlock. */
+        bool shown = copy->running ? entry->started_ns <= copy->taken_ns
+                                   : !kind_is_idle((enum lock_kind)tally->site.kind);
+        if (entry->state == WAITER_WAITING && shown)
+            copy->waits[copy->wait_count++] = (struct wait_copy){
+                .tally = (size_t)(tally - copy->tallies),
+                .thread = (int32_t)entry->thread,
+                .lock = entry->lock,
+                .age_ns = copy->running ? copy->taken_ns - entry->started_ns : 0};
     }
     return true;
 }

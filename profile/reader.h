@@ -43,7 +43,7 @@ struct wait_copy {
     size_t tally;
     int32_t thread; /* in the program's pid namespace */
     uint64_t lock;
-    uint64_t age_ns;
+    uint64_t age_ns; /* known only while the program is running */
 };
 
 struct segment_copy {
@@ -55,7 +55,7 @@ struct segment_copy {
     size_t tally_count;
     struct stack_copy *stacks;
     size_t stack_count;
-    struct wait_copy waits[WAITERS_MAX]; /* none unless `running` */
+    struct wait_copy waits[WAITERS_MAX]; /* no idle ones unless `running` */
     size_t wait_count;
 };
 

@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import struct
+import subprocess
 from pathlib import Path
 
 from support import COMMAND, finish, run, wait_until
@@ -128,6 +129,32 @@ class Live(ScriptedCase):
         self.assertNotIn("No contention", text)
         os.kill(child, signal.SIGKILL)
         wait_until(lambda: not self.report()["ongoing"], "the dead waiter to go")
+
+    def test_a_hang_outlasts_its_killed_program(self):
+        process = self.begin()
+        self.tell(process, "hang:1:20")
+        process.kill()
+        process.wait()
+        saved = self.scratch / "saved"
+        self.spinshim("save", "scripted", "-o", saved)
+        for target in ("scripted", saved):
+            (wait,) = self.report(target)["ongoing"]
+            self.assertEqual((wait["lock"], wait["age_ns"]), ("stuck_lock", None))
+            for command in (["report"], ["report", "-fhtml"], ["top"]):
+                text = self.spinshim(*command, target).stdout
+                self.assertRegex(text, r"(?s)Still waiting when the program ended.*stuck_lock")
+                self.assertNotIn("No contention", text)
+            metrics = self.spinshim("report", "-fopenmetrics", target).stdout
+            self.assertNotRegex(metrics, r"(ongoing_waits|oldest_wait_seconds)\{.*\} [0.]*[1-9]")
+        self.assertNotIn("any contention", self.spinshim("diff", saved, saved).stdout)
+
+    def test_run_reports_the_hang_that_it_was_stopped_in(self):
+        command = [COMMAND, "run", "--", "sh", "-c", '"$0"; :', SCRIPTED]
+        process = self.start(command, env=self.environment(), stdin=subprocess.PIPE)
+        os.kill(self.tell(process, "hang:1:20"), signal.SIGTERM)
+        text = finish(process).stderr
+        self.assertRegex(text, r"(?s)other program.*when the program ended.* - +mutex +stuck_lock")
+        self.assertNotIn("No contention", text)
 
     def test_a_pid_namespace_is_translated(self):
         prefix = ["unshare", "--pid", "--fork", "--kill-child"]

@@ -169,6 +169,9 @@ static void say_side(const struct text_report *report, const char *title)
             human_time(profile->duration_ns).text,
             (double)profile->wait_ns / (double)profile->duration_ns);
     say(report, "\n");
+    size_t stuck = profile_contending(profile);
+    if (stuck > 0)
+        say(report, "  %s: %s more\n", ongoing_title(profile, stuck), human_count(stuck).text);
     if (profile->dropped > 0)
         say(report, "  WARNING: %s more were dropped\n", human_count(profile->dropped).text);
     for (size_t i = 0; i < profile->hook_count && profile->hooks[i].state == NOTE_FAILED; i++)
@@ -184,7 +187,9 @@ static void write_text(FILE *out, const struct comparison *comparison,
     say_side(&(struct text_report){out, before, options}, "Before:");
     say_side(&report, "After: ");
     if (comparison->contended_count == 0) {
-        say(&report, "\nNeither profile has any contention.\n");
+        bool stuck = profile_contending(before) > 0 || profile_contending(after) > 0;
+        say(&report, "\nNeither profile has %s.\n",
+            stuck ? "a contended wait that ended" : "any contention");
         return;
     }
     if (before->duration_ns != UNMEASURED && after->duration_ns != UNMEASURED &&

@@ -60,16 +60,15 @@ static void write_totals(FILE *out, const struct profile *profile)
 static void write_ongoing(FILE *out, const struct profile *profile,
                           const struct format_options *options)
 {
-    size_t count = 0;
-    while (count < profile->ongoing_count && !kind_is_idle(profile->ongoing[count].kind))
-        count++;
+    size_t count = profile_contending(profile);
     if (count == 0)
         return;
     markup(out,
-           "<h2>Still waiting <small>$ thread$, oldest first</small></h2>\n"
+           "<h2>$ <small>$ thread$$</small></h2>\n"
            "<table><tr><th>Site<th>Lock<th class=\"number\">For<th class=\"number\">Pid"
            "<th class=\"number\">Thread\n",
-           human_count(count).text, plural(count));
+           ongoing_title(profile, count), human_count(count).text, plural(count),
+           profile->running ? ", oldest first" : "");
     for (size_t i = 0; i < rows_shown(count, options, ONGOING_DEFAULT); i++) {
         const struct profile_wait *wait = &profile->ongoing[i];
         char pid[16] = "-";
@@ -78,7 +77,7 @@ static void write_ongoing(FILE *out, const struct profile *profile,
         markup(out, "<tr><td>");
         markup_frame(out, &wait->frame);
         markup(out, "<td><small>$</small> $<td class=\"number\">$<td class=\"number\">$",
-               kind_names[wait->kind], wait->lock, human_time(wait->age_ns).text, pid);
+               kind_names[wait->kind], wait->lock, figure_time(wait->age_ns).text, pid);
         (void)fprintf(out, "<td class=\"number\">%" PRId32 "\n", wait->thread);
     }
     markup(out, "</table>\n");
@@ -180,7 +179,7 @@ bool html_write(FILE *out, const struct profile *profile, const struct format_op
     write_heading(out, profile);
     write_totals(out, profile);
     write_ongoing(out, profile, options);
-    if (profile->waits == 0 && profile->dropped == 0)
+    if (profile->waits == 0 && profile->dropped == 0 && profile_contending(profile) == 0)
         markup(out, "<p>No contention: no wait for a lock has been recorded.</p>\n");
     flame_write(out, profile, VIEW_WAITERS,
                 profile->stacks_used

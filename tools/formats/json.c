@@ -125,7 +125,7 @@ static json_t *wait_json(const struct profile_wait *wait)
     json_t *object = located(wait->kind, wait->lock, &wait->frame);
     SET(object, "pid", positive_or_null(wait->pid));
     SET(object, "thread", json_integer(wait->thread));
-    SET(object, "age_ns", count_json(wait->age_ns));
+    SET(object, "age_ns", figure_json(wait->age_ns));
     return object;
 }
 

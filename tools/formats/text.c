@@ -62,7 +62,7 @@ static void say_heading(const struct text_report *report)
 static void say_totals(const struct text_report *report)
 {
     const struct profile *profile = report->profile;
-    bool stuck = profile->ongoing_count > 0 && !kind_is_idle(profile->ongoing[0].kind);
+    bool stuck = profile_contending(profile) > 0;
     bool blind = profile->hook_count > 0 && profile->hooks[0].state == NOTE_FAILED;
     if (profile->waits > 0) {
         say(report, "%s contended wait%s took %s in all", human_count(profile->waits).text,
@@ -75,6 +75,8 @@ static void say_totals(const struct text_report *report)
                 say(report, ", which is %s of one thread's time", human_share(waiting, 1).text);
         }
         say(report, ".\n");
+    } else if (stuck && !profile->running && !profile->window) {
+        say(report, "No contended wait ended before the program did.\n");
     } else if (stuck) {
         say(report, "No contended wait has ended%s.\n",
             profile->window ? " in this window" : " yet");

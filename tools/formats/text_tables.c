@@ -18,28 +18,19 @@ static void say_waits(const struct text_report *report, const struct profile_wai
         else
             table_cell(&table, "-");
         table_cell(&table, "%d", wait->thread);
-        table_cell(&table, "%s", human_time(wait->age_ns).text);
+        table_cell(&table, "%s", figure_time(wait->age_ns).text);
         table_site_cells(&table, &(struct profile_site){
                                      .kind = wait->kind, .frame = wait->frame, .lock = wait->lock});
     }
     say_table(report, &table, shown, count);
 }
 
-static size_t count_contending(const struct profile *profile)
-{
-    size_t count = 0;
-    while (count < profile->ongoing_count && !kind_is_idle(profile->ongoing[count].kind))
-        count++;
-    return count;
-}
-
 void say_ongoing(const struct text_report *report)
 {
-    size_t count = count_contending(report->profile);
+    size_t count = profile_contending(report->profile);
     if (count == 0)
         return;
-    say(report, "\nStill waiting%s, and so not counted above:\n",
-        report->profile->saved ? " when this was saved" : "");
+    say(report, "\n%s, and so not counted above:\n", ongoing_title(report->profile, count));
     say_waits(report, report->profile->ongoing, count, ROWS_USUAL);
 }
 
@@ -192,7 +183,7 @@ void say_idle(const struct text_report *report)
         say(report, "\nSemaphore and condition waits (often idle threads; not in the totals):\n");
         say_table(report, &table, shown, profile->site_count - first);
     }
-    size_t contending = count_contending(profile);
+    size_t contending = profile_contending(profile);
     if (contending < profile->ongoing_count) {
         say(report, "\nStill in a semaphore or condition wait:\n");
         say_waits(report, profile->ongoing + contending, profile->ongoing_count - contending,

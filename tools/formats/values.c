@@ -24,6 +24,14 @@ struct unit_text figure_time(uint64_t nanoseconds)
     return nanoseconds == UNMEASURED ? (struct unit_text){"-"} : human_time(nanoseconds);
 }
 
+const char *ongoing_title(const struct profile *profile, size_t count)
+{
+    /* Waits without an age come first. A group may have both sorts. */
+    if (count > 0 && profile->ongoing[count - 1].age_ns == UNMEASURED)
+        return "Still waiting when the program ended";
+    return profile->saved ? "Still waiting when this was saved" : "Still waiting";
+}
+
 struct safe_text frame_title(const struct frame *frame)
 {
     char title[sizeof(struct safe_text)];

@@ -66,8 +66,9 @@ void ledger_add(struct ledger *ledger, const struct profile *increase)
         account->started_unix_ns = increase->started_unix_ns;
     }
     struct account_state state = {.profiles = 1, .running = increase->running};
-    for (size_t i = 0; i < increase->ongoing_count; i++)
-        if (!kind_is_idle(increase->ongoing[i].kind) && state.ongoing++ == 0)
+    /* A wait without an age ended with its program, and must not keep an alert firing. */
+    for (size_t i = 0, count = profile_contending(increase); i < count; i++)
+        if (increase->ongoing[i].age_ns != UNMEASURED && state.ongoing++ == 0)
             state.oldest_ns = increase->ongoing[i].age_ns;
     for (size_t i = 0; i < increase->hook_count && increase->running; i++)
         state.failed_hooks += increase->hooks[i].state == NOTE_FAILED;

@@ -9,7 +9,7 @@
 #include "tools/model/snapshot.h"
 
 struct snapshot {
-    struct segment_copy *copy; /* with only the waits of live threads */
+    struct segment_copy *copy; /* if it is running, with only the waits of live threads */
     struct stat status;
     int32_t pid; /* as this command sees it, where it can */
     int32_t wait_pids[WAITERS_MAX];

@@ -98,14 +98,16 @@ static void add_stack(struct naming *naming, struct profile_site *site,
 }
 
 static void add_ongoing(struct profile *profile, const struct profile_site *site,
-                        const struct wait_copy *wait, int32_t pid)
+                        const struct snapshot *snapshot, size_t index)
 {
+    const struct wait_copy *wait = &snapshot->copy->waits[index];
+    uint64_t age_ns = snapshot->copy->running ? wait->age_ns : UNMEASURED;
     const char *lock = site->lock;
     if (!lock && wait->lock)
         lock = pool_take_text(profile->pool, format_text("0x%" PRIx64, wait->lock));
     profile->ongoing = grow(profile->ongoing, profile->ongoing_count, sizeof *profile->ongoing);
-    profile->ongoing[profile->ongoing_count++] =
-        (struct profile_wait){site->kind, site->frame, lock, pid, wait->thread, wait->age_ns};
+    profile->ongoing[profile->ongoing_count++] = (struct profile_wait){
+        site->kind, site->frame, lock, snapshot->wait_pids[index], wait->thread, age_ns};
 }
 
 static void add_sites(struct naming *naming)
@@ -124,8 +126,7 @@ static void add_sites(struct naming *naming)
         memcpy(site->histograms, tally->histograms, sizeof site->histograms);
     }
     for (size_t i = 0; i < copy->wait_count; i++)
-        add_ongoing(profile, &profile->sites[first + copy->waits[i].tally], &copy->waits[i],
-                    naming->snapshot->wait_pids[i]);
+        add_ongoing(profile, &profile->sites[first + copy->waits[i].tally], naming->snapshot, i);
     for (size_t i = 0; i < copy->stack_count; i++) {
         struct profile_site *site = &profile->sites[first + copy->stacks[i].tally];
         if (stacks || (estimates && site->frame.wrapper))

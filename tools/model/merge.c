@@ -252,7 +252,8 @@ static int oldest_first(const void *left, const void *right)
     const struct profile_wait *a = left;
     const struct profile_wait *b = right;
     return FIRST_DIFFERENCE(order_numbers(kind_is_idle(a->kind), kind_is_idle(b->kind)),
-                            order_numbers(b->age_ns, a->age_ns));
+                            order_numbers(b->age_ns, a->age_ns),
+                            order_numbers((uint32_t)a->thread, (uint32_t)b->thread));
 }
 
 void profile_finish(struct profile *profile)

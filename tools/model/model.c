@@ -31,6 +31,14 @@ void profile_free(struct profile *profile)
     free(profile);
 }
 
+size_t profile_contending(const struct profile *profile)
+{
+    size_t count = 0;
+    while (count < profile->ongoing_count && !kind_is_idle(profile->ongoing[count].kind))
+        count++;
+    return count;
+}
+
 struct profile_site *profile_add_site(struct profile *profile)
 {
     profile->sites = grow(profile->sites, profile->site_count, sizeof *profile->sites);

@@ -63,14 +63,14 @@ struct profile_holder {
     bool estimated;
 };
 
-/* A wait that is still going on, in a thread that is alive. */
+/* A wait that is still going on in a live thread, or that was when its program ended. */
 struct profile_wait {
     enum lock_kind kind;
     struct frame frame;
     const char *lock; /* may be NULL */
     int32_t pid;      /* as this command sees it; 0 if it cannot see the process */
     int32_t thread;
-    uint64_t age_ns;
+    uint64_t age_ns; /* UNMEASURED if the program has ended */
 };
 
 struct profile_note {
@@ -139,6 +139,9 @@ struct profile {
 };
 
 void profile_free(struct profile *profile);
+
+/* How many of `ongoing`, from the first, are contention. */
+size_t profile_contending(const struct profile *profile);
 
 enum grouping {
     /* A row for each call site and lock name: locks that have only addresses are added up. */

@@ -189,7 +189,7 @@ static void read_wait(struct fields *fields, const json_t *object, struct profil
                               .lock = field_text_or_null(fields, object, "lock"),
                               .pid = (int32_t)field_count_or(fields, object, "pid", INT32_MAX, 0),
                               .thread = (int32_t)field_count(fields, object, "thread", INT32_MAX),
-                              .age_ns = field_count(fields, object, "age_ns", ANY)};
+                              .age_ns = field_count_or(fields, object, "age_ns", ANY, UNMEASURED)};
 }
 
 void fields_read_profile(struct fields *fields, const json_t *root, struct profile *profile)

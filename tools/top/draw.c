@@ -7,6 +7,7 @@
 
 #include "tools/cli/memory.h"
 #include "tools/cli/units.h"
+#include "tools/formats/values.h"
 
 enum {
     WARNINGS_MAX = 3,
@@ -155,7 +156,8 @@ static void draw_ongoing(struct area area, const struct monitor *monitor)
 {
     size_t count = 0;
     const struct profile_wait *waits = monitor_ongoing(monitor, &count);
-    draw_band(area, 0, STYLE_HEADING, safe_format(" Still waiting: %zu", count).text);
+    draw_band(area, 0, STYLE_HEADING,
+              safe_format(" %s: %zu", ongoing_title(monitor->profile, count), count).text);
     for (int i = 0; i < area.height - 1 && (size_t)i < count; i++)
         draw_text(area, i + 1, 0,
                   waits[i].age_ns > NS_PER_SECOND && !monitor->idle ? STYLE_WARNING : STYLE_PLAIN,
@@ -173,8 +175,10 @@ void draw_monitor(const struct monitor *monitor, struct display *display)
     } else if (display->expanded && monitor->row_count > 0) {
         draw_site(area, monitor, display);
     } else {
+        bool waiting = monitor->profile->running ||
+                       (!monitor->idle && profile_contending(monitor->profile) > 0);
         /* With no waits ending, which is how a hang looks, those that go on get the room. */
-        if (monitor->profile->running && (LINES >= ONGOING_SCREEN_MIN || monitor->row_count == 0))
+        if (waiting && (LINES >= ONGOING_SCREEN_MIN || monitor->row_count == 0))
             draw_ongoing(take_bottom(&area, monitor->row_count ? 1 + ONGOING_LINES
                                                                : area.height - ONGOING_LINES),
                          monitor);

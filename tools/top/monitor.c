@@ -97,9 +97,7 @@ bool monitor_refresh(struct monitor *monitor, char error[ERROR_MAX])
 const struct profile_wait *monitor_ongoing(const struct monitor *monitor, size_t *count)
 {
     const struct profile *profile = monitor->profile;
-    size_t contended = 0;
-    while (contended < profile->ongoing_count && !kind_is_idle(profile->ongoing[contended].kind))
-        contended++;
+    size_t contended = profile_contending(profile);
     *count = monitor->idle ? profile->ongoing_count - contended : contended;
     return monitor->idle && *count > 0 ? profile->ongoing + contended : profile->ongoing;
 }

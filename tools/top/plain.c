@@ -3,6 +3,7 @@
 
 #include "tools/cli/table.h"
 #include "tools/cli/units.h"
+#include "tools/formats/values.h"
 #include "tools/top/monitor.h"
 
 static void print_rows(const struct monitor *monitor, size_t most)
@@ -34,7 +35,7 @@ static void print_block(const struct monitor *monitor, size_t most)
     size_t count = 0;
     const struct profile_wait *waits = monitor_ongoing(monitor, &count);
     if (count > 0)
-        printf("Still waiting: %zu\n", count);
+        printf("%s: %zu\n", ongoing_title(monitor->profile, count), count);
     for (size_t i = 0; i < count && i < most; i++)
         puts(wait_line(&waits[i]).text);
     puts("");

@@ -119,7 +119,7 @@ struct safe_text wait_line(const struct profile_wait *wait)
     if (wait->pid != 0)
         (void)snprintf(pid, sizeof pid, "%" PRId32, wait->pid);
     return safe_format("%8s  pid %s thread %" PRId32 "  %s%s%s in %s",
-                       human_time(wait->age_ns).text, pid, wait->thread, kind_names[wait->kind],
+                       figure_time(wait->age_ns).text, pid, wait->thread, kind_names[wait->kind],
                        wait->lock ? " " : "", wait->lock ? wait->lock : "",
                        frame_title(&wait->frame).text);
 }
