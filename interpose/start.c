@@ -24,6 +24,7 @@ enum {
 };
 
 static struct settings settings;
+static bool forked; /* this is not the process that made the profile */
 
 static const char *lookup(const char *name)
 {
@@ -63,6 +64,11 @@ static void complain(const char *name, const char *cause)
     say(name, cause, "using the default");
 }
 
+static void note_fork(void)
+{
+    forked = true;
+}
+
 static void create_profile(void)
 {
     int error =
@@ -75,6 +81,8 @@ static void create_profile(void)
     }
     if (error != 0)
         return;
+    /* Not by pid, which takes a system call, nor by thread id, since any thread may call exit(). */
+    (void)pthread_atfork(NULL, NULL, note_fork);
     segment.now = system_now;
     segment.cpu = system_cpu;
     struct summary *summary = &segment.header->summary;
@@ -150,6 +158,10 @@ __attribute__((constructor)) static void start(void)
 /* The hooks stay on, since other threads and later destructors still lock. */
 __attribute__((destructor)) static void note_exit(void)
 {
-    if (segment.header && !(detours() & DETOUR_OFF))
-        RELAXED_STORE(&segment.header->summary.exited_ns, system_now());
+    if (!segment.header || (detours() & DETOUR_OFF))
+        return;
+    /* A fork's exit can be the program's end only once the first process has gone. */
+    _Atomic uint64_t *exited_ns = &segment.header->summary.exited_ns;
+    if (!forked || RELAXED_LOAD(exited_ns) != 0)
+        RELAXED_STORE(exited_ns, system_now());
 }

@@ -149,7 +149,7 @@ struct summary {
     uint64_t size;
     uint64_t started_unix_ns;
     uint64_t started_ns;        /* CLOCK_MONOTONIC, as are all other times */
-    _Atomic uint64_t exited_ns; /* when a process last left through exit(); 0 if none has */
+    _Atomic uint64_t exited_ns; /* the last exit(); 0 until the first process's own */
     uint64_t pid_namespace;     /* its inode, or 0 if unknown */
     int32_t pid;
     uint32_t cpus; /* how many the program may use */

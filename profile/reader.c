@@ -138,6 +138,12 @@ static struct tally *tally_for(const struct reading *reading, uint32_t record)
     return &reading->copy->tallies[reading->tally_of[record] - 1];
 }
 
+static void note_activity(struct segment_copy *copy, uint64_t when_ns)
+{
+    if (when_ns > copy->active_ns)
+        copy->active_ns = when_ns;
+}
+
 /* The key comes first in an entry and is stored last, so a copy that has it has the site too. */
 static bool read_records(struct reading *reading)
 {
@@ -148,6 +154,7 @@ static bool read_records(struct reading *reading)
             return false;
         if (record.key == 0)
             continue;
+        note_activity(copy, record.lap_ns);
         struct tally *tally = tally_for(reading, record.parent);
         if (record.parent == 0 && record.site.kind < KIND_COUNT) {
             tally = &copy->tallies[copy->tally_count++];
@@ -209,6 +216,7 @@ static bool read_waiters(struct reading *reading)
     (void)clock_gettime(CLOCK_MONOTONIC, &now);
     copy->taken_ns = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
     for (const struct waiter_entry *entry = entries; entry < entries + WAITERS_MAX; entry++) {
+        note_activity(copy, entry->started_ns); /* a free entry keeps that of its last wait */
         struct tally *tally = tally_for(reading, entry->record);
         if (!tally || entry->thread == 0 || entry->thread > INT32_MAX)
             continue;

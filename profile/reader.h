@@ -50,6 +50,7 @@ struct segment_copy {
     struct header header;
     bool running;
     uint64_t taken_ns;
+    uint64_t active_ns; /* the latest time that a wait or a record has left behind; 0 if none */
     struct module_entry modules[MODULES_MAX + 1]; /* by place_module(); an empty path if unknown */
     struct tally *tallies;
     size_t tally_count;

@@ -3,6 +3,7 @@
  * NAME:COUNT:MILLISECONDS. After each it prints a line with a pid.
  */
 #include <semaphore.h>
+#include <signal.h>
 #include <time.h>
 
 #include "tests/hosts/staged_wait.h"
@@ -74,6 +75,31 @@ static void acknowledge(void)
     (void)fflush(stdout);
 }
 
+static void *leave(void *unused)
+{
+    (void)unused;
+    exit(0);
+}
+
+static void exit_from_thread(void)
+{
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, leave, NULL) == 0)
+        pthread_join(thread, NULL);
+    abort();
+}
+
+/* The child takes the later steps, from well after its parent's exit. */
+static void become_daemon(unsigned milliseconds)
+{
+    pid_t parent = getpid();
+    if (fork() != 0)
+        exit(0);
+    while (getppid() == parent)
+        usleep(1000);
+    usleep(milliseconds * 1000);
+}
+
 static void wait_once(const char *name, unsigned round, unsigned milliseconds)
 {
     static pthread_mutex_t *heap;
@@ -91,6 +117,12 @@ static void wait_once(const char *name, unsigned round, unsigned milliseconds)
         await_work(milliseconds);
     else if (strcmp(name, "hang") == 0)
         hang(milliseconds);
+    else if (strcmp(name, "daemon") == 0)
+        become_daemon(milliseconds);
+    else if (strcmp(name, "exit") == 0)
+        exit_from_thread();
+    else if (strcmp(name, "die") == 0)
+        (void)raise(SIGKILL);
     else
         abort();
 }

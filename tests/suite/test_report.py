@@ -115,6 +115,25 @@ class Figures(ScriptedCase):
             self.assertRegex(table, row)
 
 
+class Duration(ScriptedCase):
+    def duration(self, *command):
+        run(command, env=self.preloaded(), status=None)
+        wait_until(lambda: not self.report()["running"], "the program to end")
+        return self.report()["duration_ns"]
+
+    def test_the_exit_of_a_fork_is_not_the_end(self):
+        self.assertIsNone(self.duration("bash", "-c", "(exit 0); kill -9 $$"))
+
+    def test_a_killed_daemon_has_none(self):
+        self.assertIsNone(self.duration(SCRIPTED, "daemon:1:200", "flush:1:1", "die:1:0"))
+
+    def test_a_daemon_lasts_until_it_exits(self):
+        self.assertGreaterEqual(self.duration(SCRIPTED, "daemon:1:50", "flush:1:1"), 50e6)
+
+    def test_any_thread_may_exit(self):
+        self.assertGreaterEqual(self.duration(SCRIPTED, "flush:1:5", "exit:1:0"), 5e6)
+
+
 class Live(ScriptedCase):
     def test_a_hang_shows_with_its_pid_until_the_process_dies(self):
         child = self.tell(self.begin(), "fork:1:20")

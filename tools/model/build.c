@@ -7,6 +7,11 @@
 #include "tools/model/naming.h"
 #include "tools/symbols/cache.h"
 
+enum {
+    /* Threads go on locking while their process exits. Within 1% of the duration, no matter. */
+    EXIT_SLACK_DIVISOR = 100
+};
+
 static const char *text_or(struct pool *pool, const char *text, const char *fallback)
 {
     return pool_text(pool, text[0] ? text : fallback);
@@ -35,6 +40,19 @@ static void describe_rules(struct profile *profile, const struct control *contro
     profile->backend = profile->rule_count ? profile->rules[0].backend : "damaged";
 }
 
+static uint64_t duration_of(const struct segment_copy *copy)
+{
+    const struct summary *summary = &copy->header.summary;
+    uint64_t ended_ns = copy->running ? copy->taken_ns : summary->exited_ns;
+    if (ended_ns <= summary->started_ns)
+        return UNMEASURED;
+    uint64_t duration_ns = ended_ns - summary->started_ns;
+    /* Some process, such as a daemon, went on after the last exit and left no time of its end. */
+    bool outlived = !copy->running && copy->active_ns > ended_ns &&
+                    copy->active_ns - ended_ns > duration_ns / EXIT_SLACK_DIVISOR;
+    return outlived ? UNMEASURED : duration_ns;
+}
+
 void profile_describe(struct profile *profile, const struct snapshot *snapshot)
 {
     const struct segment_copy *copy = snapshot->copy;
@@ -47,9 +65,7 @@ void profile_describe(struct profile *profile, const struct snapshot *snapshot)
     profile->switchable = summary->flags & HEADER_SWITCHABLE;
     profile->stacks_on = header->control.stacks == STACKS_ON;
     profile->started_unix_ns = summary->started_unix_ns;
-    uint64_t ended_ns = copy->running ? copy->taken_ns : summary->exited_ns;
-    profile->duration_ns =
-        ended_ns > summary->started_ns ? ended_ns - summary->started_ns : UNMEASURED;
+    profile->duration_ns = duration_of(copy);
     for (size_t i = 0; i < COUNTERS_MAX; i++)
         profile->counters[i] = note_from(profile->pool, &header->counters[i]);
     profile->delay_counter = header->delay_counter;
