@@ -1,5 +1,6 @@
 """Names: where they come from, and where they must not."""
 
+import json
 import os
 import shutil
 
@@ -135,6 +136,16 @@ class Wrappers(ScriptedCase):
         text = self.spinshim("report", "--all").stdout
         self.assertIn("~ is an estimate", text)
         self.assertEqual(text.count("share this wrapper, together"), 1)
+
+    def test_one_sample_makes_a_wrappers_history_an_estimate(self):
+        process = self.begin()
+        self.tell(process, "flush:5:0")
+        self.spinshim("set", "scripted", "--stacks", "on")
+        self.tell(process, "flush:1:1")
+        environment = self.environment(SPINSHIM_WRAPPERS="flush_table")
+        report = json.loads(self.spinshim("report", "-fjson", env=environment).stdout)
+        site = site_in(report, "staged_waiter_main")
+        self.assertEqual((site["contended"], site["estimated"], site["max_ns"]), (6, True, None))
 
     def test_users_name_their_own_wrappers(self):
         self.record("inlined:1:1")

@@ -108,6 +108,11 @@ void profile_look_through(struct profile *profile, size_t wrapper, enum stack_ro
         return;
 
     struct portion left = portion_of(stacks, start, stop);
+    const struct profile_site *whole = &profile->sites[wrapper];
+    /* Even a lone caller is only a guess for the waits that no sample saw. */
+    bool estimated =
+        by_caller(&stacks[start], &stacks[stop - 1]) != 0 ||
+        left.samples < (role == STACK_WAITER ? whole->waits : whole->figures[FIGURE_BLAMES]);
     for (size_t first = start, end = start; first < stop; first = end) {
         struct profile_site *to = profile_add_site(profile);
         struct profile_site *from = &profile->sites[wrapper];
@@ -118,7 +123,7 @@ void profile_look_through(struct profile *profile, size_t wrapper, enum stack_ro
         to->lock = from->lock;
         to->lock_name = from->lock_name;
         to->other_locks = from->other_locks;
-        to->estimated = by_caller(&stacks[start], &stacks[stop - 1]) != 0;
+        to->estimated = estimated;
         for (; end < stop && by_caller(&stacks[first], &stacks[end]) == 0; end++)
             *site_add_stack(to) = stacks[end];
         struct portion part = portion_of(stacks, first, end);
