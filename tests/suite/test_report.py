@@ -208,6 +208,16 @@ class Live(ScriptedCase):
         self.assertEqual(site["max_ns"], after["max_ns"] if risen else None)
         self.assertIn("in this window", self.spinshim("report", "-i", "20ms").stdout)
 
+    def test_a_window_after_stacks_went_off_has_no_blame(self):
+        process = self.begin(SPINSHIM_STACKS="on")
+        self.assertEqual(site_in(self.window(process, "flush:1:2"), "flush_table")["blames"], 0)
+        self.spinshim("set", "scripted", "--stacks", "off")
+        self.tell(process, "flush:1:2")
+        window = self.window(process, "flush:2:2")
+        self.assertFalse(window["stacks_used"])
+        self.assertIsNone(site_in(window, "flush_table")["blames"])
+        self.assertEqual(self.report()["holders"][0]["function"], "hold_slowly")
+
     def test_a_window_needs_a_running_program(self):
         self.record("flush:1:1")
         self.assertIn("has finished", self.refusal("report", "--interval", "1h"))

@@ -256,8 +256,22 @@ static int oldest_first(const void *left, const void *right)
                             order_numbers((uint32_t)a->thread, (uint32_t)b->thread));
 }
 
+/* The segment tells only that stacks were on at some time, which may be before the window. */
+static bool window_used_stacks(const struct profile *profile)
+{
+    bool used = profile->stacks_on || profile->dropped_stacks > 0;
+    for (size_t i = 0; i < profile->site_count; i++) {
+        const uint64_t *figures = profile->sites[i].figures;
+        used |= figures[FIGURE_BLAMES] > 0 || figures[FIGURE_BLAMED_NS] > 0 ||
+                profile->sites[i].stack_count > 0;
+    }
+    return used;
+}
+
 void profile_finish(struct profile *profile)
 {
+    if (profile->window)
+        profile->stacks_used &= window_used_stacks(profile);
     struct profile_site *sites = profile->sites;
     size_t count = profile->site_count;
     for (size_t i = 0; i < count; i++)

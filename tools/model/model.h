@@ -104,7 +104,7 @@ struct profile {
     bool full;   /* SPINSHIM_PROFILE=full */
     bool switchable;
     bool stacks_on;
-    bool stacks_used;         /* now or earlier, so blame was measured */
+    bool stacks_used;         /* in the time covered, so blame was measured */
     uint64_t started_unix_ns; /* of the program, or of the window */
     uint64_t duration_ns;     /* the time covered; UNMEASURED if the program was killed */
     uint64_t dropped;         /* waits that found no record */
