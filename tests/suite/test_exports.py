@@ -144,6 +144,11 @@ class Exports(SceneryCase):
         self.assertTrue(all(metrics.total(name) for name in names), metrics)
         self.assertRegex(Page(self.export("html")).text, r"(?s)never waited.*table_lock25[-0-9]")
 
+    def test_without_counters_no_waiting_is_sampled(self):
+        self.finished(SPINSHIM_PERF="off")
+        metrics = Metrics(self.export("openmetrics").read_text())
+        self.assertIsNone(metrics.total("site_sampled_wait_seconds_total"))
+
     def test_top_bounds_the_series_and_keeps_the_total(self):
         self.finished()
         metrics = Metrics(self.export("openmetrics", "--top", "1").read_text())

@@ -123,6 +123,8 @@ static bool is_measured(const struct profile *profile, const struct profile_site
     case FIGURE_BLAMES:
     case FIGURE_BLAMED_NS:
         return profile->stacks_used && has_holder;
+    case FIGURE_COUNTED_NS:
+        return figures[FIGURE_COUNTED_WAITS] > 0;
     default:
         return figure < FIGURE_COUNTER || figure >= FIGURE_SUMS ||
                (profile->counters[figure - FIGURE_COUNTER].state == NOTE_ON &&
