@@ -2,6 +2,7 @@
 
 import gzip
 import html.parser
+import json
 import re
 
 from support.scenery import Metrics, SceneryCase
@@ -174,6 +175,16 @@ class Exports(SceneryCase):
         self.scenery(SPINSHIM_STACKS="on").wait("read_row", 5, 4).order("hang")
         text = Page(self.export("html")).text
         self.assertRegex(text, r"(?s)Still waiting.*get_stuck.*Who is to blame.*block_a_thread")
+
+    def test_the_page_marks_hold_times_from_a_sample(self):
+        self.finished(SPINSHIM_PROFILE="full")
+        report = self.report()
+        for site in report["sites"]:
+            if site["acquisitions"]:
+                site.update(acquisitions=1000, holds_timed=10, hold_ns=7000, hold_max_ns=9)
+        (self.scratch / "edited").write_text(json.dumps(report))
+        text = Page(self.export("html", self.scratch / "edited")).text
+        self.assertRegex(text, r"(?s)held for ~7.00 us.*never waited.*1,000~7.00 us")
 
     def test_no_contention(self):
         self.scenery().order("idle").end()

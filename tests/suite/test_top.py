@@ -1,6 +1,7 @@
 """`spinshim top`, in a pipe and in tmux."""
 
 import itertools
+import json
 import os
 import pty
 import re
@@ -113,6 +114,15 @@ class Screen(SceneryCase):
         scenery.end()
         self.see(r"finished.*\nTotals", "t", "p")
         self.see("status 0", "q")
+
+    def test_estimated_blame_is_marked(self):
+        self.scenery(SPINSHIM_STACKS="on").wait("read_row", 3, 4).end()
+        report = self.report()
+        for site in report["sites"]:
+            site["estimated"] = True
+        (self.scratch / "edited").write_text(json.dumps(report))
+        self.open(str(self.scratch / "edited"))
+        self.see(r"To blame: block_a_thread ~\d")
 
     def test_resizing(self):
         self.scenery().order("churn")

@@ -98,7 +98,7 @@ static void write_holders(FILE *out, const struct profile *profile, size_t most)
         markup(out, "<tr><td>");
         markup_frame(out, &holder->frame);
         markup(out, "<td>$<td class=\"number\">$$<td class=\"number\">$\n", holder->lock,
-               holder->estimated ? "about " : "", human_time(holder->blamed_ns).text,
+               estimate_mark(holder->estimated), human_time(holder->blamed_ns).text,
                human_count(holder->blames).text);
     }
     markup(out, "</table>\n");
@@ -119,10 +119,11 @@ static void write_unhindered(FILE *out, const struct profile *profile, size_t fi
         markup(out, "<tr><td>");
         markup_frame(out, &site->frame);
         markup(out,
-               "<td><small>$</small> $<td class=\"number\">$<td class=\"number\">$"
+               "<td><small>$</small> $<td class=\"number\">$<td class=\"number\">$$"
                "<td class=\"number\">$\n",
                kind_names[site->kind], lock_title(site).text,
                acquisitions == UNMEASURED ? "-" : human_count(acquisitions).text,
+               estimate_mark(site_hold_is_estimated(profile, site)),
                figure_time(site_figure(profile, site, FIGURE_HOLD_NS)).text,
                figure_time(site_figure(profile, site, FIGURE_HOLD_MAX_NS)).text);
     }
@@ -136,8 +137,9 @@ static void write_sites(FILE *out, const struct profile *profile, size_t most)
     while (idle < profile->site_count && !kind_is_idle(profile->sites[idle].kind))
         idle++;
     if (contended > 0) {
-        markup(out, "<h2>Sites</h2><p class=\"hint\">Worst first. Click one for its histograms. "
-                    "Percentiles are within 15%; a dash means not measured.</p>\n");
+        markup(out,
+               "<h2>Sites</h2><p class=\"hint\">Worst first. Click one for its histograms. "
+               "Percentiles are within 15%; a dash means not measured, and ~ an estimate.</p>\n");
         sites_write(out, profile, profile->sites, contended, most, profile->wait_ns);
     }
     write_holders(out, profile, most);

@@ -18,11 +18,6 @@ void say_table(const struct text_report *report, struct table *table, size_t sho
         say(report, "  and %s more; --all shows them\n", human_count(count - shown).text);
 }
 
-const char *estimate_mark(bool estimated)
-{
-    return estimated ? "~" : "";
-}
-
 static void say_failures(const struct text_report *report)
 {
     const struct profile *profile = report->profile;

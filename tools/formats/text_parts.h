@@ -24,9 +24,6 @@ void say(const struct text_report *report, const char *format, ...)
 /* Prints the table, and how many of `count` rows it lacks. */
 void say_table(const struct text_report *report, struct table *table, size_t shown, size_t count);
 
-/* "~" before figures that are shared out from samples. */
-const char *estimate_mark(bool estimated);
-
 /* The histogram, spins, counters and stacks of one contended site. */
 void say_site_details(const struct text_report *report, size_t index);
 

@@ -127,7 +127,7 @@ static bool add_hold(struct table *table, const struct profile *profile,
 {
     uint64_t acquisitions = site->figures[FIGURE_ACQUISITIONS];
     uint64_t held = site_figure(profile, site, FIGURE_HOLD_NS);
-    bool sampled = held != UNMEASURED && site->figures[FIGURE_HOLDS_TIMED] < acquisitions;
+    bool sampled = site_hold_is_estimated(profile, site);
     const char *mark = estimate_mark(sampled);
     table_cell(table, "%s", human_count(acquisitions).text);
     table_cell(table, "%s%s", mark, figure_time(held).text);

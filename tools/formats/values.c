@@ -24,6 +24,11 @@ struct unit_text figure_time(uint64_t nanoseconds)
     return nanoseconds == UNMEASURED ? (struct unit_text){"-"} : human_time(nanoseconds);
 }
 
+const char *estimate_mark(bool estimated)
+{
+    return estimated ? "~" : "";
+}
+
 const char *ongoing_title(const struct profile *profile, size_t count)
 {
     /* Waits without an age come first. A group may have both sorts. */

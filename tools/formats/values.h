@@ -19,6 +19,9 @@ json_t *figure_json(uint64_t figure);
 /* "-" for UNMEASURED. */
 struct unit_text figure_time(uint64_t nanoseconds);
 
+/* "~" before figures that are shared out or scaled up from samples. */
+const char *estimate_mark(bool estimated);
+
 /* "Still waiting", and as of when, for the first `count` ongoing waits. */
 const char *ongoing_title(const struct profile *profile, size_t count);
 

@@ -42,10 +42,19 @@ static void write_histogram(FILE *out, const char *title, const uint64_t *counts
     markup(out, "</div></figure>\n");
 }
 
-static void write_fact(FILE *out, const char *name, unit_writer *unit, uint64_t value)
+static void write_fact(FILE *out, const char *name, unit_writer *unit, uint64_t value,
+                       bool estimated)
 {
     if (value != UNMEASURED)
-        markup(out, "<span>$ <b>$</b></span>", name, unit(value).text);
+        markup(out, "<span>$ <b>$$</b></span>", name, estimate_mark(estimated), unit(value).text);
+}
+
+static bool is_estimated(const struct profile *profile, const struct profile_site *site,
+                         enum figure figure)
+{
+    if (figure == FIGURE_HOLD_NS)
+        return site_hold_is_estimated(profile, site);
+    return site->estimated && figure != FIGURE_ACQUISITIONS && figure != FIGURE_HOLD_MAX_NS;
 }
 
 static void write_details(FILE *out, const struct profile *profile, const struct profile_site *site)
@@ -64,9 +73,11 @@ static void write_details(FILE *out, const struct profile *profile, const struct
                  {NULL, 0, NULL}};
     markup(out, "<div class=\"more\"><p class=\"facts\">");
     write_fact(out, "mean wait", human_time,
-               site->waits ? site->figures[FIGURE_WAIT_NS] / site->waits : UNMEASURED);
+               site->waits ? site->figures[FIGURE_WAIT_NS] / site->waits : UNMEASURED,
+               site->estimated);
     for (size_t i = 0; facts[i].name; i++)
-        write_fact(out, facts[i].name, facts[i].unit, site_figure(profile, site, facts[i].figure));
+        write_fact(out, facts[i].name, facts[i].unit, site_figure(profile, site, facts[i].figure),
+                   is_estimated(profile, site, facts[i].figure));
     if (site->via)
         markup(out, "<span>through <b>$</b></span>", site->via);
     if (site->estimated)
@@ -88,7 +99,7 @@ static void write_site(FILE *out, const struct profile *profile, const struct pr
 {
     double wait_ns = (double)site->figures[FIGURE_WAIT_NS];
     double cpu_share = site_cpu_share(profile, site);
-    markup(out, "<summary><span class=\"name\">$", site->estimated ? "~" : "");
+    markup(out, "<summary><span class=\"name\">$", estimate_mark(site->estimated));
     markup_frame(out, &site->frame);
     markup(out, "</span><span class=\"name\"><small>$</small> $", kind_names[site->kind],
            lock_title(site).text);

@@ -158,6 +158,12 @@ uint64_t site_percentile(const struct profile_site *site, double fraction)
     return middle < longest ? middle : longest;
 }
 
+bool site_hold_is_estimated(const struct profile *profile, const struct profile_site *site)
+{
+    return is_measured(profile, site, FIGURE_HOLD_NS) &&
+           site->figures[FIGURE_HOLDS_TIMED] < site->figures[FIGURE_ACQUISITIONS];
+}
+
 double site_cpu_share(const struct profile *profile, const struct profile_site *site)
 {
     uint64_t burnt = site_figure(profile, site, FIGURE_COUNTER);

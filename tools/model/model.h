@@ -178,6 +178,9 @@ uint64_t site_figure(const struct profile *profile, const struct profile_site *s
  */
 uint64_t site_percentile(const struct profile_site *site, double fraction);
 
+/* Whether the time held was measured, but only by scaling up a sample of the holds. */
+bool site_hold_is_estimated(const struct profile *profile, const struct profile_site *site);
+
 /* The part of the waiting that burnt CPU, from 0 to 1, by the counted sample; -1 if unknown. */
 double site_cpu_share(const struct profile *profile, const struct profile_site *site);
 

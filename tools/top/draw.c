@@ -136,8 +136,9 @@ static struct safe_text blame_line(const struct profile *profile)
         whole += (double)profile->holders[i].blamed_ns;
     struct safe_text line = text_terminal(whole > 0 ? "To blame:" : "");
     for (size_t i = 0; i < profile->holder_count && i < HOLDERS_SHOWN && whole > 0; i++)
-        line = safe_format("%s%s %s %s", line.text, i ? "," : "",
+        line = safe_format("%s%s %s %s%s", line.text, i ? "," : "",
                            text_shortened(profile->holders[i].frame.label, 40).text,
+                           estimate_mark(profile->holders[i].estimated),
                            human_share((double)profile->holders[i].blamed_ns, whole).text);
     return line;
 }

@@ -56,7 +56,7 @@ struct safe_text row_cell(const struct row *row, enum column_id column)
     case COLUMN_LOCK:
         return lock_title(site);
     case COLUMN_FUNCTION:
-        return safe_format("%s%s", site->estimated ? "~" : "", site->frame.label);
+        return safe_format("%s%s", estimate_mark(site->estimated), site->frame.label);
     case COLUMN_WHERE:
         return text_terminal(frame_location(&site->frame).text);
     default:
