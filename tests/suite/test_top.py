@@ -124,6 +124,11 @@ class Screen(SceneryCase):
         self.open(str(self.scratch / "edited"))
         self.see(r"To blame: block_a_thread ~\d")
 
+    def test_a_count_leaves_a_finished_profile_in_sight(self):
+        self.scenery().wait("read_row").end()
+        self.open("--count", "1")
+        self.assertIn("read_row", self.see("status 0"))
+
     def test_resizing(self):
         self.scenery().order("churn")
         self.open()

@@ -16,6 +16,12 @@ static bool has_screen(void)
     return isatty(STDOUT_FILENO) && terminal && *terminal && strcmp(terminal, "dumb") != 0;
 }
 
+/* The screen goes when the count is reached, which is at once if nothing can change. */
+static bool would_vanish(const struct monitor *monitor)
+{
+    return monitor->refreshes > 0 && (monitor->target.saved || !monitor->profile->running);
+}
+
 static int run(const struct arguments *arguments)
 {
     struct monitor monitor = {
@@ -34,7 +40,7 @@ static int run(const struct arguments *arguments)
     int status = EXIT_DONE;
     if (!monitor_refresh(&monitor, error))
         status = fail("%s", error);
-    else if (argument_text(arguments, "plain") || !has_screen())
+    else if (argument_text(arguments, "plain") || !has_screen() || would_vanish(&monitor))
         status = plain_run(&monitor, most);
     else
         status = screen_run(&monitor);
