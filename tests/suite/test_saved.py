@@ -62,6 +62,13 @@ class Saved(ScriptedCase):
             file.truncate(1 << 30)
         self.assertIn("oversized", self.refusal("report", file.name))
 
+    def test_diff_names_the_hooks_that_a_side_lacked(self):
+        sample = json.loads(SAMPLE.read_bytes())
+        hook = {"symbol": "late", "reason": "forbidden"}
+        sample["hooks"].append({**hook, "attached": False, "failed": True})
+        diff = json.loads(self.spinshim("diff", SAMPLE, self.written(sample), "-fjson").stdout)
+        self.assertEqual([diff[side]["failed_hooks"] for side in ("before", "after")], [[], [hook]])
+
     def test_diff_pairs_sites_across_runs(self):
         self.record("flush:2:1", "inlined:1:1", "heap:2:1", SPINSHIM_NAME="old")
         self.spinshim("save", "old", "-o", self.scratch / "old.json")

@@ -102,13 +102,24 @@ static json_t *change_json(uint64_t before, uint64_t after)
     return json_integer(after < before ? -size : size);
 }
 
+static json_t *failed_hooks_json(const struct profile *profile)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < profile->hook_count && profile->hooks[i].state == NOTE_FAILED; i++)
+        json_array_append_new(list,
+                              json_pack("{so so}", "symbol", text_json(profile->hooks[i].name),
+                                        "reason", text_json(profile->hooks[i].reason)));
+    return list;
+}
+
 static json_t *profile_json(const struct profile *profile)
 {
-    return json_pack("{so so so so so so so}", "name", text_json(profile->name), "program",
-                     text_json(profile->program), "backend", text_json(profile->backend),
-                     "duration_ns", figure_json(profile->duration_ns), "contended",
-                     count_json(profile->waits), "wait_ns", count_json(profile->wait_ns), "dropped",
-                     count_json(profile->dropped));
+    return json_pack(
+        "{so so so so so so so so so}", "name", text_json(profile->name), "program",
+        text_json(profile->program), "backend", text_json(profile->backend), "duration_ns",
+        figure_json(profile->duration_ns), "contended", count_json(profile->waits), "wait_ns",
+        count_json(profile->wait_ns), "dropped", count_json(profile->dropped), "ongoing",
+        count_json(profile_contending(profile)), "failed_hooks", failed_hooks_json(profile));
 }
 
 static json_t *side_json(const struct pair *pair, enum side side)
