@@ -14,6 +14,7 @@
 
 enum {
     FILE_NAME_MAX = 48,
+    SUFFIX_DIGITS = 8,
     /* A file without a header is being made, unless it is older than this. */
     UNFINISHED_SECONDS = 60,
     /* How many finished profiles with contention may wait for the command that started them. */
@@ -30,6 +31,18 @@ bool segment_read_summary(int file, struct summary *summary)
     summary->group[NAME_MAX_BYTES - 1] = '\0';
     return memcmp(summary->magic, SEGMENT_MAGIC, sizeof summary->magic) == 0 &&
            summary->version == SEGMENT_VERSION;
+}
+
+bool is_segment_name(const char *name)
+{
+    if (strncmp(name, SEGMENT_PREFIX, strlen(SEGMENT_PREFIX)) != 0)
+        return false;
+    const char *pid = name + strlen(SEGMENT_PREFIX);
+    size_t digits = strspn(pid, "0123456789");
+    if (digits == 0 || pid[digits] != '.')
+        return false;
+    const char *suffix = pid + digits + 1;
+    return strspn(suffix, "0123456789abcdef") == SUFFIX_DIGITS && suffix[SUFFIX_DIGITS] == '\0';
 }
 
 static bool process_exists(long pid)
@@ -84,7 +97,7 @@ int folder_walk(const char *path, void (*visit)(const struct folder_entry *, voi
             const struct dirent64 *item = (const void *)(buffer + at);
             at += item->d_reclen;
             if ((item->d_type == DT_REG || item->d_type == DT_UNKNOWN) &&
-                strncmp(item->d_name, SEGMENT_PREFIX, strlen(SEGMENT_PREFIX)) == 0)
+                is_segment_name(item->d_name))
                 visit_file(folder, item->d_name, visit, context);
         }
     }
@@ -156,9 +169,6 @@ static void enforce_limits(struct pruning *pruning, int folder)
 static bool is_abandoned(const struct folder_entry *entry)
 {
     static const char blank[sizeof entry->summary.magic];
-    const char after_prefix = entry->file_name[strlen(SEGMENT_PREFIX)];
-    if (after_prefix < '1' || after_prefix > '9')
-        return false; /* no pid, so the file is the user's own: an empty spinshim.log, say */
     /* A header that is there but unreadable may be another release's, which prunes its own. */
     return memcmp(entry->summary.magic, blank, sizeof blank) == 0 &&
            time(NULL) - entry->status.st_mtime >= UNFINISHED_SECONDS;

@@ -31,8 +31,11 @@ struct folder_entry {
     struct summary summary;
 };
 
+/* Whether it is spinshim.PID.XXXXXXXX. Any other file in the folder is the user's own. */
+bool is_segment_name(const char *name);
+
 /*
- * Visits each regular file with the prefix that the caller may read; never follows a link.
+ * Visits each regular file with such a name that the caller may read; never follows a link.
  * Returns 0, or the errno of opening the folder.
  */
 int folder_walk(const char *path, void (*visit)(const struct folder_entry *, void *),

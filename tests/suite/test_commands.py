@@ -41,7 +41,7 @@ class Targets(ScriptedCase):
         self.assertIn("No profiles", self.spinshim("list").stdout)
         finished = self.record("flush:3:1", backend="ttas")
         running = self.begin()
-        (self.segments / "spinshim.1.cut").write_bytes(b"SPINSHIM")
+        (self.segments / "spinshim.1.0000dead").write_bytes(b"SPINSHIM")
         (self.segments / "spinshim.json").write_text("mine")
         rows = {row["pid"]: row for row in json.loads(self.spinshim("list", "-fjson").stdout)}
         self.assertEqual(
@@ -55,6 +55,27 @@ class Targets(ScriptedCase):
             sorted(path.name.split(".")[1] for path in self.segments.iterdir()),
             [str(running.pid), "json"],
         )
+
+    def test_the_users_own_files_are_neither_listed_nor_removed(self):
+        self.record("flush:3:1")
+        copy = self.segment().read_bytes()
+        own = {
+            "spinshim.before": copy,
+            "spinshim.7.0123abcd.old": copy,
+            "spinshim.20261225.log": b"",
+            "spinshim.2.tar": bytes(1 << 20),
+            "spinshim.json": b"{}",
+        }
+        for name, content in own.items():
+            (self.segments / name).write_bytes(content)
+            os.utime(self.segments / name, (0, 0))
+        self.assertEqual(len(json.loads(self.spinshim("list", "-fjson").stdout)), 1)
+        for _ in range(30):
+            self.record("flush:1:1")
+        self.spinshim("clean")
+        self.assertCountEqual(os.listdir(self.segments), own)
+        self.assertEqual(self.report(self.segments / "spinshim.before")["contended"], 3)
+        self.assertIn("3 contended", self.spinshim("report", "spinshim.before", cwd=self.segments).stdout)
 
     def test_backends(self):
         listed = json.loads(self.spinshim("backends", "--format", "json").stdout)

@@ -100,7 +100,7 @@ class Counters(SceneryCase):
 
     def test_a_hang_and_a_damaged_file_show(self):
         self.scenery().order("hang")
-        (self.segments / "spinshim.1.damaged").write_bytes(b"not a profile")
+        (self.segments / "spinshim.1.0000dead").write_bytes(b"not a profile")
         metrics = self.serve().scrape()
         self.assertEqual(metrics.total("ongoing_waits"), 1)
         self.assertGreater(metrics.total("oldest_wait_seconds"), 0)

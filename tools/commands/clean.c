@@ -15,24 +15,10 @@ struct cleaning {
     bool failed;
 };
 
-/* The folder may also hold a user's own spinshim.json or spinshim.log. */
-static bool is_segment(const struct folder_entry *entry)
-{
-    static const char blank[sizeof entry->summary.magic];
-    const char *after_prefix = entry->file_name + strlen(SEGMENT_PREFIX);
-    size_t digits = strspn(after_prefix, "0123456789");
-    if (digits == 0 || after_prefix[digits] != '.')
-        return false;
-    uint64_t size = (uint64_t)entry->status.st_size;
-    return memcmp(entry->summary.magic, SEGMENT_MAGIC, sizeof blank) == 0 ||
-           memcmp(entry->summary.magic, blank, sizeof blank) == 0 ||
-           geometry_for(size, &(struct geometry){0});
-}
-
 static void clean_one(const struct folder_entry *entry, void *context)
 {
     struct cleaning *cleaning = context;
-    if (!is_segment(entry) || (geteuid() != 0 && geteuid() != entry->status.st_uid))
+    if (geteuid() != 0 && geteuid() != entry->status.st_uid)
         return;
     if (entry->running) {
         cleaning->running++;

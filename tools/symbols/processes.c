@@ -76,13 +76,8 @@ static bool find_mapping(int32_t pid, const char *path, struct mapping *mapping)
     bool found = false;
     if (!maps)
         return false;
-    while (!found && next_mapping(maps, mapping)) {
-        const char *name = basename(mapping->path);
-        size_t prefix = strlen(SEGMENT_PREFIX);
-        found = path ? strcmp(mapping->path, path) == 0
-                     : strncmp(name, SEGMENT_PREFIX, prefix) == 0 &&
-                           strspn(name + prefix, "0123456789") > 0;
-    }
+    while (!found && next_mapping(maps, mapping))
+        found = path ? strcmp(mapping->path, path) == 0 : is_segment_name(basename(mapping->path));
     (void)fclose(maps);
     errno = ENODATA;
     return found;
