@@ -17,8 +17,6 @@ enum {
     SUFFIX_DIGITS = 8,
     /* A file without a header is being made, unless it is older than this. */
     UNFINISHED_SECONDS = 60,
-    /* How many finished profiles with contention may wait for the command that started them. */
-    KEEP_FOR_GROUPS = 256,
     BLOCK_BYTES = 512
 };
 
@@ -110,6 +108,12 @@ void group_format(char group[NAME_MAX_BYTES], uint64_t serial)
     (void)snprintf(group, NAME_MAX_BYTES, "%ld.%" PRIu64, (long)getpid(), serial);
 }
 
+bool segment_is_awaited(const struct summary *summary)
+{
+    return (summary->contended || strstr(summary->group, GROUP_COLLECTED)) &&
+           process_exists(strtol(summary->group, NULL, 10));
+}
+
 struct candidate {
     uint64_t started_unix_ns;
     uint64_t bytes;
@@ -186,8 +190,7 @@ static void consider(const struct folder_entry *entry, void *context)
             (void)unlinkat(entry->folder, entry->file_name, 0);
         return;
     }
-    if (summary->contended && process_exists(strtol(summary->group, NULL, 10)) &&
-        ++pruning->left_to_groups <= KEEP_FOR_GROUPS)
+    if (segment_is_awaited(summary) && ++pruning->left_to_groups <= KEEP_FOR_GROUPS)
         return;
 
     unsigned at = pruning->count++;

@@ -21,6 +21,14 @@ enum {
     KEEP_UNEVENTFUL = 2     /* of them, those with neither contention nor a name of their own */
 };
 
+/* How many more may wait for the commands that started them. Each slows every start-up a little. */
+enum {
+    KEEP_FOR_GROUPS = 256
+};
+
+/* Ends the name of a group whose command takes finished members away as it goes. */
+#define GROUP_COLLECTED "+"
+
 struct folder_entry {
     const char *file_name;
     int folder; /* descriptors, valid during the visit */
@@ -48,9 +56,12 @@ bool segment_read_summary(int file, struct summary *summary);
 bool segment_is_running(int file, const struct summary *summary);
 
 /*
- * Removes this user's oldest finished profiles beyond the limits above. Those of a group are left
- * to the command that started it, for as long as that command lives: see group_format().
+ * Whether the command that started the program still lives and wants its profile: any profile if
+ * the group is GROUP_COLLECTED, else one with contention. See group_format().
  */
+bool segment_is_awaited(const struct summary *summary);
+
+/* Removes this user's oldest finished profiles beyond the limits above. */
 void folder_prune(const char *path);
 
 /* The value for SPINSHIM_GROUP: the calling process's pid, a dot, and `serial`. */

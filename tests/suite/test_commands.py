@@ -99,6 +99,31 @@ class Run(ScriptedCase):
             [report[key] for key in ("program", "backend", "contended")], ["scripted", "ttas", 5]
         )
 
+    def repeat(self, count, step, before=":", after=":"):
+        """The report and the messages of a script that runs the host so many times."""
+        loop = f'n={count}; while [ $((n -= 1)) -ge 0 ]; do "$0" {step}; done'
+        saved = self.scratch / "saved"
+        script = f"{before}; {loop}; {after}; exit"
+        messages = self.spinshim("run", "-o", saved, "sh", "-c", script, SCRIPTED).stderr
+        self.assertLessEqual(len(os.listdir(self.segments)), 32)
+        return self.report(saved), messages
+
+    def test_many_programs_are_all_counted(self):
+        report, messages = self.repeat(400, "flush:1:1")
+        self.assertEqual(report["contended"], 400)
+        self.assertIn("and 400 other programs", messages)
+        self.assertNotIn("WARNING", messages)
+
+    def test_programs_without_contention_are_counted_despite_a_clean(self):
+        report, messages = self.repeat(20, "idle:1:1", after=f"LD_PRELOAD= '{COMMAND}' clean")
+        self.assertEqual(sum(site["contended"] for site in report["sites"]), 20)
+        self.assertIn("and 20 other programs", messages)
+
+    def test_it_says_when_programs_may_be_missing(self):
+        report, messages = self.repeat(300, "idle:1:0", "kill -STOP $PPID", "kill -CONT $PPID")
+        self.assertRegex(messages, "WARNING: .*totals may be too low")
+        self.assertIn("too low", report["hooks"][0]["reason"])
+
     def test_an_existing_preload_is_kept(self):
         environment = self.environment(LD_PRELOAD=f"libm.so.6 {LIBRARY}")
         result = self.spinshim("run", "printenv", "LD_PRELOAD", env=environment)

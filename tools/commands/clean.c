@@ -20,7 +20,7 @@ static void clean_one(const struct folder_entry *entry, void *context)
     struct cleaning *cleaning = context;
     if (geteuid() != 0 && geteuid() != entry->status.st_uid)
         return;
-    if (entry->running) {
+    if (entry->running || (entry->readable && segment_is_awaited(&entry->summary))) {
         cleaning->running++;
     } else if (unlinkat(entry->folder, entry->file_name, 0) == 0) {
         cleaning->removed++;

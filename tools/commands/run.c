@@ -14,7 +14,8 @@
 #include "tools/cli/units.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/reporting.h"
-#include "tools/model/target.h"
+#include "tools/model/group.h"
+#include "tools/model/listing.h"
 #include "tools/symbols/program.h"
 
 /* As in the shell. */
@@ -71,12 +72,14 @@ static pid_t start(char **words, char **environment, const sigset_t *mask)
     return error ? -1 : child;
 }
 
-static int await(pid_t child, const sigset_t *signals)
+static int await(pid_t child, const sigset_t *signals, struct group *group)
 {
     int status = 0;
     while (waitpid(child, &status, WNOHANG) == 0) {
         siginfo_t info;
-        int number = sigwaitinfo(signals, &info);
+        int number = sigtimedwait(signals, &info, &(struct timespec){0, GROUP_COLLECT_NS});
+        if (number < 0)
+            group_collect(group);
         if (number < 0 || number == SIGCHLD)
             continue;
         /* A terminal signals the child as well, except that it hangs up on the leader alone. */
@@ -88,7 +91,7 @@ static int await(pid_t child, const sigset_t *signals)
 }
 
 /* The wait status, or -1 with errno set. Signals that would end us go to the child instead. */
-static int supervise(char **words, char **environment)
+static int supervise(char **words, char **environment, struct group *group)
 {
     static const int passed_on[] = {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
     sigset_t signals;
@@ -100,7 +103,7 @@ static int supervise(char **words, char **environment)
     pid_t child = start(words, environment, &before);
     if (child < 0)
         return -1;
-    int status = await(child, &signals);
+    int status = await(child, &signals, group);
     /* What has already come was meant for the child; from here on, a signal stops the report. */
     while (sigtimedwait(&signals, NULL, &(struct timespec){0}) > 0)
         continue;
@@ -126,13 +129,13 @@ static void explain_absence(const char *program, bool switched_off)
 }
 
 /* False if a file was asked for and not written. */
-static bool report(const struct arguments *arguments, const char *group, uint64_t duration_ns)
+static bool report(const struct arguments *arguments, struct group *group, uint64_t duration_ns)
 {
     const char *path = argument_text(arguments, "output");
     const char *program = arguments->operands[0];
     const struct format *format = chosen_format(arguments, path ? "json" : "text");
     struct format_options options = chosen_options(arguments);
-    struct profile *profile = profile_of_group(group, 0);
+    struct profile *profile = group_finish(group);
     if (!profile) {
         const char *level = argument_text(arguments, "full") ? NULL : getenv("SPINSHIM_PROFILE");
         explain_absence(program, level && strcasestr(level, "off"));
@@ -170,7 +173,8 @@ static void check_arguments(const struct arguments *arguments)
 static int run(const struct arguments *arguments)
 {
     char error[ERROR_MAX];
-    char group[NAME_MAX_BYTES];
+    char serial[NAME_MAX_BYTES];
+    char name[sizeof serial + sizeof GROUP_COLLECTED];
     check_arguments(arguments);
     if (!output_possible(argument_text(arguments, "output")))
         return EXIT_FAILED;
@@ -178,13 +182,16 @@ static int run(const struct arguments *arguments)
     if (!library)
         return fail("%s", error);
     uint64_t started_ns = monotonic_ns();
-    group_format(group, started_ns);
-    char **environment = environment_for(arguments, library, group);
-    int status = supervise(arguments->operands, environment);
+    group_format(serial, started_ns);
+    (void)snprintf(name, sizeof name, "%s" GROUP_COLLECTED, serial);
+    struct group *group = group_begin(name, 0);
+    char **environment = environment_for(arguments, library, name);
+    int status = supervise(arguments->operands, environment, group);
     int problem = errno;
     environment_free(environment);
     free(library);
     if (status < 0) {
+        profile_free(group_finish(group));
         complain("cannot run '%s': %s", arguments->operands[0], strerror(problem));
         return problem == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
     }

@@ -2,13 +2,14 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
 #include "tools/cli/units.h"
-#include "tools/model/assembly.h"
-#include "tools/model/target.h"
 #include "tools/symbols/files.h"
 
 /* Spaces around the value do not count, as in the library. */
@@ -82,7 +83,7 @@ int listed_open(const struct listed_segment *segment)
     return -1;
 }
 
-static struct snapshot *listed_snapshot(const struct listed_segment *segment)
+struct snapshot *listed_snapshot(const struct listed_segment *segment)
 {
     char ignored[ERROR_MAX];
     int file = segment->readable ? listed_open(segment) : -1;
@@ -110,60 +111,4 @@ bool profiles_visit(unsigned flags, void (*visit)(const struct profile *, void *
     }
     listing_free(&listing);
     return true;
-}
-
-static uint64_t contended_ns(const struct segment_copy *copy)
-{
-    uint64_t total = 0;
-    for (const struct tally *tally = copy->tallies; tally < copy->tallies + copy->tally_count;
-         tally++)
-        total += kind_is_idle(tally->site.kind) ? 0 : tally->figures[FIGURE_WAIT_NS];
-    return total;
-}
-
-static bool is_in_group(const struct listed_segment *segment, const char *group)
-{
-    return segment->readable && strcmp(segment->summary.group, group) == 0;
-}
-
-struct profile *profile_of_group(const char *group, unsigned flags)
-{
-    char ignored[ERROR_MAX];
-    struct listing listing;
-    if (!listing_read(&listing, ignored))
-        return NULL;
-    struct profile *profile = profile_new();
-    uint64_t longest = 0;
-    for (size_t i = 0; i < listing.count; i++) {
-        const struct listed_segment *segment = &listing.segments[i];
-        struct snapshot *snapshot = is_in_group(segment, group) ? listed_snapshot(segment) : NULL;
-        if (!snapshot)
-            continue;
-        /* Among equals the oldest wins, which is the command itself. */
-        if (contended_ns(snapshot->copy) >= longest) {
-            longest = contended_ns(snapshot->copy);
-            profile_describe(profile, snapshot);
-        }
-        profile_add_snapshot(profile, snapshot, flags);
-        snapshot_free(snapshot);
-    }
-    listing_free(&listing);
-    profile_finish(profile);
-    if (profile->merged > 0)
-        return profile;
-    profile_free(profile);
-    return NULL;
-}
-
-void group_remove(const char *group)
-{
-    char ignored[ERROR_MAX];
-    struct listing listing;
-    if (!listing_read(&listing, ignored))
-        return;
-    for (size_t i = 0; i < listing.count; i++) {
-        if (is_in_group(&listing.segments[i], group) && !listing.segments[i].running)
-            (void)unlink(listing.segments[i].path);
-    }
-    listing_free(&listing);
 }

@@ -3,7 +3,10 @@
 #define SPINSHIM_TOOLS_MODEL_LISTING_H
 
 #include "profile/folder.h"
-#include "tools/cli/errors.h"
+#include "tools/model/snapshot.h"
+
+/* SPINSHIM_DIR, or the default. */
+const char *segment_folder(void);
 
 struct listed_segment {
     char *path;
@@ -24,5 +27,15 @@ void listing_free(struct listing *listing);
 
 /* A descriptor, or -1 with errno set if the file has gone or been replaced. */
 int listed_open(const struct listed_segment *segment);
+
+/* NULL if it has gone or is damaged. */
+struct snapshot *listed_snapshot(const struct listed_segment *segment);
+
+/*
+ * Visits the profile of each readable segment, newest first, and frees it after the visit. Damaged
+ * ones are passed over. False if the folder cannot be read.
+ */
+bool profiles_visit(unsigned flags, void (*visit)(const struct profile *, void *), void *context,
+                    char error[ERROR_MAX]);
 
 #endif

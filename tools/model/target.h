@@ -4,10 +4,8 @@
 
 #include <limits.h>
 
-#include "tools/model/snapshot.h"
-
-/* SPINSHIM_DIR, or the default. */
-const char *segment_folder(void);
+#include "tools/model/group.h"
+#include "tools/model/listing.h"
 
 struct target {
     int file;   /* read-only; stays usable if the segment is removed meanwhile */
@@ -24,21 +22,5 @@ struct profile *target_profile(const struct target *target, unsigned flags, char
 
 /* Opens, reads and closes. NULL on failure. */
 struct profile *profile_load(const char *name, unsigned flags, char error[ERROR_MAX]);
-
-/*
- * Visits the profile of each readable segment, newest first, and frees it after the visit. Damaged
- * ones are passed over. False if the folder cannot be read.
- */
-bool profiles_visit(unsigned flags, void (*visit)(const struct profile *, void *), void *context,
-                    char error[ERROR_MAX]);
-
-/*
- * All the profiles with this SPINSHIM_GROUP added up, under the name of the one that waited
- * longest. NULL if there is none.
- */
-struct profile *profile_of_group(const char *group, unsigned flags);
-
-/* Removes the group's finished segments. */
-void group_remove(const char *group);
 
 #endif
