@@ -124,6 +124,11 @@ class Run(ScriptedCase):
         self.assertRegex(messages, "WARNING: .*totals may be too low")
         self.assertIn("too low", report["hooks"][0]["reason"])
 
+    def test_a_relative_folder_holds_wherever_the_command_goes(self):
+        options = {"env": self.environment(SPINSHIM_DIR=self.segments.name), "cwd": self.segments.parent}
+        result = self.spinshim("run", "sh", "-c", 'cd /proc && "$0" flush:3:1', SCRIPTED, **options)
+        self.assertIn("3 contended waits", result.stderr)
+
     def test_an_existing_preload_is_kept(self):
         environment = self.environment(LD_PRELOAD=f"libm.so.6 {LIBRARY}")
         result = self.spinshim("run", "printenv", "LD_PRELOAD", env=environment)

@@ -1,9 +1,11 @@
 #include "tools/cli/preload.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "backends/words.h"
 #include "tools/cli/memory.h"
 
 #define PRELOAD "LD_PRELOAD"
@@ -76,6 +78,17 @@ static char *preload_variable(const char *library)
     return variable;
 }
 
+/* A program may start in any folder. NULL if the setting needs no change. */
+static char *absolute_folder_variable(void)
+{
+    char folder[PATH_MAX];
+    char here[PATH_MAX];
+    if (!word_copy(word_of(getenv("SPINSHIM_DIR")), folder, sizeof folder) || !folder[0] ||
+        folder[0] == '/' || !getcwd(here, sizeof here))
+        return NULL;
+    return format_text("SPINSHIM_DIR=%s/%s", here, folder);
+}
+
 /* Returns the new count. The list has room for one more. */
 static size_t apply_setting(char **list, size_t count, const char *setting)
 {
@@ -107,6 +120,10 @@ char **preload_environment(const char *library, const char *const settings[])
     char *preload = preload_variable(library);
     count = apply_setting(list, count, preload);
     free(preload);
+    char *folder = absolute_folder_variable();
+    if (folder)
+        count = apply_setting(list, count, folder);
+    free(folder);
     for (size_t i = 0; i < setting_count; i++)
         count = apply_setting(list, count, settings[i]);
     return list;

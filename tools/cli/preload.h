@@ -20,7 +20,7 @@ char *find_library(char error[ERROR_MAX]);
 /*
  * A copy of this process's environment, for execve(). LD_PRELOAD keeps what it had, less any
  * copy of the shim, and then names `library`, unless that is NULL. `settings` ends with NULL:
- * "NAME=value" sets a variable and "NAME" removes it.
+ * "NAME=value" sets a variable and "NAME" removes it. A relative SPINSHIM_DIR becomes absolute.
  */
 char **preload_environment(const char *library, const char *const settings[]);
 void environment_free(char **environment);
