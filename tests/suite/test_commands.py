@@ -7,7 +7,7 @@ import signal
 import subprocess
 
 from support import BACKENDS, COMMAND, LIBRARY, finish, run
-from support.postgres import reachable, unprivileged
+from support.postgres import hand_over, reachable, unprivileged
 from support.scripted import SCRIPTED, ScriptedCase, site_in
 
 
@@ -128,6 +128,15 @@ class Run(ScriptedCase):
         options = {"env": self.environment(SPINSHIM_DIR=self.segments.name), "cwd": self.segments.parent}
         result = self.spinshim("run", "sh", "-c", 'cd /proc && "$0" flush:3:1', SCRIPTED, **options)
         self.assertIn("3 contended waits", result.stderr)
+
+    def test_a_replaced_file_keeps_its_owner(self):
+        if not (owner := unprivileged()):
+            self.skipTest("needs a second user, and so root")
+        saved = self.scratch / "saved"
+        saved.touch()
+        hand_over(saved)
+        self.spinshim("run", "-o", saved, "true")
+        self.assertEqual((saved.stat().st_uid, saved.stat().st_gid), (owner["user"], owner["group"]))
 
     def test_an_existing_preload_is_kept(self):
         environment = self.environment(LD_PRELOAD=f"libm.so.6 {LIBRARY}")

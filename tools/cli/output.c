@@ -30,7 +30,8 @@ static FILE *open_temporary(struct output *output)
     mode_t mask = umask(0);
     (void)umask(mask);
     mode_t mode = DEFFILEMODE & ~mask;
-    if (stat(output->path, &status) == 0) {
+    bool replaces = stat(output->path, &status) == 0;
+    if (replaces) {
         errno = EISDIR;
         if (S_ISDIR(status.st_mode) || access(output->path, W_OK) != 0)
             return NULL;
@@ -50,6 +51,9 @@ static FILE *open_temporary(struct output *output)
         return NULL;
     }
     output->temporary = temporary;
+    /* Only root may keep another's file theirs; a member of its group may still keep that. */
+    if (replaces && fchown(file, status.st_uid, status.st_gid) != 0)
+        (void)!fchown(file, (uid_t)-1, status.st_gid);
     (void)fchmod(file, mode);
     return must(fdopen(file, "w"));
 }
