@@ -5,8 +5,9 @@ import os
 import pty
 import signal
 import subprocess
+from pathlib import Path
 
-from support import BACKENDS, COMMAND, LIBRARY, finish, run
+from support import BACKENDS, COMMAND, LIBRARY, finish, run, wait_until
 from support.postgres import hand_over, reachable, unprivileged
 from support.scripted import SCRIPTED, ScriptedCase, site_in
 
@@ -82,6 +83,19 @@ class Targets(ScriptedCase):
         self.assertEqual(tuple(backend["name"] for backend in listed), BACKENDS)
         self.assertEqual((listed[0]["options"], listed[2]["options"]["acquire"]), ({}, ["swap", "cas"]))
         self.assertRegex(self.spinshim("backends").stdout, r"(?m)^ttas +\d+ +reads")
+
+
+class Windows(ScriptedCase):
+    def test_a_window_ends_with_the_program(self):
+        for end in (subprocess.Popen.communicate, subprocess.Popen.kill):
+            process = self.begin()
+            command = [COMMAND, "report", process.pid, "--interval", "3600s", "-fjson"]
+            watcher = self.start(command, env=self.environment())
+            state = Path(f"/proc/{watcher.pid}/stat")
+            wait_until(lambda state=state: ") S " in state.read_text(), "the window")
+            end(process)
+            report = json.loads(finish(watcher).stdout)
+            self.assertLess(report["duration_ns"], 3600 * 10**9)
 
 
 class Run(ScriptedCase):

@@ -140,6 +140,12 @@ class Routes(SceneryCase):
         self.assertIn(b"read_row", window)
         self.assertNotIn(b"overwrite", window)
 
+    def test_a_window_needs_a_running_program(self):
+        self.scenery().wait("read_row").end()
+        response = self.serve().request("/report?seconds=1")
+        self.assertEqual(response.status, 409)
+        self.assertIn(b"has finished", response.body)
+
     def test_long_windows_hold_up_neither_scrapes_nor_the_end(self):
         self.scenery()
         service = self.serve()

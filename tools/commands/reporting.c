@@ -29,8 +29,8 @@ struct format_options chosen_options(const struct arguments *arguments)
     return (struct format_options){.top = argument_text(arguments, "all") ? SIZE_MAX : top};
 }
 
-/* Ctrl-C ends the window early, and what it saw so far is still reported. */
-static void let_pass(uint64_t interval_ns)
+/* Ctrl-C or the program's end cuts the window short, and what it saw is still reported. */
+static void let_pass(int file, uint64_t interval_ns)
 {
     sigset_t interrupt;
     sigset_t before;
@@ -38,9 +38,10 @@ static void let_pass(uint64_t interval_ns)
     (void)sigaddset(&interrupt, SIGINT);
     (void)sigprocmask(SIG_BLOCK, &interrupt, &before);
     uint64_t now = monotonic_ns();
-    for (uint64_t end = now + interval_ns; now < end; now = monotonic_ns()) {
-        struct timespec left = {(time_t)((end - now) / NS_PER_SECOND),
-                                (long)((end - now) % NS_PER_SECOND)};
+    for (uint64_t end = now + interval_ns; now < end && program_is_running(file);
+         now = monotonic_ns()) {
+        struct timespec left = {0,
+                                end - now < WINDOW_CHECK_NS ? (long)(end - now) : WINDOW_CHECK_NS};
         if (sigtimedwait(&interrupt, NULL, &left) == SIGINT)
             break;
     }
@@ -59,7 +60,7 @@ static struct profile *watch(const struct target *target, uint64_t interval_ns,
     struct snapshot *earlier = live ? snapshot_take(target->file, error) : NULL;
     if (!earlier)
         return NULL;
-    let_pass(interval_ns);
+    let_pass(target->file, interval_ns);
     struct snapshot *later = snapshot_take(target->file, error);
     struct profile *window = later ? profile_between(earlier, later, 0) : NULL;
     snapshot_free(earlier);

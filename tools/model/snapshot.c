@@ -1,5 +1,6 @@
 #include "tools/model/snapshot.h"
 
+#include "profile/folder.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
 #include "tools/model/assembly.h"
@@ -44,6 +45,12 @@ void snapshot_free(struct snapshot *snapshot)
     if (snapshot)
         segment_copy_free(snapshot->copy);
     free(snapshot);
+}
+
+bool program_is_running(int file)
+{
+    struct summary summary;
+    return segment_is_running(file, segment_read_summary(file, &summary) ? &summary : NULL);
 }
 
 static uint64_t less(uint64_t later, uint64_t earlier)
@@ -137,6 +144,14 @@ static struct snapshot *subtract(const struct snapshot *later, const struct segm
     return window;
 }
 
+/* A program that is killed leaves no time, so whoever waits for a window watches for its end. */
+static uint64_t window_end(const struct segment_copy *start, const struct segment_copy *end)
+{
+    uint64_t exited_ns = end->header.summary.exited_ns;
+    bool exited = !end->running && exited_ns > start->taken_ns && exited_ns < end->taken_ns;
+    return exited ? exited_ns : end->taken_ns;
+}
+
 struct profile *profile_between(const struct snapshot *earlier, const struct snapshot *later,
                                 unsigned flags)
 {
@@ -148,7 +163,7 @@ struct profile *profile_between(const struct snapshot *earlier, const struct sna
         const struct segment_copy *start = earlier->copy;
         profile->window = true;
         profile->started_unix_ns += less(start->taken_ns, start->header.summary.started_ns);
-        profile->duration_ns = less(later->copy->taken_ns, start->taken_ns);
+        profile->duration_ns = less(window_end(start, later->copy), start->taken_ns);
     }
     snapshot_free(window);
     profile_finish(profile);

@@ -24,6 +24,12 @@ struct snapshot;
 struct snapshot *snapshot_take(int file, char error[ERROR_MAX]);
 void snapshot_free(struct snapshot *snapshot);
 
+/* How often to ask this during a window: its length is that exact if the program is killed. */
+enum {
+    WINDOW_CHECK_NS = 20 * 1000000
+};
+bool program_is_running(int file);
+
 /*
  * What happened between two snapshots of one segment, or up to `later` if `earlier` is NULL.
  * Divide by `duration_ns` for rates. A wait counts in the window in which it ends.

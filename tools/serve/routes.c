@@ -24,8 +24,7 @@
 
 enum {
     WINDOW_SECONDS_MAX = 600,
-    WINDOWS_MAX = 8,        /* well under the connection limit, so that scrapes always get in */
-    NAP_NS = 100 * 1000000, /* how long a window can delay the server's end */
+    WINDOWS_MAX = 8, /* well under the connection limit, so that scrapes always get in */
 };
 
 struct request {
@@ -105,14 +104,16 @@ static void consider(const struct folder_entry *entry, void *context)
                               summary->started_unix_ns};
 }
 
-static void let_time_pass(struct service *service, uint64_t seconds)
+static void let_time_pass(struct service *service, int file, uint64_t seconds)
 {
-    uint64_t end = monotonic_ns() + seconds * NS_PER_SECOND;
+    uint64_t now = monotonic_ns();
+    uint64_t end = now + seconds * NS_PER_SECOND;
     service->windows++;
     (void)pthread_mutex_unlock(&service->lock);
-    for (uint64_t now; !service->stopping && (now = monotonic_ns()) < end;)
-        (void)nanosleep(&(struct timespec){0, end - now < NAP_NS ? (long)(end - now) : NAP_NS},
-                        NULL);
+    for (; !service->stopping && now < end && program_is_running(file); now = monotonic_ns()) {
+        long nap_ns = end - now < WINDOW_CHECK_NS ? (long)(end - now) : WINDOW_CHECK_NS;
+        (void)nanosleep(&(struct timespec){0, nap_ns}, NULL);
+    }
     (void)pthread_mutex_lock(&service->lock);
     service->windows--;
 }
@@ -122,7 +123,7 @@ static void write_segment(struct request *request, int file, uint64_t seconds, e
     char error[ERROR_MAX];
     struct snapshot *earlier = NULL;
     if (seconds > 0 && (earlier = snapshot_take(file, error)))
-        let_time_pass(request->service, seconds);
+        let_time_pass(request->service, file, seconds);
     struct snapshot *later = seconds == 0 || earlier ? snapshot_take(file, error) : NULL;
     if (later) {
         struct profile *profile = profile_between(earlier, later, 0);
@@ -155,6 +156,9 @@ static void answer_profile(struct request *request)
         refuse(request, MHD_HTTP_NOT_FOUND, "there is no profile '%s'", search.wanted);
     else if (search.file < 0)
         refuse(request, MHD_HTTP_NOT_FOUND, "there are no profiles");
+    else if (seconds > 0 && !program_is_running(search.file))
+        refuse(request, MHD_HTTP_CONFLICT,
+               "seconds needs a running program, and this has finished");
     else if (seconds > 0 && request->service->windows == WINDOWS_MAX)
         refuse(request, MHD_HTTP_TOO_MANY_REQUESTS, "%d requests with seconds are under way",
                WINDOWS_MAX);
