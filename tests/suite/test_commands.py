@@ -7,7 +7,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from support import BACKENDS, COMMAND, LIBRARY, finish, run, wait_until
+from support import BACKENDS, COMMAND, LIBRARY, finish, host, run, wait_until
 from support.postgres import hand_over, reachable, unprivileged
 from support.scripted import SCRIPTED, ScriptedCase, site_in
 
@@ -233,6 +233,11 @@ class Set(ScriptedCase):
         self.tell(process, "flush:5:2")
         self.assertTrue(site_in(self.report(), "flush_table")["stacks"])
         self.assertIn("Stacks are off", self.spinshim("set", process.pid, "--stacks=off").stdout)
+
+    def test_it_warns_of_locks_that_no_backend_reaches(self):
+        pid = self.begin(LD_PRELOAD=f"{LIBRARY} {host('libsecond_interposer.so')}").pid
+        warnings = self.spinshim("set", pid, "ttas").stderr
+        self.assertRegex(warnings, "pthread_mutex_lock is not attached: .*libsecond_interposer")
 
     def test_refusals(self):
         self.assertIn("has finished", self.refusal("set", self.record("flush:1:1"), "ttas"))

@@ -27,9 +27,7 @@ static void point_to_contention(void)
 
 static void warn_of_gaps(const struct profile *profile)
 {
-    for (size_t i = 0; i < profile->hook_count && profile->hooks[i].state == NOTE_FAILED; i++)
-        complain("%s is not attached: %s", profile->hooks[i].name,
-                 profile->hooks[i].reason ? profile->hooks[i].reason : "no reason was recorded");
+    warn_of_failed_hooks(profile);
     if (profile->dropped > 0)
         complain("the profile is full, and lacks %s dropped wait%s",
                  human_count(profile->dropped).text, plural(profile->dropped));

@@ -97,3 +97,10 @@ bool write_profile(const struct profile *profile, const struct format *format,
     output_discard(&output);
     return false;
 }
+
+void warn_of_failed_hooks(const struct profile *profile)
+{
+    for (size_t i = 0; i < profile->hook_count && profile->hooks[i].state == NOTE_FAILED; i++)
+        complain("%s is not attached: %s", profile->hooks[i].name,
+                 profile->hooks[i].reason ? profile->hooks[i].reason : "no reason was recorded");
+}

@@ -33,4 +33,7 @@ struct profile *chosen_profile(const struct arguments *arguments);
 bool write_profile(const struct profile *profile, const struct format *format,
                    const struct format_options *options, const char *path);
 
+/* On stderr, for output that has no place for them. */
+void warn_of_failed_hooks(const struct profile *profile);
+
 #endif

@@ -4,6 +4,7 @@
 #include "tools/cli/memory.h"
 #include "tools/cli/text.h"
 #include "tools/commands/commands.h"
+#include "tools/commands/reporting.h"
 #include "tools/model/switch.h"
 
 #define KIND_CHOICES "mutex, spin, rwlock, s_lock, spin_delay"
@@ -95,6 +96,8 @@ static int show_rules(const struct target *target)
         printf("  %s\n", text_terminal(rule_text(&profile->rules[i]).text).text);
     printf("Stacks are %s.%s\n", profile->stacks_on ? "on" : "off",
            profile->switchable ? "" : " Switching is forbidden (SPINSHIM_SWITCH=off).");
+    (void)fflush(stdout);
+    warn_of_failed_hooks(profile);
     profile_free(profile);
     return EXIT_DONE;
 }
