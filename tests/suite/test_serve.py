@@ -1,12 +1,15 @@
 """`spinshim serve`: its counters over time, and its routes."""
 
 import gzip
+import shutil
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
-from support import COMMAND, finish, wait_until
+from support import COMMAND, finish, run, wait_until
+from support.postgres import hand_over, unprivileged
 from support.scenery import SceneryCase, read_line
+from support.scripted import SCRIPTED
 
 WAITS = "site_contentions_total"
 
@@ -133,6 +136,24 @@ class Routes(SceneryCase):
             self.assertIn(b"read_row", body)
         self.assertIn(b"read_row", service.get("/report?profile=shop"))
         self.assertIn(f'href="report?profile={shop.pid}">shop<'.encode(), service.get("/"))
+
+    def test_root_lends_names_only_from_files_that_the_owner_may_read(self):
+        if not unprivileged():
+            self.skipTest("needs a second user, and so root")
+        self.scratch.chmod(0o755)
+        program = self.scratch / "private"
+        shutil.copy(SCRIPTED, program)
+        program.chmod(0o750)
+        roots, others = (
+            int(run([program, "flush:1:1"], env=self.preloaded()).stdout) for _ in range(2)
+        )
+        hand_over(*self.segments.glob(f"spinshim.{others}.*"))
+        service = self.serve()
+        for _ in range(2):
+            self.assertIn(b"flush_table", service.get(f"/folded?profile={roots}"))
+            self.assertNotIn(b"flush_table", service.get(f"/folded?profile={others}"))
+        program.chmod(0o755)
+        self.assertIn("flush_table", self.spinshim("report", others).stdout)
 
     def test_a_window_leaves_out_earlier_waits(self):
         self.scenery().wait("hostile").order("churn")

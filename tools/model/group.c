@@ -7,6 +7,7 @@
 #include "tools/cli/memory.h"
 #include "tools/model/assembly.h"
 #include "tools/model/listing.h"
+#include "tools/symbols/cache.h"
 
 enum {
     /* Finished members that stay for `list` and `report`: fewer than pruning leaves of others. */
@@ -63,6 +64,7 @@ static void add_member(struct group *group, const struct snapshot *snapshot)
         group->longest_ns = waited_ns;
         profile_describe(sum, snapshot);
     }
+    cache_act_for(&snapshot->status);
     profile_add_snapshot(sum, snapshot, group->flags);
     if (sum->site_count > 2 * group->merged_sites + MERGE_SITES_MIN)
         merge(group);

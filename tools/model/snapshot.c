@@ -4,6 +4,7 @@
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
 #include "tools/model/assembly.h"
+#include "tools/symbols/cache.h"
 #include "tools/symbols/processes.h"
 
 static void keep_live_waits(struct snapshot *snapshot)
@@ -158,6 +159,7 @@ struct profile *profile_between(const struct snapshot *earlier, const struct sna
     struct profile *profile = profile_new();
     struct snapshot *window = earlier ? subtract(later, earlier->copy) : NULL;
     profile_describe(profile, later);
+    cache_act_for(&later->status);
     profile_add_snapshot(profile, window ? window : later, flags);
     if (earlier) {
         const struct segment_copy *start = earlier->copy;

@@ -9,6 +9,7 @@
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
 #include "tools/model/naming.h"
+#include "tools/symbols/cache.h"
 
 static bool check_target(const struct target *target, char error[ERROR_MAX])
 {
@@ -101,6 +102,7 @@ static place_t *find_places(const struct target *target, const struct switch_req
     if (!snapshot)
         return NULL;
     struct segment_copy *copy = snapshot->copy;
+    cache_act_for(&snapshot->status);
     struct naming naming = {.profile = profile_new(), .snapshot = snapshot};
     place_t *places = allocate(copy->tally_count, sizeof *places);
     sort(copy->tallies, copy->tally_count, sizeof *copy->tallies, longest_waiting_first);

@@ -106,9 +106,9 @@ static char *describe_problem(int error, struct build_id id)
                            : format_text("it cannot be read (%s)", strerror(error));
 }
 
-struct binary *binary_open(const struct module_entry *module, const struct module_origin *origin)
+static void load(struct binary *binary, const struct module_entry *module,
+                 const struct module_origin *origin)
 {
-    struct binary *binary = allocate(1, sizeof *binary);
     struct build_id id = {module->build_id, module->build_id_size};
     const char *path = module->path;
     int error = open_candidate(binary, path, id, origin) ? 0 : errno;
@@ -127,6 +127,18 @@ struct binary *binary_open(const struct module_entry *module, const struct modul
     elf_file_detach(&binary->main);
     elf_file_detach(&binary->debug);
     free(root);
+}
+
+struct binary *binary_open(const struct module_entry *module, const struct module_origin *origin,
+                           struct owner owner)
+{
+    struct binary *binary = allocate(1, sizeof *binary);
+    struct own_rights own;
+    if (rights_assume(owner, &own))
+        load(binary, module, origin);
+    else
+        binary->problem = copy_text("root cannot take on the rights of the profile's owner here");
+    rights_restore(&own);
     return binary;
 }
 

@@ -4,6 +4,7 @@
 
 #include "profile/layout.h"
 #include "tools/symbols/debug_info.h"
+#include "tools/symbols/rights.h"
 
 /* What is known of the program that a module was loaded into. */
 struct module_origin {
@@ -14,7 +15,8 @@ struct module_origin {
 struct binary;
 
 /* Never NULL: a binary that cannot be found, or is another build, has a problem and no names. */
-struct binary *binary_open(const struct module_entry *module, const struct module_origin *origin);
+struct binary *binary_open(const struct module_entry *module, const struct module_origin *origin,
+                           struct owner owner);
 void binary_close(struct binary *binary);
 
 /* Why it lends no names, or NULL. */

@@ -12,6 +12,7 @@
 
 struct entry {
     struct module_entry module;
+    uid_t user; /* with whose rights it was read */
     uint64_t started_unix_ns;
     uint64_t opened_ns;
     uint64_t used_ns;
@@ -20,12 +21,18 @@ struct entry {
 
 static struct entry *entries;
 static size_t entry_count;
+static struct owner owner;
+
+void cache_act_for(const struct stat *segment)
+{
+    owner = (struct owner){segment->st_uid, segment->st_gid};
+}
 
 /* Only a build id that was found shows that two programs have the same file. */
 static bool serves(const struct entry *entry, const struct module_entry *module,
                    const struct module_origin *origin)
 {
-    if (entry->module.build_id_size != module->build_id_size ||
+    if (entry->user != owner.user || entry->module.build_id_size != module->build_id_size ||
         memcmp(entry->module.build_id, module->build_id, module->build_id_size) != 0 ||
         strcmp(entry->module.path, module->path) != 0)
         return false;
@@ -42,7 +49,8 @@ struct binary *cache_binary(const struct module_entry *module, const struct modu
         entries = grow(entries, entry_count++, sizeof *entries);
         memcpy(&entries[at].module, module, sizeof *module);
         entries[at].started_unix_ns = origin->started_unix_ns;
-        entries[at].binary = binary_open(module, origin);
+        entries[at].user = owner.user;
+        entries[at].binary = binary_open(module, origin, owner);
         entries[at].opened_ns = monotonic_ns();
     }
     entries[at].used_ns = monotonic_ns();
