@@ -1,6 +1,7 @@
 """`spinshim serve`: its counters over time, and its routes."""
 
 import gzip
+import re
 import shutil
 import signal
 import socket
@@ -135,7 +136,14 @@ class Routes(SceneryCase):
             body = gzip.decompress(service.get(f"/debug/pprof/{name}?profile=shop"))
             self.assertIn(b"read_row", body)
         self.assertIn(b"read_row", service.get("/report?profile=shop"))
-        self.assertIn(f'href="report?profile={shop.pid}">shop<'.encode(), service.get("/"))
+
+    def test_each_link_leads_to_its_own_profile_though_an_exec_keeps_the_pid(self):
+        run(["env", "SPINSHIM_NAME=after", SCRIPTED, "flush:1:1"], env=self.preloaded())
+        service = self.serve()
+        links = re.findall(r'href="(report[^"]*)">([^<]*)<', service.get("/").decode())
+        self.assertEqual(len(links), 2)
+        for link, name in links:
+            self.assertEqual(b"flush_table" in service.get(f"/{link}"), name == "after")
 
     def test_root_lends_names_only_from_files_that_the_owner_may_read(self):
         if not unprivileged():

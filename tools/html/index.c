@@ -1,26 +1,23 @@
 /* The front page of `spinshim serve`. */
-#include <inttypes.h>
-
 #include "tools/cli/units.h"
 #include "tools/html/page.h"
-#include "tools/model/target.h"
+#include "tools/model/listing.h"
 
-static void write_link(FILE *out, const char *route, const struct profile *profile,
-                       const char *text)
+/* Only the file's name is one profile's alone: an exec keeps a pid, and containers repeat them. */
+static void write_link(FILE *out, const char *route, const char *file_name, const char *text)
 {
-    (void)fprintf(out, "<a href=\"%s?profile=%" PRId32 "\">", route, profile->pid);
-    markup(out, "$</a> ", text);
+    markup(out, "<a href=\"$?profile=$\">$</a> ", route, file_name, text);
 }
 
-static void write_row(const struct profile *profile, void *out)
+static void write_row(const struct profile *profile, const char *file_name, void *out)
 {
     markup(out, "<tr><td>");
-    write_link(out, "report", profile, profile->name);
+    write_link(out, "report", file_name, profile->name);
     markup(out, "<td>$<td>$<td>$<td class=\"number\">$<td class=\"number\">$<td>", profile->program,
            profile->running ? "running" : "finished", profile->backend,
            human_count(profile->waits).text, human_time(profile->wait_ns).text);
-    write_link(out, "debug/pprof/contention", profile, "pprof");
-    write_link(out, "folded", profile, "folded");
+    write_link(out, "debug/pprof/contention", file_name, "pprof");
+    write_link(out, "folded", file_name, "folded");
     markup(out, "\n");
 }
 

@@ -71,6 +71,36 @@ void listing_free(struct listing *listing)
     free(listing->segments);
 }
 
+bool listed_matches(const struct listed_segment *segment, const char *name, enum match match)
+{
+    uint64_t pid;
+    if (match == MATCH_ANY)
+        return segment->readable;
+    if (match == MATCH_PID)
+        return parse_count(name, &pid) && pid == (uint64_t)segment->summary.pid;
+    if (match == MATCH_PROGRAM)
+        return strcmp(segment->summary.program, name) == 0;
+    return strcmp(segment->summary.name, name) == 0 || strcmp(basename(segment->path), name) == 0;
+}
+
+/* Children inherit a name, and an exec keeps a pid; the server is the one that is meant. */
+static int interest(const struct listed_segment *segment)
+{
+    return 2 * segment->running + (segment->summary.contended != 0);
+}
+
+const struct listed_segment *listing_find(const struct listing *listing, const char *name,
+                                          enum match match)
+{
+    const struct listed_segment *best = NULL;
+    for (size_t i = 0; i < listing->count; i++) {
+        const struct listed_segment *segment = &listing->segments[i];
+        if (listed_matches(segment, name, match) && (!best || interest(segment) > interest(best)))
+            best = segment;
+    }
+    return best;
+}
+
 int listed_open(const struct listed_segment *segment)
 {
     struct stat status;
@@ -94,8 +124,9 @@ struct snapshot *listed_snapshot(const struct listed_segment *segment)
     return snapshot;
 }
 
-bool profiles_visit(unsigned flags, void (*visit)(const struct profile *, void *), void *context,
-                    char error[ERROR_MAX])
+bool profiles_visit(unsigned flags,
+                    void (*visit)(const struct profile *, const char *file_name, void *),
+                    void *context, char error[ERROR_MAX])
 {
     struct listing listing;
     if (!listing_read(&listing, error))
@@ -106,7 +137,7 @@ bool profiles_visit(unsigned flags, void (*visit)(const struct profile *, void *
             continue;
         struct profile *profile = profile_between(NULL, snapshot, flags);
         snapshot_free(snapshot);
-        visit(profile, context);
+        visit(profile, basename(listing.segments[i].path), context);
         profile_free(profile);
     }
     listing_free(&listing);

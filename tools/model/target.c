@@ -12,43 +12,10 @@
 #include "tools/symbols/files.h"
 #include "tools/symbols/processes.h"
 
-enum match {
-    MATCH_NAME,
-    MATCH_PID,
-    MATCH_PROGRAM
-};
-
 static int32_t pid_in(const char *name)
 {
     uint64_t pid;
     return parse_count(name, &pid) && pid <= INT32_MAX ? (int32_t)pid : 0;
-}
-
-static bool matches(const struct listed_segment *segment, const char *name, enum match match)
-{
-    if (match == MATCH_PID)
-        return pid_in(name) > 0 && segment->summary.pid == pid_in(name);
-    if (match == MATCH_PROGRAM)
-        return strcmp(segment->summary.program, name) == 0;
-    return strcmp(segment->summary.name, name) == 0 || strcmp(basename(segment->path), name) == 0;
-}
-
-/* Children inherit a name, and an exec keeps a pid; the server is the one that is meant. */
-static int interest(const struct listed_segment *segment)
-{
-    return 2 * segment->running + (segment->summary.contended != 0);
-}
-
-static const struct listed_segment *find(const struct listing *listing, const char *name,
-                                         enum match match)
-{
-    const struct listed_segment *best = NULL;
-    for (size_t i = 0; i < listing->count; i++) {
-        const struct listed_segment *segment = &listing->segments[i];
-        if (matches(segment, name, match) && (!best || interest(segment) > interest(best)))
-            best = segment;
-    }
-    return best;
 }
 
 static bool adopt(struct target *target, int file, const char *path, char error[ERROR_MAX])
@@ -88,7 +55,7 @@ static bool open_pid(struct target *target, const struct listing *listing, const
     char *path = NULL;
     int file = process_open_segment(pid_in(name), &path);
     int problem = errno;
-    const struct listed_segment *segment = find(listing, name, MATCH_PID);
+    const struct listed_segment *segment = listing_find(listing, name, MATCH_PID);
     if (file >= 0)
         (void)adopt(target, file, path, error);
     free(path);
@@ -124,12 +91,12 @@ static bool open_named(struct target *target, const struct listing *listing, boo
                        const char *name, char error[ERROR_MAX])
 {
     struct stat status;
-    const struct listed_segment *segment = find(listing, name, MATCH_NAME);
+    const struct listed_segment *segment = listing_find(listing, name, MATCH_NAME);
     /* A file may well be named like a pid, and a program's own binary is named like it. */
     if (!segment && !looks_like_profile(name)) {
         if (pid_in(name) > 0)
             return open_pid(target, listing, name, error);
-        segment = find(listing, name, MATCH_PROGRAM);
+        segment = listing_find(listing, name, MATCH_PROGRAM);
     }
     if (segment)
         return open_listed(target, segment, error);

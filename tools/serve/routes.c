@@ -1,13 +1,11 @@
 #include "tools/serve/routes.h"
 
-#include <fcntl.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "profile/folder.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/text.h"
 #include "tools/cli/units.h"
@@ -15,7 +13,7 @@
 #include "tools/formats/samples.h"
 #include "tools/html/page.h"
 #include "tools/metrics/exposition.h"
-#include "tools/model/target.h"
+#include "tools/model/listing.h"
 
 #define TYPE_TEXT "text/plain; charset=utf-8"
 #define TYPE_HTML "text/html; charset=utf-8"
@@ -77,31 +75,18 @@ static void answer_metrics(struct request *request)
                      open ? DIALECT_OPENMETRICS : DIALECT_PROMETHEUS);
 }
 
-struct search {
-    const char *wanted; /* NULL for any */
-    int file;
-    unsigned rank;
-    uint64_t started_unix_ns;
-};
-
 /* Not target_open(): that also takes a path, and a client must not be able to name one. */
-static void consider(const struct folder_entry *entry, void *context)
+static int open_wanted(const char *wanted)
 {
-    struct search *search = context;
-    const struct summary *summary = &entry->summary;
-    uint64_t pid = 0;
-    if (!entry->readable || (search->wanted && strcmp(search->wanted, summary->name) != 0 &&
-                             strcmp(search->wanted, summary->program) != 0 &&
-                             !(parse_count(search->wanted, &pid) && pid == (uint64_t)summary->pid)))
-        return;
-    unsigned rank = 1U + (summary->contended ? 2U : 0) + entry->running * 4U;
-    if (rank < search->rank ||
-        (rank == search->rank && summary->started_unix_ns < search->started_unix_ns))
-        return;
-    if (search->file >= 0)
-        (void)close(search->file);
-    *search = (struct search){search->wanted, fcntl(entry->file, F_DUPFD_CLOEXEC, 0), rank,
-                              summary->started_unix_ns};
+    char ignored[ERROR_MAX];
+    struct listing listing;
+    (void)listing_read(&listing, ignored);
+    const struct listed_segment *found = wanted ? NULL : listing_find(&listing, NULL, MATCH_ANY);
+    for (enum match match = MATCH_NAME; wanted && !found && match < MATCH_ANY; match++)
+        found = listing_find(&listing, wanted, match);
+    int file = found ? listed_open(found) : -1;
+    listing_free(&listing);
+    return file;
 }
 
 static void let_time_pass(struct service *service, int file, uint64_t seconds)
@@ -140,32 +125,32 @@ static void answer_profile(struct request *request)
 {
     const char *view_name = parameter(request, "view");
     const char *window = parameter(request, "seconds");
-    struct search search = {.wanted = parameter(request, "profile"), .file = -1};
+    const char *wanted = parameter(request, "profile");
     enum view view = VIEW_WAITERS;
     uint64_t seconds = 0;
     while (view_name && view < VIEW_COUNT && strcmp(view_name, view_names[view]) != 0)
         view++;
-    (void)folder_walk(segment_folder(), consider, &search);
+    int file = open_wanted(wanted);
 
     if (view == VIEW_COUNT)
         refuse(request, MHD_HTTP_BAD_REQUEST, "view must be waiters, holders or idle");
     else if (window && (!parse_count(window, &seconds) || seconds > WINDOW_SECONDS_MAX))
         refuse(request, MHD_HTTP_BAD_REQUEST, "seconds must be a whole number up to %d",
                WINDOW_SECONDS_MAX);
-    else if (search.file < 0 && search.wanted)
-        refuse(request, MHD_HTTP_NOT_FOUND, "there is no profile '%s'", search.wanted);
-    else if (search.file < 0)
+    else if (file < 0 && wanted)
+        refuse(request, MHD_HTTP_NOT_FOUND, "there is no profile '%s'", wanted);
+    else if (file < 0)
         refuse(request, MHD_HTTP_NOT_FOUND, "there are no profiles");
-    else if (seconds > 0 && !program_is_running(search.file))
+    else if (seconds > 0 && !program_is_running(file))
         refuse(request, MHD_HTTP_CONFLICT,
                "seconds needs a running program, and this has finished");
     else if (seconds > 0 && request->service->windows == WINDOWS_MAX)
         refuse(request, MHD_HTTP_TOO_MANY_REQUESTS, "%d requests with seconds are under way",
                WINDOWS_MAX);
     else
-        write_segment(request, search.file, seconds, view);
-    if (search.file >= 0)
-        (void)close(search.file);
+        write_segment(request, file, seconds, view);
+    if (file >= 0)
+        (void)close(file);
 }
 
 static void write_report(FILE *out, const struct profile *profile, enum view view)
