@@ -250,6 +250,19 @@ class Set(ScriptedCase):
         self.assertIn("name the program", self.refusal("set", "ttas", status=2))
         self.assertEqual(self.report(pid)["backend"], "native")
 
+    def test_a_name_that_two_users_have_is_refused(self):
+        if not unprivileged():
+            self.skipTest("needs a second user, and so root")
+        theirs = self.begin(SPINSHIM_NAME="db").pid
+        their_file = self.segment()
+        hand_over(their_file)
+        ours = self.begin(SPINSHIM_NAME="db").pid
+        self.assertRegex(self.spinshim("list").stdout, rf"{theirs} +scripted +running +nobody")
+        for name in ("db", "scripted"):
+            self.assertIn(f"{their_file.name}  (nobody, running)", self.refusal("set", name, "ttas"))
+        self.spinshim("set", their_file.name, "ttas")
+        self.assertEqual([self.report(pid)["backend"] for pid in (theirs, ours)], ["ttas", "native"])
+
     def test_only_the_owner_may_switch(self):
         if not unprivileged():
             self.skipTest("needs a second user, and so root")

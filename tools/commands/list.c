@@ -1,3 +1,4 @@
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
@@ -5,7 +6,6 @@
 #include "tools/commands/commands.h"
 #include "tools/formats/values.h"
 #include "tools/model/listing.h"
-#include "tools/model/target.h"
 
 /* Has only totals. NULL if the segment is damaged or gone. */
 static struct profile *read_totals(const struct listed_segment *segment, char error[ERROR_MAX])
@@ -24,8 +24,9 @@ static struct profile *read_totals(const struct listed_segment *segment, char er
 static json_t *entry_json(const struct listed_segment *segment, const struct profile *profile,
                           const char *error)
 {
-    return json_pack(
-        "{so so si sb so so so so so so so}", "name", text_json(profile ? profile->name : NULL),
+    char *owner = listed_owner(segment);
+    json_t *entry = json_pack(
+        "{so so si sb so so so so so so so so}", "name", text_json(profile ? profile->name : NULL),
         "program", text_json(profile ? profile->program : NULL), "pid",
         profile ? profile->pid : segment->summary.pid, "running", segment->running, "backend",
         text_json(profile ? profile->backend : NULL), "started_unix_ms",
@@ -33,7 +34,10 @@ static json_t *entry_json(const struct listed_segment *segment, const struct pro
         figure_json(profile ? profile->waits + profile->dropped : UNMEASURED), "wait_ns",
         figure_json(profile ? profile->wait_ns + profile->dropped_ns : UNMEASURED), "bytes",
         count_json((uint64_t)segment->status.st_blocks * S_BLKSIZE), "path",
-        text_json(segment->path), "problem", text_json(profile ? NULL : error));
+        text_json(segment->path), "owner", text_json(owner), "problem",
+        text_json(profile ? NULL : error));
+    free(owner);
+    return entry;
 }
 
 static void add_row(struct table *table, const struct listed_segment *segment,
@@ -49,6 +53,9 @@ static void add_row(struct table *table, const struct listed_segment *segment,
     table_cell(table, "%d", profile ? profile->pid : segment->summary.pid);
     table_cell(table, "%s", profile ? profile->program : "-");
     table_cell(table, "%s", profile ? state : "damaged");
+    char *owner = listed_owner(segment);
+    table_cell(table, "%s", owner);
+    free(owner);
     table_cell(table, "%s", started);
     table_cell(table, "%s%s", profile ? profile->backend : "-",
                profile && profile->rule_count > 1 ? " and rules" : "");
@@ -68,7 +75,8 @@ static int run(const struct arguments *arguments)
     json_t *list = as_json ? json_array() : NULL;
     struct table table = {0};
     if (!as_json && listing.count > 0)
-        table = table_start("lrllllrr", "NAME|PID|PROGRAM|STATE|STARTED|BACKEND|WAITS|WAITED");
+        table =
+            table_start("lrlllllrr", "NAME|PID|PROGRAM|STATE|OWNER|STARTED|BACKEND|WAITS|WAITED");
     for (size_t i = 0; i < listing.count; i++) {
         struct profile *profile = read_totals(&listing.segments[i], error);
         if (as_json)

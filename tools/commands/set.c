@@ -115,6 +115,13 @@ static int run(const struct arguments *arguments)
         return fail("%s", error);
     }
     bool asked = request.spec || request.stacks != STACKS_KEEP;
+    if (asked && target.several_owners) {
+        complain("'%s' matches profiles of different users; name one of these:",
+                 arguments->operands[0]);
+        target_show_choices(arguments->operands[0]);
+        target_close(&target);
+        return EXIT_FAILED;
+    }
     int status =
         asked && !switch_apply(&target, &request, error) ? fail("%s", error) : show_rules(&target);
     if (status == EXIT_DONE && request.pattern)

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <limits.h>
+#include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -99,6 +100,12 @@ const struct listed_segment *listing_find(const struct listing *listing, const c
             best = segment;
     }
     return best;
+}
+
+char *listed_owner(const struct listed_segment *segment)
+{
+    const struct passwd *account = getpwuid(segment->status.st_uid);
+    return account ? copy_text(account->pw_name) : format_text("%u", segment->status.st_uid);
 }
 
 int listed_open(const struct listed_segment *segment)

@@ -38,6 +38,9 @@ bool listed_matches(const struct listed_segment *segment, const char *name, enum
 const struct listed_segment *listing_find(const struct listing *listing, const char *name,
                                           enum match match);
 
+/* The owner's name, or else number, to free. */
+char *listed_owner(const struct listed_segment *segment);
+
 /* A descriptor, or -1 with errno set if the file has gone or been replaced. */
 int listed_open(const struct listed_segment *segment);
 

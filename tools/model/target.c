@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "tools/cli/text.h"
 #include "tools/cli/units.h"
 #include "tools/model/listing.h"
 #include "tools/model/saved.h"
@@ -86,6 +87,18 @@ static bool looks_like_profile(const char *path)
     return alike;
 }
 
+static bool has_rival(const struct listing *listing, const struct listed_segment *chosen,
+                      const char *name)
+{
+    enum match match = listed_matches(chosen, name, MATCH_NAME) ? MATCH_NAME : MATCH_PROGRAM;
+    for (size_t i = 0; i < listing->count; i++) {
+        if (listing->segments[i].status.st_uid != chosen->status.st_uid &&
+            listed_matches(&listing->segments[i], name, match))
+            return true;
+    }
+    return false;
+}
+
 /* `error` already says why the folder is unreadable, if it is. */
 static bool open_named(struct target *target, const struct listing *listing, bool listed,
                        const char *name, char error[ERROR_MAX])
@@ -98,8 +111,10 @@ static bool open_named(struct target *target, const struct listing *listing, boo
             return open_pid(target, listing, name, error);
         segment = listing_find(listing, name, MATCH_PROGRAM);
     }
-    if (segment)
+    if (segment) {
+        target->several_owners = has_rival(listing, segment, name);
         return open_listed(target, segment, error);
+    }
     if (strchr(name, '/') || access(name, F_OK) == 0)
         return adopt(target, open_regular(name, &status), name, error);
     size_t damaged = 0;
@@ -123,6 +138,24 @@ bool target_open(struct target *target, const char *name, char error[ERROR_MAX])
                        : listed && open_newest(target, &listing, error);
     listing_free(&listing);
     return opened;
+}
+
+void target_show_choices(const char *name)
+{
+    char ignored[ERROR_MAX];
+    struct listing listing;
+    (void)listing_read(&listing, ignored);
+    enum match match = listing_find(&listing, name, MATCH_NAME) ? MATCH_NAME : MATCH_PROGRAM;
+    for (size_t i = 0; i < listing.count; i++) {
+        const struct listed_segment *segment = &listing.segments[i];
+        if (!listed_matches(segment, name, match))
+            continue;
+        char *owner = listed_owner(segment);
+        (void)fprintf(stderr, "  %s  (%s, %s)\n", basename(segment->path),
+                      text_terminal(owner).text, segment->running ? "running" : "finished");
+        free(owner);
+    }
+    listing_free(&listing);
 }
 
 void target_close(struct target *target)
