@@ -18,8 +18,7 @@ struct pass_result {
     uint64_t in_time;    /* those within `elapsed_ns` */
     uint64_t elapsed_ns;
     uint64_t cpu_ns;
-    double
-        fairness; /* Jain's index of the workers' operations: 1 is even, 1/workers is one alone */
+    double fairness; /* Jain's index of their operations: 1 is even, 1/workers is one alone */
     uint64_t p99_ns; /* these two only if the pass was timed */
     uint64_t longest_ns;
 };

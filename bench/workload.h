@@ -73,8 +73,7 @@ typedef void lock_step(void *lock);
 
 uint64_t clock_ns(void);
 
-/* A chain of dependent multiplications: its time does not depend on memory or on the other cores.
- */
+/* A chain of dependent multiplications, whose time owes nothing to memory or to other cores. */
 WORKLOAD_INLINE uint64_t work(uint64_t value, uint64_t steps)
 {
     for (uint64_t step = 0; step < steps; step++)

@@ -104,8 +104,7 @@ static SLOW_PATH uint64_t work_out_matches(const struct origin *origin)
     return matches;
 }
 
-/* The rules whose pattern matches. What was read during a change is forgotten with its generation.
- */
+/* The rules whose pattern matches. What was read in mid-change goes with its generation. */
 static uint64_t site_matches(const struct origin *origin)
 {
     /* Acquire: pairs with the last write of control_commit(). */

@@ -43,8 +43,8 @@ install: all $(BUILD)/spinshim.1 ## install under PREFIX (/usr/local); honours D
 	$(call install_as,755,$(BUILD)/spinshim,$(INSTALLED_COMMAND))
 	$(INSTALL) -D -m 644 $(BUILD)/spinshim.1 '$(INSTALLED_MANUAL)'
 	$(INSTALL) -D -m 644 packaging/completion.bash '$(INSTALLED_COMPLETION)'
-	$(INSTALL) -D -m 644 -t '$(INSTALLED_DOCS)' LICENSE $(wildcard README.md)
-	for file in $$(find docs $(wildcard examples) -type f); do \
+	$(INSTALL) -D -m 644 -t '$(INSTALLED_DOCS)' LICENSE README.md
+	for file in $$(find docs examples -type f); do \
 		$(INSTALL) -D -m 644 $$file '$(INSTALLED_DOCS)'/$$file || exit; done
 	$(refresh_loader)
 ifndef DESTDIR

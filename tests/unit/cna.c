@@ -17,8 +17,7 @@ static _Atomic bool is_open;
 static _Atomic unsigned served;
 static unsigned order[WAITERS_MAX];
 
-/* Never free to a waiter behind the head, which therefore never thinks that the line has stalled.
- */
+/* Never free to a waiter behind the head, which thus never takes the line to have stalled. */
 static bool looks_free(const struct waiter *waiter)
 {
     const struct node *node = node_named(waiter->thread);

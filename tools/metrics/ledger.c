@@ -8,8 +8,7 @@
 #include "tools/cli/order.h"
 #include "tools/metrics/account.h"
 
-/* Long enough to span several scrapes, short enough that a new problem soon outweighs an old one.
- */
+/* Long enough to span several scrapes, short enough for a new problem to outweigh an old one. */
 #define HEAT_HALF_LIFE_NS 120e9
 
 enum {
