@@ -131,6 +131,9 @@ class Verdicts(AbCase):
         words = [host("no_new_code"), host("planted"), "s_lock", "threads", 1, 1]
         done = self.spinshim("ab", *ARMS, "-r2", "-fjson", "--", *words)
         self.assertEqual([arm["contended"] for arm in json.loads(done.stdout)["arms"]], [None] * 2)
+        crowd = f"for i in $(seq 300); do {host('figures')} many-locks 1; done"
+        result = self.ab(crowd, *ARMS, "-r2", "--warmup=0")
+        self.assertEqual([arm["contended"] for arm in result["arms"]], [None] * 2)
         daemon = 'setsid sleep 1 >/dev/null 2>&1 & until grep -q sleep /proc/$!/comm; do :; done'
         result = self.ab(f"{daemon}; sleep 0.1", *ARMS, "-r2", "--warmup=0")
         self.assertEqual([arm["cpu_ns"] for arm in result["arms"]], [None] * 2)

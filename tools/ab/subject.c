@@ -16,10 +16,14 @@
 #define TOTALS_ONLY (PROFILE_NO_SYMBOLS | PROFILE_NO_STACKS | PROFILE_NO_ESTIMATES)
 
 /* Two clusters are both `postgres`, and an experiment on the wrong one would go unnoticed. */
-static bool is_unique(const char *name, const struct summary *chosen, char error[ERROR_MAX])
+static bool is_unique(const struct subject *subject, const struct summary *chosen,
+                      char error[ERROR_MAX])
 {
+    const char *name = subject->experiment->target;
     struct listing listing;
     int32_t other = 0;
+    if (subject->target.several_owners)
+        return set_error(error, "'%s' matches profiles of different users; give the pid", name);
     (void)listing_read(&listing, error);
     for (size_t i = 0; i < listing.count; i++) {
         const struct summary *summary = &listing.segments[i].summary;
@@ -67,7 +71,7 @@ bool subject_open(struct subject *subject, struct experiment *experiment, char e
     experiment->target_pid = summary.pid;
     /* The first look explains a target that cannot be switched; only the second is undisturbed. */
     if (!switch_remember(&subject->target, &subject->rules_before, error) ||
-        !is_unique(experiment->target, &summary, error) || !claim(subject, error) ||
+        !is_unique(subject, &summary, error) || !claim(subject, error) ||
         !switch_remember(&subject->target, &subject->rules_before, error)) {
         release_target(subject);
         return false;
@@ -109,7 +113,7 @@ static void take_waits(struct experiment *experiment, const struct profile *prof
         experiment->postgres |= hook->state == NOTE_ON && strcmp(hook->name, "s_lock") == 0;
         if (hook->state != NOTE_FAILED || strcmp(hook->name, "stacks") == 0)
             continue;
-        note_add(&experiment->notes, "Some waits were neither changed nor counted. %s: %s",
+        note_add(&experiment->notes, "Some waits were not counted, or not changed. %s: %s",
                  hook->name, hook->reason ? hook->reason : "no reason is recorded");
         costs[COST_WAITS] = costs[COST_WAIT_NS] = costs[COST_SWITCHABLE_NS] = NAN;
         if (strcmp(hook->name, "lwlock") == 0)

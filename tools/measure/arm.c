@@ -6,7 +6,7 @@
 #include "profile/folder.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/preload.h"
-#include "tools/model/target.h"
+#include "tools/model/group.h"
 
 struct arm arm_parse(const char *text)
 {
@@ -39,7 +39,9 @@ struct profile *arm_run(const struct arm *arm, const char *library, char *const 
     free(backend_setting);
     free(group_setting);
 
-    struct profile *profile = profile_of_group(group, PROFILE_NO_SYMBOLS | PROFILE_NO_STACKS);
+    /* Not collected during the run, which that would disturb. */
+    struct profile *profile =
+        group_finish(group_begin(group, PROFILE_NO_SYMBOLS | PROFILE_NO_STACKS));
     group_remove(group);
     return profile;
 }

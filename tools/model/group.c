@@ -164,17 +164,6 @@ struct profile *group_finish(struct group *group)
     return take_sum(group);
 }
 
-struct profile *profile_of_group(const char *name, unsigned flags)
-{
-    struct group *group = group_begin(name, flags);
-    add_remaining(group);
-    if (group->overflowed)
-        complain("%d or more programs had contention, which is all that the folder keeps, so the "
-                 "waits may be too few",
-                 KEEP_FOR_GROUPS);
-    return take_sum(group);
-}
-
 void group_remove(const char *name)
 {
     char ignored[ERROR_MAX];

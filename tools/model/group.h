@@ -26,9 +26,6 @@ void group_collect(struct group *group);
  */
 struct profile *group_finish(struct group *group);
 
-/* The sum of a group that nobody collected. Complains if members may have been lost. */
-struct profile *profile_of_group(const char *name, unsigned flags);
-
 /* Removes the group's finished segments. */
 void group_remove(const char *name);
 

@@ -4,7 +4,6 @@
 
 #include <limits.h>
 
-#include "tools/model/group.h"
 #include "tools/model/listing.h"
 
 struct target {
