@@ -88,9 +88,9 @@ static uint32_t next_interval(const struct pace_trial *trial, uint32_t winner, b
     return interval < LONGEST_TRIAL_INTERVAL ? (uint32_t)interval : LONGEST_TRIAL_INTERVAL;
 }
 
-static bool is_well_above(uint32_t rate, uint32_t other)
+static bool is_well_above(uint32_t high, uint32_t low)
 {
-    return rate > other && rate - other > other >> CHANGE_SHIFT;
+    return high > low && high - low > low >> CHANGE_SHIFT;
 }
 
 /*
