@@ -66,6 +66,18 @@ class Counters(SceneryCase):
             list(map(sum, zip(*self.contention().values()))),
         )
 
+    def test_a_wait_that_a_scrape_saw_half_written_loses_no_time(self):
+        scenery = self.scenery().wait("read_row", 2)
+        service = self.serve()
+        _, wait_ns = self.contention(scenery.pid)["read_row"]
+        (path,) = self.segments.iterdir()
+        offset = path.read_bytes().index(wait_ns.to_bytes(8, "little"))
+        with path.open("r+b", buffering=0) as segment:
+            for written_ns in (wait_ns, wait_ns + 1000):
+                segment.seek(offset)
+                segment.write(written_ns.to_bytes(8, "little"))
+                self.assertEqual(self.scrape(service).total("wait_seconds_sum"), written_ns)
+
     def test_profiles_of_one_name_share_series_that_outlive_each_of_them(self):
         first = self.scenery().wait("read_row", 2)
         self.scenery(SPINSHIM_BACKEND="futex").wait("read_row", 3)

@@ -158,10 +158,12 @@ static void add_group(struct profile *profile, const struct profile_site *sites,
     settle_stacks(sum);
 }
 
+/* A window can have the time of a wait whose count was copied in the window before or after. */
 static bool is_empty(const struct profile_site *site)
 {
-    return site->waits == 0 && site->figures[FIGURE_ACQUISITIONS] == 0 &&
-           site->figures[FIGURE_HOLDS_TIMED] == 0 && site->figures[FIGURE_BLAMED_NS] == 0;
+    return site->waits == 0 && site->figures[FIGURE_WAIT_NS] == 0 &&
+           site->figures[FIGURE_ACQUISITIONS] == 0 && site->figures[FIGURE_HOLDS_TIMED] == 0 &&
+           site->figures[FIGURE_BLAMED_NS] == 0;
 }
 
 /* Gives `profile` new sites, made from `sites`, whose order changes and whose stacks are copied. */
