@@ -1,14 +1,11 @@
 #include "tools/ab/subject.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "profile/folder.h"
-#include "tools/cli/memory.h"
 #include "tools/cli/preload.h"
 #include "tools/model/listing.h"
 #include "tools/model/switch.h"
@@ -37,21 +34,6 @@ static bool is_unique(const struct subject *subject, const struct summary *chose
                                    chosen->pid, other);
 }
 
-/* A second experiment would take the first one's arm for the target's own, and put that back. */
-static bool claim(struct subject *subject, char error[ERROR_MAX])
-{
-    /* The first byte's lock belongs to control_begin(). */
-    struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = 1, .l_len = 1};
-    char *path = format_text("/proc/self/fd/%d", subject->target.file);
-    subject->claim = open(path, O_RDWR | O_CLOEXEC);
-    const int problem =
-        subject->claim >= 0 && fcntl(subject->claim, F_OFD_SETLK, &lock) == 0 ? 0 : errno;
-    free(path);
-    return problem == 0 ||
-           set_error(error, "cannot experiment on '%s': %s", subject->experiment->target,
-                     problem == EAGAIN ? "another 'spinshim ab' is doing so" : strerror(problem));
-}
-
 static void release_target(struct subject *subject)
 {
     if (subject->claim >= 0)
@@ -61,7 +43,7 @@ static void release_target(struct subject *subject)
 
 bool subject_open(struct subject *subject, struct experiment *experiment, char error[ERROR_MAX])
 {
-    *subject = (struct subject){.experiment = experiment, .claim = -1};
+    *subject = (struct subject){.experiment = experiment};
     if (!experiment->target)
         return (subject->library = find_library(error)) != NULL;
     if (!target_open(&subject->target, experiment->target, error))
@@ -69,9 +51,8 @@ bool subject_open(struct subject *subject, struct experiment *experiment, char e
     struct summary summary = {0};
     (void)segment_read_summary(subject->target.file, &summary);
     experiment->target_pid = summary.pid;
-    /* The first look explains a target that cannot be switched; only the second is undisturbed. */
-    if (!switch_remember(&subject->target, &subject->rules_before, error) ||
-        !is_unique(subject, &summary, error) || !claim(subject, error) ||
+    subject->claim = switch_claim(&subject->target, experiment->target, error);
+    if (subject->claim < 0 || !is_unique(subject, &summary, error) ||
         !switch_remember(&subject->target, &subject->rules_before, error)) {
         release_target(subject);
         return false;

@@ -11,12 +11,13 @@
 #include <unistd.h>
 
 #include "backends/catalogue.h"
-#include "backends/words.h"
 #include "tools/cli/preload.h"
 #include "tools/cli/units.h"
 #include "tools/doctor/checkup.h"
 #include "tools/doctor/executable.h"
+#include "tools/measure/arm.h"
 #include "tools/model/target.h"
+#include "tools/symbols/files.h"
 
 #define GLIBC_LEAST "2.35"
 
@@ -28,7 +29,7 @@
 static bool is_whole_elf(const char *path, char error[ERROR_MAX])
 {
     struct executable library;
-    int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    int file = open_regular(path, &(struct stat){0});
     bool whole = file >= 0 && executable_read(file, &library);
     if (file >= 0)
         (void)close(file);
@@ -117,7 +118,7 @@ static void check_settings(struct checkup *checkup)
         checkup_say(checkup, OUTCOME_LIMITED, "settings", "SPINSHIM_BACKEND: %s", error);
         checkup_advise("correct it, or programs will wait as with native");
     }
-    if (word_is(word_of(getenv("SPINSHIM_PROFILE")), "off")) {
+    if (!profiles_expected()) {
         checkup_say(checkup, OUTCOME_BLOCKED, "settings", "SPINSHIM_PROFILE is off");
         checkup_advise("unset it, unless only the backend is wanted");
     }

@@ -18,6 +18,12 @@ struct switch_request {
     enum stacks_change stacks;
 };
 
+/*
+ * Keeps other experiments off the target until the descriptor is closed: a second would take the
+ * first one's arm for the target's own, and put that back. -1 also wherever switching would fail.
+ */
+int switch_claim(const struct target *target, const char *name, char error[ERROR_MAX]);
+
 /* Copies the present rules, for switch_restore(). Fails wherever switching would. */
 bool switch_remember(const struct target *target, struct control *rules, char error[ERROR_MAX]);
 
