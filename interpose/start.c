@@ -6,16 +6,16 @@
 #include <sys/auxv.h>
 
 #include "backends/words.h"
-#include "interpose/blame.h"
-#include "interpose/choice.h"
-#include "interpose/counters/counters.h"
-#include "interpose/cpus.h"
-#include "interpose/modules.h"
-#include "interpose/postgres/postgres.h"
-#include "interpose/pthread/mutex_word.h"
-#include "interpose/sandbox.h"
-#include "interpose/small_file.h"
-#include "interpose/stacks/stacks.h"
+#include "interpose/hosts/postgres/postgres.h"
+#include "interpose/hosts/pthread/mutex_word.h"
+#include "interpose/platform/cpus.h"
+#include "interpose/platform/modules.h"
+#include "interpose/platform/sandbox.h"
+#include "interpose/platform/small_file.h"
+#include "interpose/record/blame.h"
+#include "interpose/record/choice.h"
+#include "interpose/record/counters/counters.h"
+#include "interpose/record/stacks/stacks.h"
 #include "profile/folder.h"
 
 enum {
@@ -98,7 +98,7 @@ static void create_profile(void)
                     summary->pid);
 }
 
-/* Returns DETOUR_CHAINED if the lock words have to be left alone. */
+/* Returns MODE_CHAINED if the lock words have to be left alone. */
 static uint32_t attach_to_pthread(void)
 {
     static const char *const hooks[] = {"pthread_mutex_lock", "pthread_spin_lock",
@@ -113,7 +113,7 @@ static uint32_t attach_to_pthread(void)
                     obstacle ? obstacle : "");
     for (size_t i = 0; i < sizeof hooks / sizeof *hooks; i++)
         note_hook(hooks[i], reason[0] ? NOTE_FAILED : NOTE_ON, reason);
-    return reason[0] ? DETOUR_CHAINED : 0;
+    return reason[0] ? MODE_CHAINED : 0;
 }
 
 static void look_around(void)
@@ -141,16 +141,16 @@ __attribute__((constructor)) static void start(void)
     modules_start();
     choice_start(&settings);
     postgres_start();
-    uint32_t detour = attach_to_pthread();
+    uint32_t mode = attach_to_pthread();
     if (segment.header) {
         blame_start();
         stacks_start(settings.control.stacks == STACKS_ON);
         counters_start(&settings);
         segment_publish();
-        detour |= settings.profile == PROFILE_FULL ? DETOUR_FULL : 0;
+        mode |= settings.profile == PROFILE_FULL ? MODE_FULL : 0;
     }
     /* Release: threads that other constructors started see all of the above. */
-    atomic_store_explicit(&process_detours, detour, memory_order_release);
+    atomic_store_explicit(&process_modes, mode, memory_order_release);
     choice_follow_stacks();
     errno = saved;
 }
@@ -158,7 +158,7 @@ __attribute__((constructor)) static void start(void)
 /* The hooks stay on, since other threads and later destructors still lock. */
 __attribute__((destructor)) static void note_exit(void)
 {
-    if (!segment.header || (detours() & DETOUR_OFF))
+    if (!segment.header || (modes() & MODE_OFF))
         return;
     /* A fork's exit can be the program's end only once the first process has gone. */
     _Atomic uint64_t *exited_ns = &segment.header->summary.exited_ns;

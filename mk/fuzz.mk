@@ -14,8 +14,8 @@ FUZZ_CFLAGS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-
 override CFLAGS := $(FUZZ_CFLAGS) -fsanitize=fuzzer-no-link
 FUZZ_BUILD_ONE = $(CC) $(BASE_CFLAGS) $(TOOL_CFLAGS) $(FUZZ_CFLAGS) -fsanitize=fuzzer -o $@
 
-$(BUILD)/fuzz-settings: tests/fuzz/settings.c interpose/settings.c interpose/counters/events.c \
-		$(addprefix backends/,catalogue.c spec.c words.c) profile/control.c profile/layout.c
+$(BUILD)/fuzz-settings: tests/fuzz/settings.c interpose/record/settings.c interpose/record/counters/events.c \
+		$(addprefix backends/,catalogue.c spec.c words.c) profile/control.c profile/schema.c
 	@mkdir -p $(@D)
 	$(FUZZ_BUILD_ONE) $^
 

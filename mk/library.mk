@@ -1,11 +1,13 @@
 # libspinshim.so. It needs Capstone's headers, and libunwind's if they are there, but links neither.
 
 TARGET_CPU := $(subst powerpc64le,ppc64le,$(firstword $(subst -, ,$(shell $(CC) -dumpmachine))))
-BACKEND_SOURCES := $(wildcard backends/*.c)
-LIBRARY_SOURCES := $(BACKEND_SOURCES) $(filter-out profile/reader.c,$(wildcard profile/*.c)) \
-	$(filter-out interpose/patch/%,$(wildcard interpose/*.c interpose/*/*.c)) \
-	$(addprefix interpose/patch/,patch.c pages.c decoder.c) \
-	$(firstword $(wildcard interpose/patch/$(TARGET_CPU).c) interpose/patch/generic.c)
+READER_SOURCES := $(wildcard profile/reader*.c)
+PATCHER := interpose/platform/patch
+BACKEND_SOURCES := $(wildcard backends/*.c backends/*/*.c)
+LIBRARY_SOURCES := $(BACKEND_SOURCES) $(filter-out $(READER_SOURCES),$(wildcard profile/*.c)) \
+	$(wildcard interpose/*.c interpose/*/*.c interpose/hosts/*/*.c interpose/record/*/*.c) \
+	$(addprefix $(PATCHER)/,patch.c pages.c decoder.c) \
+	$(firstword $(wildcard $(PATCHER)/$(TARGET_CPU).c) $(PATCHER)/generic.c)
 LIBRARY_OBJECTS := $(LIBRARY_SOURCES:%.c=$(BUILD)/library-objects/%.o)
 
 CAPSTONE_CFLAGS ?= -isystem $(patsubst %/capstone,%,$(shell $(PKG_CONFIG) --variable=includedir \
@@ -22,7 +24,7 @@ LIBRARY_LDFLAGS += -Wl,--version-script=interpose/exports.map
 endif
 
 # Link-time optimisation drops this file's symbol versions without a word.
-$(BUILD)/library-objects/interpose/pthread/cond.o: LIBRARY_CFLAGS += -fno-lto
+$(BUILD)/library-objects/interpose/hosts/pthread/cond.o: LIBRARY_CFLAGS += -fno-lto
 
 .PHONY: library
 all: library
@@ -37,4 +39,4 @@ $(BUILD)/library-objects/%.o: %.c
 
 # Where scripts/set-up puts libunwind's headers when it cannot install their package.
 BASE_CFLAGS += -idirafter .headers
-$(BUILD)/library-objects/interpose/stacks/libunwind.o: $(wildcard .headers/*.h)
+$(BUILD)/library-objects/interpose/record/stacks/libunwind.o: $(wildcard .headers/*.h)

@@ -7,17 +7,17 @@ HOST_figures := $(ANY_LOCK)
 HOST_fairness := $(ANY_LOCK)
 
 UNIT_cna = $(filter-out backends/spec.c,$(BACKEND_SOURCES))
-UNIT_blame := interpose/blame.c
+UNIT_blame := interpose/record/blame.c
 UNIT_pace := backends/pace.c
-UNIT_counter_page := interpose/counters/page.c backends/system.c
-UNIT_cpu_quota := interpose/cpus.c backends/system.c backends/words.c
+UNIT_counter_page := interpose/record/counters/page.c backends/system.c
+UNIT_cpu_quota := interpose/platform/cpus.c backends/system.c backends/words.c
 
-UNIT_names := tools/symbols/names.c tools/cli/memory.c profile/control.c -lstdc++
+UNIT_names := tools/read/symbols/names.c tools/cli/memory.c profile/control.c -lstdc++
 UNIT_spelling := tools/cli/text.c tools/cli/units.c tools/cli/memory.c -ljansson
 HOST_spin_arguments := bench/postgres_shape.c -rdynamic
-UNIT_statistics := tools/measure/statistics.c
+UNIT_statistics := tools/experiments/statistics.c
 # The ledger needs one function of the profile model; the linker drops the rest.
-UNIT_ledger := tools/metrics/ledger.c tools/metrics/account.c tools/model/model.c \
+UNIT_ledger := tools/show/metrics_ledger.c tools/show/metrics_account.c tools/read/model.c profile/schema.c \
 	tools/cli/text.c tools/cli/memory.c -ljansson -ffunction-sections -Wl,--gc-sections
 
 # Hosts with -rdynamic pass for PostgreSQL.

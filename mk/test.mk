@@ -12,8 +12,8 @@ HOST_NAMES := $(basename $(notdir $(wildcard tests/hosts/*.c tests/hosts/*.cc)))
 HOSTS := $(addprefix $(BUILD)/tests/hosts/,$(filter-out lib%,$(HOST_NAMES)) \
 	$(addsuffix .so,$(filter lib%,$(HOST_NAMES))))
 UNITS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
-TEST_HEADERS := $(wildcard tests/*/*.h backends/*.h backends/arch/*.h profile/*.h interpose/*.h \
-	interpose/*/*.h tools/*.h tools/*/*.h)
+HOST_HEADERS := $(wildcard tests/*/*.h bench/*.h backends/arch/*.h)
+UNIT_HEADERS := $(HOST_HEADERS) $(shell find backends profile interpose tools -name '*.h')
 
 # Tests check function names and line numbers, so the user's CFLAGS do not apply to hosts.
 HOST_FLAGS := -O2 -g -pthread -fno-optimize-sibling-calls
@@ -42,7 +42,7 @@ cross: ## install missing packages, and test the aarch64 and ppc64le builds unde
 
 .SECONDEXPANSION:
 
-$(BUILD)/tests/hosts/lib%.so: tests/hosts/lib%.c $(TEST_HEADERS)
+$(BUILD)/tests/hosts/lib%.so: tests/hosts/lib%.c $(HOST_HEADERS)
 	@mkdir -p $(@D)
 	$(CC) $(BASE_CFLAGS) $(HOST_FLAGS) -shared -fPIC -o $@ $< $(HOST_lib$*)
 
@@ -50,7 +50,7 @@ $(BUILD)/tests/hosts/lib%.so: tests/hosts/lib%.cc
 	@mkdir -p $(@D)
 	$(CXX) -std=c++17 -Wall -Wextra $(WERROR) $(HOST_FLAGS) -shared -fPIC -o $@ $< $(HOST_lib$*)
 
-$(BUILD)/tests/hosts/%: tests/hosts/%.c $$(filter %.c,$$(HOST_$$*)) $(TEST_HEADERS)
+$(BUILD)/tests/hosts/%: tests/hosts/%.c $$(filter %.c,$$(HOST_$$*)) $(HOST_HEADERS)
 	@mkdir -p $(@D)
 	$(CC) $(BASE_CFLAGS) $(HOST_FLAGS) -o $@ $< $(HOST_$*)
 
@@ -58,7 +58,7 @@ $(BUILD)/tests/hosts/%: tests/hosts/%.cc
 	@mkdir -p $(@D)
 	$(CXX) -std=c++17 -Wall -Wextra $(WERROR) $(HOST_FLAGS) -o $@ $< $(HOST_$*)
 
-$(BUILD)/tests/unit/%: tests/unit/%.c $$(filter %.c,$$(UNIT_$$*)) $(TEST_HEADERS)
+$(BUILD)/tests/unit/%: tests/unit/%.c $$(filter %.c,$$(UNIT_$$*)) $(UNIT_HEADERS)
 	@mkdir -p $(@D)
 	$(CC) $(BASE_CFLAGS) $(TOOL_CFLAGS) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $< $(UNIT_$*) \
 		-lcmocka -lm

@@ -1,8 +1,9 @@
 # The spinshim command.
 
 TOOL_PACKAGES := libdw libelf jansson zlib libpcre2-8 ncursesw libprotobuf-c libmicrohttpd
-TOOL_SOURCES := $(wildcard tools/*.c tools/*/*.c) backends/catalogue.c backends/spec.c \
-	backends/words.c profile/layout.c profile/folder.c profile/reader.c profile/control.c
+TOOL_SOURCES := $(wildcard tools/*.c tools/*/*.c tools/*/*/*.c) $(READER_SOURCES) \
+	$(addprefix backends/,catalogue.c spec.c words.c) \
+	$(addprefix profile/,schema.c layout.c folder.c control.c)
 TOOL_OBJECTS := $(TOOL_SOURCES:%.c=$(BUILD)/tool-objects/%.o)
 TOOL_CFLAGS = $(shell $(PKG_CONFIG) --cflags $(TOOL_PACKAGES))
 # libstdc++ is there for its demangler.
@@ -25,7 +26,7 @@ PAGE_HEADERS := $(GENERATED)/page.css.h $(GENERATED)/page.js.h
 GENERATED_HEADERS += $(GENERATED)/pprof.pb-c.h $(PAGE_HEADERS)
 BASE_CFLAGS += -isystem $(GENERATED)
 
-$(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: tools/formats/%.proto | requirements
+$(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: tools/show/%.proto | requirements
 	@mkdir -p $(@D)
 	$(PROTOC_C) --proto_path=$(<D) --c_out=$(@D) $<
 
@@ -33,11 +34,11 @@ $(GENERATED)/pprof.pb-c.o: $(GENERATED)/pprof.pb-c.c
 	$(CC) $(TOOL_CFLAGS) -I$(GENERATED) $(CPPFLAGS) $(CFLAGS) -c -o $@ $<
 
 # The file's bytes, as the inside of an array's initialiser.
-$(PAGE_HEADERS): $(GENERATED)/%.h: tools/html/%
+$(PAGE_HEADERS): $(GENERATED)/%.h: tools/show/%
 	@mkdir -p $(@D)
 	od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' >$@
 
 TOOL_OBJECTS += $(GENERATED)/pprof.pb-c.o
 $(BUILD)/spinshim: $(GENERATED)/pprof.pb-c.o
-$(BUILD)/tool-objects/tools/formats/pprof.o: $(GENERATED)/pprof.pb-c.h
-$(BUILD)/tool-objects/tools/html/page.o: $(PAGE_HEADERS)
+$(BUILD)/tool-objects/tools/show/pprof.o: $(GENERATED)/pprof.pb-c.h
+$(BUILD)/tool-objects/tools/show/html_page.o: $(PAGE_HEADERS)

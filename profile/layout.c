@@ -1,8 +1,5 @@
 #include "profile/layout.h"
 
-const char *const kind_names[KIND_COUNT] = {"mutex",      "spin",   "rwlock", "s_lock",
-                                            "spin_delay", "lwlock", "sem",    "cond"};
-
 enum {
     MIB = 1 << 20,
     /* Stacks get this fraction of the segment, and records the rest. */
@@ -10,11 +7,6 @@ enum {
     /* An index names an entry in 16 bits. */
     CAPACITY_MAX = UINT16_MAX
 };
-
-_Static_assert(sizeof(struct header) == 21632 && sizeof(struct record) == 5376 &&
-                   sizeof(struct stack_entry) == 512 && sizeof(struct module_entry) == 1024 &&
-                   sizeof(struct waiter_entry) == CACHE_LINE,
-               "a new layout needs a new SEGMENT_VERSION");
 
 static uint32_t capacity_for(size_t bytes, size_t entry_size)
 {

@@ -20,6 +20,7 @@
 #include <stdint.h>
 
 #include "profile/histogram.h"
+#include "profile/schema.h"
 
 #define SEGMENT_MAGIC "SPINSHIM"
 
@@ -31,7 +32,6 @@ enum {
     CACHE_LINE = 64,
     NAME_MAX_BYTES = 128,
     NOTES_MAX = 12,
-    COUNTERS_MAX = 6,
     RULES_MAX = 16,
     RULE_PATTERN_MAX = 112,
     RULE_PLACES_MAX = 48,
@@ -42,29 +42,6 @@ enum {
     FRAMES_MAX = 60,
     SITE_QUOTAS = 8192
 };
-
-enum lock_kind {
-    KIND_MUTEX,
-    KIND_SPIN,
-    KIND_RWLOCK,
-    KIND_S_LOCK,
-    KIND_SPIN_DELAY,
-    KIND_LWLOCK,
-    KIND_SEM,
-    KIND_COND,
-    KIND_COUNT
-};
-
-extern const char *const kind_names[KIND_COUNT];
-
-/* The kinds whose waiting a backend can replace, as a bit mask. The others are only timed. */
-#define KINDS_SWITCHABLE ((1U << KIND_LWLOCK) - 1)
-
-/* Semaphore and condition waits are mostly idle threads, so they are not called contention. */
-static inline bool kind_is_idle(enum lock_kind kind)
-{
-    return kind == KIND_SEM || kind == KIND_COND;
-}
 
 /*
  * A place in a program, the same in every process: the number of a module (from 1) above the
@@ -218,35 +195,6 @@ struct stack_entry {
     _Atomic uint64_t samples;
     _Atomic uint64_t sampled_ns;
     place_t frames[FRAMES_MAX]; /* innermost first, without the library's own */
-};
-
-enum figure {
-    FIGURE_WAIT_NS,
-    FIGURE_SPINS,
-    FIGURE_SLEEPS,
-    FIGURE_SLEEPS_UNSEEN, /* waits whose sleeps happened out of sight, in the host's code */
-    FIGURE_SPINS_UNSEEN,  /* likewise; the reader works it out from the histograms */
-    FIGURE_TIMEOUTS,      /* waits that ended without the lock */
-    FIGURE_ACQUISITIONS,  /* exact; `full` only */
-    FIGURE_HOLDS_TIMED,   /* a sample of the acquisitions */
-    FIGURE_HOLD_NS,       /* each timed hold, times the number of holds that it stands for */
-    FIGURE_BLAMES,        /* holds taken at this site that made others wait */
-    FIGURE_BLAMED_NS,     /* how long the others waited during them, added up */
-    FIGURE_COUNTED_WAITS, /* the sample of waits that perf counters covered */
-    FIGURE_COUNTED_NS,
-    FIGURE_COUNTER, /* and COUNTERS_MAX - 1 more: each counter's total over that sample */
-    FIGURE_SUMS = FIGURE_COUNTER + COUNTERS_MAX,
-    /* Those above add up; those below are maxima. */
-    FIGURE_MAX_NS = FIGURE_SUMS,
-    FIGURE_HOLD_MAX_NS,
-    FIGURE_COUNT
-};
-
-enum histogram_id {
-    HISTOGRAM_WAIT, /* its sum is the number of waits */
-    HISTOGRAM_SPIN,
-    HISTOGRAM_DELAY, /* of counted waits, in the unit of header.delay_counter */
-    HISTOGRAM_COUNT
 };
 
 /* Who waits for what. */

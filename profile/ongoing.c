@@ -27,7 +27,7 @@ static bool is_committed(size_t offset)
 /* Idle waits get only the even entries, so that they cannot hide a hang. NULL: a full folder. */
 static struct waiter_entry *entry_at(const struct ongoing *wait, unsigned probe)
 {
-    const unsigned step = kind_is_idle(wait->kind) ? 2 : 1;
+    const unsigned step = kind_has(wait->kind, ABILITY_IDLE) ? 2 : 1;
     const size_t index = (wait->thread * 2 + probe * step) % WAITERS_MAX;
     const size_t offset = segment.geometry.waiters_offset + index * sizeof(struct waiter_entry);
     return is_committed(offset) ? (void *)((char *)segment.header + offset) : NULL;

@@ -115,7 +115,7 @@ static bool read_modules(struct reading *reading)
 
 static void add_figure(struct tally *tally, unsigned figure, uint64_t value)
 {
-    if (figure < FIGURE_SUMS)
+    if (!figure_has(figure, TRAIT_MAXIMUM))
         tally->figures[figure] += value;
     else if (value > tally->figures[figure])
         tally->figures[figure] = value;
@@ -225,7 +225,7 @@ static bool read_waiters(struct reading *reading)
             add_parked(tally, entry);
         /* Idle threads outlast most programs, but a contended wait that did may be a deadlock. */
         bool shown = copy->running ? entry->started_ns <= copy->taken_ns
-                                   : !kind_is_idle((enum lock_kind)tally->site.kind);
+                                   : !kind_has((enum lock_kind)tally->site.kind, ABILITY_IDLE);
         if (entry->state == WAITER_WAITING && shown)
             copy->waits[copy->wait_count++] = (struct wait_copy){
                 .tally = (size_t)(tally - copy->tallies),

@@ -24,7 +24,7 @@ static uint32_t create(uint64_t key, const struct site *site,
     struct record *record = table_entry(TABLE_RECORDS, number);
     record->site = *site;
     describe(&record->site, context);
-    if (!kind_is_idle((enum lock_kind)site->kind))
+    if (!kind_has((enum lock_kind)site->kind, ABILITY_IDLE))
         atomic_store_explicit(&segment.header->summary.contended, 1, memory_order_relaxed);
     return table_publish(TABLE_RECORDS, number, key);
 }
@@ -33,7 +33,7 @@ static uint32_t create(uint64_t key, const struct site *site,
 static bool take_lock_quota(uint64_t site_key, enum lock_kind kind)
 {
     _Atomic uint8_t *taken = &segment.header->site_locks[(site_key >> 1) % SITE_QUOTAS];
-    unsigned quota = kind_is_idle(kind) ? IDLE_LOCKS_PER_SITE : LOCKS_PER_SITE;
+    unsigned quota = kind_has(kind, ABILITY_IDLE) ? IDLE_LOCKS_PER_SITE : LOCKS_PER_SITE;
     if (table_is_over(TABLE_RECORDS, 2))
         quota = 1;
     if (atomic_load_explicit(taken, memory_order_relaxed) >= quota)

@@ -5,7 +5,7 @@
 
 #include "tests/fuzz/fuzz.h"
 #include "tools/cli/memory.h"
-#include "tools/formats/formats.h"
+#include "tools/show/formats.h"
 
 int memory_file(const void *data, size_t size)
 {

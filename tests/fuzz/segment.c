@@ -11,7 +11,7 @@
 #include "profile/control.h"
 #include "tests/fuzz/fuzz.h"
 #include "tools/cli/memory.h"
-#include "tools/model/snapshot.h"
+#include "tools/read/snapshot.h"
 
 enum {
     SIZE = 1 << 20,

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "backends/catalogue.h"
-#include "interpose/settings.h"
+#include "interpose/record/settings.h"
 #include "profile/control.h"
 #include "tests/fuzz/fuzz.h"
 

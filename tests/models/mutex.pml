@@ -1,5 +1,5 @@
 /*
- * interpose/pthread/mutex_word.c beside glibc's own waiters, on one futex word.
+ * interpose/hosts/pthread/mutex_word.c beside glibc's own waiters, on one futex word.
  *
  * A backend only chooses when to try and when to sleep, so it is modelled as any sequence of the
  * two. A lost wake-up leaves a thread asleep for ever, which SPIN reports as an invalid end state.

@@ -8,7 +8,7 @@
 
 #include "backends/arch/arch.h"
 #include "backends/station.h"
-#include "interpose/pthread/mutex_word.h"
+#include "interpose/hosts/pthread/mutex_word.h"
 
 enum {
     THREADS = 4,

@@ -106,7 +106,7 @@ RACES = {
         "memory_order_relaxed",
     ),
     "an unlock without release": (
-        "interpose/pthread/mutex_word.h",
+        "interpose/hosts/pthread/mutex_word.h",
         "memory_order_release",
         "memory_order_relaxed",
     ),
@@ -121,7 +121,7 @@ RACES = {
 class ThreadSanitizer(Case):
     def sanitize(self, tree):
         program = self.temporary_folder() / "races"
-        sources = [MODELS / "races.c", tree / "interpose/pthread/mutex_word.c"]
+        sources = [MODELS / "races.c", tree / "interpose/hosts/pthread/mutex_word.c"]
         flags = ["-std=c11", "-D_GNU_SOURCE", "-O1", "-g", "-fsanitize=thread", f"-I{tree}"]
         run(["clang", *flags, "-o", program, *sources, *tree.glob("backends/*.c")])
         # Its shadow memory does not fit beside the widest address randomisation.

@@ -1,5 +1,5 @@
 /* The blame meters, on a simulated clock. */
-#include "interpose/blame.h"
+#include "interpose/record/blame.h"
 #include "backends/system.h"
 #include "tests/support/unit.h"
 

@@ -1,5 +1,5 @@
 /* Reads counters from simulated pages and a simulated register, since few VMs have a PMU. */
-#include "interpose/counters/page.h"
+#include "interpose/record/counters/page.h"
 #include "tests/support/unit.h"
 
 static struct {

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "interpose/cpus.h"
+#include "interpose/platform/cpus.h"
 #include "tests/support/unit.h"
 
 static char root[] = "/tmp/spinshim-cgroup-XXXXXX";

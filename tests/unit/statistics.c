@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "tools/measure/statistics.h"
+#include "tools/experiments/statistics.h"
 
 enum {
     TRIALS = 1000,

@@ -1,8 +1,8 @@
 #include <string.h>
 
-#include "tools/ab/formats.h"
 #include "tools/cli/output.h"
 #include "tools/commands/commands.h"
+#include "tools/experiments/ab_formats.h"
 
 static const char *const format_names[] = {"text", "json", "csv", "html", NULL};
 static experiment_writer *const writers[] = {experiment_write_text, experiment_write_json,

@@ -1,8 +1,8 @@
 #include <math.h>
 
-#include "tools/bench/grid.h"
 #include "tools/cli/output.h"
 #include "tools/commands/commands.h"
+#include "tools/experiments/grid.h"
 
 static bool has_readings(const struct grid *grid)
 {

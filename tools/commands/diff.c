@@ -3,8 +3,8 @@
 #include "tools/cli/output.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/reporting.h"
-#include "tools/diff/comparison.h"
-#include "tools/model/target.h"
+#include "tools/read/target.h"
+#include "tools/show/comparison.h"
 
 static int run(const struct arguments *arguments)
 {

@@ -4,7 +4,7 @@
 #include "tools/cli/units.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/reporting.h"
-#include "tools/model/listing.h"
+#include "tools/read/listing.h"
 
 /* Under an exported LD_PRELOAD, the newest profile is often that of some passing `ls`. */
 static void point_to_contention(void)

@@ -6,7 +6,7 @@
 
 #include "tools/cli/output.h"
 #include "tools/cli/units.h"
-#include "tools/model/target.h"
+#include "tools/read/target.h"
 
 #define FORMAT_ROW(name, binary) {#name, binary, name##_write},
 #define FORMAT_NAME(name, binary) #name,

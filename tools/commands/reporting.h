@@ -3,7 +3,7 @@
 #define SPINSHIM_TOOLS_COMMANDS_REPORTING_H
 
 #include "tools/cli/arguments.h"
-#include "tools/formats/formats.h"
+#include "tools/show/formats.h"
 
 #define FORMAT_WORD(name, binary) " " #name
 /* clang-format off */

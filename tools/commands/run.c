@@ -14,9 +14,9 @@
 #include "tools/cli/units.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/reporting.h"
-#include "tools/model/group.h"
-#include "tools/model/listing.h"
-#include "tools/symbols/program.h"
+#include "tools/read/group.h"
+#include "tools/read/listing.h"
+#include "tools/read/symbols/program.h"
 
 /* As in the shell. */
 enum {

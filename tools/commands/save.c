@@ -2,7 +2,7 @@
 
 #include "tools/commands/commands.h"
 #include "tools/commands/reporting.h"
-#include "tools/model/saved.h"
+#include "tools/read/saved.h"
 
 static int run(const struct arguments *arguments)
 {

@@ -5,7 +5,7 @@
 #include "tools/cli/text.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/reporting.h"
-#include "tools/model/switch.h"
+#include "tools/read/switch.h"
 
 #define KIND_CHOICES "mutex, spin, rwlock, s_lock, spin_delay"
 

@@ -4,7 +4,7 @@
 
 #include "tools/cli/units.h"
 #include "tools/commands/commands.h"
-#include "tools/top/monitor.h"
+#include "tools/show/top/monitor.h"
 
 enum {
     PLAIN_ROWS_DEFAULT = 20

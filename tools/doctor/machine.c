@@ -15,9 +15,9 @@
 #include "tools/cli/units.h"
 #include "tools/doctor/checkup.h"
 #include "tools/doctor/executable.h"
-#include "tools/measure/arm.h"
-#include "tools/model/target.h"
-#include "tools/symbols/files.h"
+#include "tools/experiments/arm.h"
+#include "tools/read/symbols/files.h"
+#include "tools/read/target.h"
 
 #define GLIBC_LEAST "2.35"
 

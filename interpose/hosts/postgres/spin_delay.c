@@ -1,0 +1,102 @@
+/*
+ * perform_spin_delay, which buffer-header locks and LWLock wait lists call between attempts that
+ * they make themselves.
+ *
+ * Such a wait ends in finish_spin_delay, which is left alone: it runs on the uncontended path too,
+ * is small enough to be inlined, and its callers may count on it to keep scratch registers.
+ * Instead the wait so far is parked after every delay, and the last one parked is the whole wait,
+ * short of one successful attempt.
+ */
+#include "interpose/hosts/postgres/hooks.h"
+#include "interpose/platform/glibc.h"
+#include "interpose/record/choice.h"
+#include "interpose/record/stacks/stacks.h"
+#include "interpose/record/wait.h"
+
+typedef void delay_function(struct spin_delay_status *);
+
+enum {
+    /* The clock costs as much as a spin. Reading it each time the spins grow by 1/32 errs by 3%. */
+    CLOCK_SHIFT = 5
+};
+
+static const struct protocol delay_protocol = {POSTGRES_NAPS};
+
+static THREAD_LOCAL struct {
+    const struct spin_delay_status *status;
+    struct waiter waiter;
+    struct waiter_entry *entry;
+    struct stack_entry *stack;
+    uint64_t parked_ns;
+    uint64_t parked_spins;
+} current;
+
+static SLOW_PATH void begin(const struct spin_delay_status *status, const void *caller)
+{
+    const struct origin origin = {.kind = KIND_SPIN_DELAY,
+                                  .caller = caller,
+                                  .file = status->file,
+                                  .line = status->line,
+                                  .function = status->function};
+    const uint32_t record = segment.header ? origin_record(&origin) : 0;
+    choice_follow_stacks();
+    current.status = status;
+    current.stack = record && (modes() & MODE_STACKS)
+                        ? stacks_sample(record, STACK_WAITER, system_now())
+                        : NULL;
+    if (current.stack)
+        stack_add(current.stack, 0);
+    current.waiter = (struct waiter){.protocol = &delay_protocol, .spec = choice_for(&origin)};
+    current.parked_ns = system_now();
+    current.parked_spins = 0;
+    choice_prepare(&current.waiter, &origin, true, current.parked_ns);
+    current.entry = record ? wait_show(&origin, record, current.parked_ns) : NULL;
+    if (segment.header && !current.entry)
+        record_wait(NULL, 0, 0, 0);
+}
+
+static void delay_once(struct spin_delay_status *status, struct waiter *waiter)
+{
+    const struct backend *backend = backends[waiter->spec.backend];
+    if (backend->delay && !waiter->gave_up) {
+        backend->delay(waiter);
+        status->spins = 1; /* so that the next call is not taken for a new wait */
+        return;
+    }
+    int delays = status->delays;
+    ((delay_function *)spin_delay_patch.original)(status);
+    waiter->spins++;
+    waiter->sleeps += status->delays != delays;
+}
+
+static void spin_delay_hook(struct spin_delay_status *status, uintptr_t unused1, uintptr_t unused2,
+                            uintptr_t unused3, const void *caller)
+{
+    (void)unused1, (void)unused2, (void)unused3;
+    if ((modes() & MODE_OFF) || s_lock_owns_delay(status)) {
+        ((delay_function *)spin_delay_patch.original)(status);
+        return;
+    }
+    if (current.status != status || (status->spins == 0 && status->delays == 0))
+        begin(status, caller);
+    struct waiter *waiter = &current.waiter;
+    const uint64_t sleeps = waiter->sleeps;
+    if (current.entry)
+        ongoing_resume(current.entry, thread_id());
+    delay_once(status, waiter);
+    if (!current.entry)
+        return;
+
+    if (waiter->sleeps != sleeps ||
+        waiter->spins - current.parked_spins > current.parked_spins >> CLOCK_SHIFT) {
+        uint64_t now = system_now();
+        if (current.stack)
+            counter_add(&current.stack->sampled_ns, now - current.parked_ns);
+        current.parked_ns = now;
+        current.parked_spins = waiter->spins;
+    }
+    ongoing_park(current.entry, thread_id(), current.parked_ns, waiter->spins, waiter->sleeps);
+}
+
+struct patch spin_delay_patch = {.name = "perform_spin_delay",
+                                 .hook = (void (*)(void))spin_delay_hook};

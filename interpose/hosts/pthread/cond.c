@@ -1,0 +1,77 @@
+/*
+ * Condition waits stay glibc's, and are only timed. A cancelled wait unwinds straight through these
+ * frames and is not recorded; nothing that they leave behind points into the stack.
+ */
+#include <errno.h>
+
+#include "interpose/hosts/pthread/mutex_word.h"
+#include "interpose/platform/glibc.h"
+#include "interpose/record/holds.h"
+#include "interpose/record/wait.h"
+
+struct cond_wait {
+    struct wait wait;
+    struct hold hold;
+};
+
+static void begin(struct cond_wait *wait, const void *cond, void *mutex, const void *caller)
+{
+    wait->wait.thread = 0;
+    wait->hold.lock = NULL;
+    if (modes() & MODE_OFF)
+        return;
+    if (thread_modes & MODE_HOLDING)
+        hold_suspend(&wait->hold, mutex, mutex_is_slept_on(mutex));
+    wait_begin(&wait->wait, &(struct origin){.kind = KIND_COND, .caller = caller, .lock = cond});
+}
+
+static int end(struct cond_wait *wait, int status, int timed_out)
+{
+    wait_end(&wait->wait, UNSEEN, UNSEEN, status == timed_out);
+    hold_resume(&wait->hold);
+    return status;
+}
+
+/* exports.map keeps callers of the old x86-64 ABI, which is another structure, away from these. */
+#if defined(__x86_64__)
+__asm__(".symver pthread_cond_wait, pthread_cond_wait@GLIBC_2.3.2, remove");
+__asm__(".symver pthread_cond_timedwait, pthread_cond_timedwait@GLIBC_2.3.2, remove");
+#endif
+
+EXPORT int pthread_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex)
+{
+    struct cond_wait wait;
+    begin(&wait, cond, mutex, CALLER());
+    return end(&wait, next()->pthread_cond_wait(cond, mutex), ETIMEDOUT);
+}
+
+EXPORT int pthread_cond_timedwait(pthread_cond_t *cond, pthread_mutex_t *mutex,
+                                  const struct timespec *time)
+{
+    struct cond_wait wait;
+    begin(&wait, cond, mutex, CALLER());
+    return end(&wait, next()->pthread_cond_timedwait(cond, mutex, time), ETIMEDOUT);
+}
+
+EXPORT int pthread_cond_clockwait(pthread_cond_t *cond, pthread_mutex_t *mutex, clockid_t clock,
+                                  const struct timespec *time)
+{
+    struct cond_wait wait;
+    begin(&wait, cond, mutex, CALLER());
+    return end(&wait, next()->pthread_cond_clockwait(cond, mutex, clock, time), ETIMEDOUT);
+}
+
+EXPORT int cnd_wait(cnd_t *cond, mtx_t *mutex)
+{
+    struct cond_wait wait;
+    begin(&wait, cond, mutex, CALLER());
+    return end(&wait, next()->cnd_wait(cond, mutex), thrd_timedout);
+}
+
+EXPORT int cnd_timedwait(cnd_t *restrict cond, mtx_t *restrict mutex,
+                         const struct timespec *restrict time)
+{
+    struct cond_wait wait;
+    begin(&wait, cond, mutex, CALLER());
+    return end(&wait, next()->cnd_timedwait(cond, mutex, time), thrd_timedout);
+}

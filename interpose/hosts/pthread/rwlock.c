@@ -1,0 +1,213 @@
+/*
+ * The hooks for rwlocks. Every change to the lock is made by glibc's own functions: a backend
+ * spins around its trylock, and sleeps by calling its blocking lock. The word is only looked at.
+ */
+#include <errno.h>
+
+#include "backends/pace.h"
+#include "interpose/platform/glibc.h"
+#include "interpose/record/holds.h"
+#include "interpose/record/wait.h"
+
+/* In `__readers`. */
+enum {
+    WRITE_PHASE = 1,
+    WRITER_PRESENT = 2,
+    READER_SHIFT = 3
+};
+
+enum access {
+    READ,
+    WRITE
+};
+
+static bool prefers_writers(const pthread_rwlock_t *lock)
+{
+    return lock->__data.__flags == PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP;
+}
+
+/* Relaxed: glibc's trylock has the last word. */
+static bool is_open_to(pthread_rwlock_t *lock, enum access access)
+{
+    uint32_t word = RELAXED_LOAD((_Atomic uint32_t *)&lock->__data.__readers);
+    if (access == WRITE)
+        return !(word & WRITER_PRESENT) && word >> READER_SHIFT == 0;
+    return !(word & WRITER_PRESENT) || (!(word & WRITE_PHASE) && !prefers_writers(lock));
+}
+
+static int try_natively(pthread_rwlock_t *lock, enum access access)
+{
+    return access == WRITE ? next()->pthread_rwlock_trywrlock(lock)
+                           : next()->pthread_rwlock_tryrdlock(lock);
+}
+
+static int lock_natively(pthread_rwlock_t *lock, enum access access,
+                         const struct deadline *deadline)
+{
+    const struct next_functions *call = next();
+    if (!deadline)
+        return access == WRITE ? call->pthread_rwlock_wrlock(lock)
+                               : call->pthread_rwlock_rdlock(lock);
+    if (deadline->clock == CLOCK_REALTIME)
+        return access == WRITE ? call->pthread_rwlock_timedwrlock(lock, deadline->time)
+                               : call->pthread_rwlock_timedrdlock(lock, deadline->time);
+    return access == WRITE
+               ? call->pthread_rwlock_clockwrlock(lock, deadline->clock, deadline->time)
+               : call->pthread_rwlock_clockrdlock(lock, deadline->clock, deadline->time);
+}
+
+static const struct protocol protocols[2];
+
+static enum access access_of(const struct waiter *waiter)
+{
+    return waiter->protocol == &protocols[WRITE] ? WRITE : READ;
+}
+
+static bool looks_free(const struct waiter *waiter)
+{
+    return is_open_to(waiter->lock, access_of(waiter));
+}
+
+static bool try_acquire(struct waiter *waiter)
+{
+    waiter->status = try_natively(waiter->lock, access_of(waiter));
+    return waiter->status != EBUSY;
+}
+
+static void wait_natively(struct waiter *waiter)
+{
+    waiter->status = lock_natively(waiter->lock, access_of(waiter), waiter->deadline);
+}
+
+/* Counts as one sleep, however often glibc sleeps. */
+static bool sleep_in_glibc(struct waiter *waiter)
+{
+    if (waiter_poll(waiter))
+        return true;
+    waiter->sleeps++;
+    wait_natively(waiter);
+    return true;
+}
+
+static const struct protocol protocols[2] = {
+    [READ] = {.looks_free = looks_free,
+              .try_acquire = try_acquire,
+              .sleep = sleep_in_glibc,
+              .native = wait_natively},
+    [WRITE] = {.looks_free = looks_free,
+               .try_acquire = try_acquire,
+               .sleep = sleep_in_glibc,
+               .native = wait_natively},
+};
+
+static SLOW_PATH int contend(pthread_rwlock_t *lock, enum access access,
+                             const struct deadline *deadline, const void *caller)
+{
+    const struct origin origin = {.kind = KIND_RWLOCK, .caller = caller, .lock = lock};
+    struct waiter waiter = {.protocol = &protocols[access], .deadline = deadline};
+    struct wait wait;
+    /* The writer itself gets EDEADLK. Relaxed, since only it can find its own id there. */
+    if (RELAXED_LOAD((_Atomic uint32_t *)&lock->__data.__cur_writer) == thread_id())
+        return lock_natively(lock, access, deadline);
+    /* A spinning writer is unknown to glibc, which would go on letting readers in before it. */
+    if (!(modes() & MODE_CHAINED) && !(access == WRITE && prefers_writers(lock)))
+        return wait_with_backend(&waiter, &origin, lock->__data.__shared);
+    wait_begin(&wait, &origin);
+    return wait_end_unseen(&wait, lock_natively(lock, access, deadline));
+}
+
+static inline int acquire(pthread_rwlock_t *lock, enum access access,
+                          const struct deadline *deadline, const void *caller)
+{
+    const uint32_t mode = modes();
+    thread_acquisitions++;
+    if (LIKELY(!(mode & (MODE_OFF | MODE_CHAINED)) && deadline_is_valid(deadline))) {
+        int status = try_natively(lock, access);
+        if (status != EBUSY)
+            return status;
+    } else if ((mode & MODE_OFF) || !deadline_is_valid(deadline) || is_open_to(lock, access)) {
+        return lock_natively(lock, access, deadline);
+    }
+    return contend(lock, access, deadline, caller);
+}
+
+static SLOW_PATH int lock_watched(pthread_rwlock_t *lock, enum access access,
+                                  const struct deadline *deadline, bool only_try,
+                                  const void *caller)
+{
+    struct hold hold;
+    hold_prepare(&hold, KIND_RWLOCK, lock, caller);
+    int status = only_try ? try_natively(lock, access) : acquire(lock, access, deadline, caller);
+    if (status == 0)
+        hold_begin(&hold);
+    return status;
+}
+
+static inline int lock_as(pthread_rwlock_t *lock, enum access access,
+                          const struct deadline *deadline, const void *caller)
+{
+    return holds_are_watched() ? lock_watched(lock, access, deadline, false, caller)
+                               : acquire(lock, access, deadline, caller);
+}
+
+static inline int try_as(pthread_rwlock_t *lock, enum access access, const void *caller)
+{
+    return holds_are_watched() ? lock_watched(lock, access, NULL, true, caller)
+                               : try_natively(lock, access);
+}
+
+static SLOW_PATH int unlock_watched(pthread_rwlock_t *lock)
+{
+    struct hold hold;
+    hold_end(&hold, lock, false);
+    int status = next()->pthread_rwlock_unlock(lock);
+    hold_finish(&hold, lock);
+    return status;
+}
+
+EXPORT int pthread_rwlock_rdlock(pthread_rwlock_t *lock)
+{
+    return lock_as(lock, READ, NULL, CALLER());
+}
+
+EXPORT int pthread_rwlock_wrlock(pthread_rwlock_t *lock)
+{
+    return lock_as(lock, WRITE, NULL, CALLER());
+}
+
+EXPORT int pthread_rwlock_tryrdlock(pthread_rwlock_t *lock)
+{
+    return try_as(lock, READ, CALLER());
+}
+
+EXPORT int pthread_rwlock_trywrlock(pthread_rwlock_t *lock)
+{
+    return try_as(lock, WRITE, CALLER());
+}
+
+EXPORT int pthread_rwlock_timedrdlock(pthread_rwlock_t *lock, const struct timespec *time)
+{
+    return lock_as(lock, READ, &(struct deadline){CLOCK_REALTIME, time}, CALLER());
+}
+
+EXPORT int pthread_rwlock_timedwrlock(pthread_rwlock_t *lock, const struct timespec *time)
+{
+    return lock_as(lock, WRITE, &(struct deadline){CLOCK_REALTIME, time}, CALLER());
+}
+
+EXPORT int pthread_rwlock_clockrdlock(pthread_rwlock_t *lock, clockid_t clock,
+                                      const struct timespec *time)
+{
+    return lock_as(lock, READ, &(struct deadline){clock, time}, CALLER());
+}
+
+EXPORT int pthread_rwlock_clockwrlock(pthread_rwlock_t *lock, clockid_t clock,
+                                      const struct timespec *time)
+{
+    return lock_as(lock, WRITE, &(struct deadline){clock, time}, CALLER());
+}
+
+EXPORT int pthread_rwlock_unlock(pthread_rwlock_t *lock)
+{
+    return unlocks_are_watched() ? unlock_watched(lock) : next()->pthread_rwlock_unlock(lock);
+}

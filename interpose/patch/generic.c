@@ -1,4 +1,0 @@
-/* A CPU that the patcher does not know. */
-#include "interpose/patch/plan.h"
-
-const struct cpu this_cpu = {.plan = NULL};

@@ -1,0 +1,19 @@
+/* Keeps system_state.cpus: how many CPUs the program may really use at once. */
+#ifndef SPINSHIM_INTERPOSE_PLATFORM_CPUS_H
+#define SPINSHIM_INTERPOSE_PLATFORM_CPUS_H
+
+#include <stdint.h>
+
+/* Reads the cgroup's CPU quota, and the affinity mask from the text of /proc/self/status. */
+void cpus_start(const char *status);
+
+/* Reads the mask again, at most once a second. Call it before a wait. */
+void cpus_refresh(uint64_t now);
+
+/*
+ * The tightest quota on a cgroup or its ancestors, in CPUs rounded up; UINT32_MAX if none.
+ * `memberships` is the text of /proc/self/cgroup, and `root` where cgroups are mounted.
+ */
+uint32_t cpus_quota(const char *root, const char *memberships);
+
+#endif

@@ -1,0 +1,13 @@
+/* The name of the function around an address, for rules that choose by site. */
+#ifndef SPINSHIM_INTERPOSE_PLATFORM_FUNCTION_NAME_H
+#define SPINSHIM_INTERPOSE_PLATFORM_FUNCTION_NAME_H
+
+#include "interpose/platform/modules.h"
+
+/*
+ * Searches the symbol tables of the module's file, which it maps for the moment. That is slow, so
+ * keep the answer. `name` is empty if there is none, or the file is no longer the loaded one.
+ */
+void function_name(const struct module *module, uintptr_t address, char *name, size_t size);
+
+#endif

@@ -1,0 +1,132 @@
+#include "interpose/platform/modules.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "backends/system.h"
+#include "interpose/platform/symbols.h"
+#include "profile/writer.h"
+
+/* Most sites are in the program itself, and it never moves. */
+static struct module program;
+static uintptr_t program_start = UINTPTR_MAX;
+static uintptr_t program_end;
+static char program_path[sizeof((struct module_entry *)NULL)->path];
+
+static size_t padded(size_t size, size_t alignment)
+{
+    return (size + alignment - 1) & ~(alignment - 1);
+}
+
+static void find_build_id(struct module *module, const ElfW(Phdr) * notes)
+{
+    const uint8_t *start = (const uint8_t *)(module->bias + notes->p_vaddr);
+    const size_t alignment = notes->p_align == 8 ? 8 : 4;
+    for (size_t at = 0; at + sizeof(ElfW(Nhdr)) <= notes->p_memsz;) {
+        const ElfW(Nhdr) *note = (const void *)(start + at);
+        size_t body = at + padded(sizeof *note + note->n_namesz, alignment);
+        at = padded(body + note->n_descsz, alignment);
+        if (at <= notes->p_memsz && note->n_type == NT_GNU_BUILD_ID && note->n_namesz == 4 &&
+            memcmp(note + 1, "GNU", 4) == 0 && note->n_descsz <= BUILD_ID_MAX) {
+            module->build_id = start + body;
+            module->build_id_size = note->n_descsz;
+        }
+    }
+}
+
+static void identify(struct module *module, const ElfW(Phdr) * headers, size_t count)
+{
+    for (size_t i = 0; i < count && !module->build_id; i++) {
+        if (headers[i].p_type == PT_NOTE)
+            find_build_id(module, &headers[i]);
+    }
+    const uint8_t *bytes = module->build_id ? module->build_id : (const uint8_t *)module->path;
+    size_t size = module->build_id ? module->build_id_size : strlen(module->path);
+    module->key = 1;
+    for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
+        uint64_t piece = 0;
+        for (size_t i = at; i < size && i < at + sizeof piece; i++)
+            piece = piece << 8 | bytes[i];
+        module->key = key_mix(module->key, piece << 1);
+    }
+}
+
+void modules_start(void)
+{
+    const ElfW(Phdr) *headers = (const void *)getauxval(AT_PHDR);
+    const size_t count = getauxval(AT_PHNUM);
+    const struct link_map *object = object_of_program();
+    if (!object)
+        return;
+    /*
+     * Without an interpreter base, the loader was run as the program, and /proc names that. Under a
+     * filter and with no profile, start-up keeps to the calls that the loader has made.
+     */
+    if (getauxval(AT_BASE) == 0 || (!segment.header && RELAXED_LOAD(&system_state.confined)) ||
+        readlink("/proc/self/exe", program_path, sizeof program_path - 1) < 0)
+        text_copy(program_path, sizeof program_path, (const char *)getauxval(AT_EXECFN));
+    program = (struct module){.bias = object->l_addr, .path = program_path};
+    identify(&program, headers, count);
+    for (size_t i = 0; i < count; i++) {
+        uintptr_t start = program.bias + headers[i].p_vaddr;
+        if (headers[i].p_type != PT_LOAD)
+            continue;
+        program_start = start < program_start ? start : program_start;
+        program_end = start + headers[i].p_memsz;
+    }
+    if (segment.header)
+        (void)place_of(program_start); /* so that the program is module 1 */
+}
+
+struct module module_at(uintptr_t address)
+{
+    struct dl_find_object found;
+    if (address >= program_start && address < program_end)
+        return program;
+    if (_dl_find_object((void *)address, &found) != 0 || !found.dlfo_link_map)
+        return (struct module){.path = ""};
+    const ElfW(Ehdr) *header = found.dlfo_map_start;
+    struct module module = {.bias = found.dlfo_link_map->l_addr,
+                            .path = found.dlfo_link_map->l_name};
+    /* The program headers are mapped if they lie in the first page, as a linker puts them. */
+    bool mapped = memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 &&
+                  header->e_phoff + header->e_phnum * sizeof(ElfW(Phdr)) <= 4096;
+    identify(&module, (const void *)((const char *)header + (mapped ? header->e_phoff : 0)),
+             mapped ? header->e_phnum : 0);
+    return module;
+}
+
+/* A program that has changed its folder since gives a wrong path, which the build id exposes. */
+static void store_path(struct module_entry *entry, const char *path)
+{
+    size_t used = 0;
+    if (path[0] != '/' && strchr(path, '/') && !RELAXED_LOAD(&system_state.confined)) {
+        long size = system_call(SYS_getcwd, (long)entry->path, sizeof entry->path / 2, 0, 0, 0, 0);
+        used = size > 0 ? (size_t)size : 0;
+    }
+    if (used > 0)
+        entry->path[used - 1] = '/';
+    text_copy(entry->path + used, sizeof entry->path - used, path);
+}
+
+place_t place_of(uintptr_t address)
+{
+    struct module module = module_at(address);
+    uint32_t number = module.key != 0 ? table_find(TABLE_MODULES, module.key) : 0;
+    if (module.key != 0 && number == 0 &&
+        (number = table_reserve(TABLE_MODULES, module.key)) != 0) {
+        struct module_entry *entry = table_entry(TABLE_MODULES, number);
+        entry->build_id_size = module.build_id_size;
+        if (module.build_id)
+            memcpy(entry->build_id, module.build_id, module.build_id_size);
+        store_path(entry, module.path);
+        number = table_publish(TABLE_MODULES, number, module.key);
+    } else if (module.key != 0 && number == 0) {
+        number = table_find(TABLE_MODULES, module.key);
+    }
+    return place_make(number, number != 0 ? address - module.bias : address);
+}

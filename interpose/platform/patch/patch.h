@@ -1,0 +1,26 @@
+/*
+ * Redirects functions of the program in memory, at start-up.
+ *
+ *     function:  jump to the island's entry          (over its first instructions)
+ *     island:    entry:    return address -> fifth argument; jump to the hook
+ *                original: the moved instructions; jump back into the function
+ *
+ * No page is ever writable and executable, and the program's own page is never made writable: a
+ * finished copy takes its place in one step, so a refusal at any point leaves it as it was.
+ */
+#ifndef SPINSHIM_INTERPOSE_PLATFORM_PATCH_PATCH_H
+#define SPINSHIM_INTERPOSE_PLATFORM_PATCH_PATCH_H
+
+#include "interpose/platform/symbols.h"
+
+struct patch {
+    const char *name;
+    void (*hook)(void); /* takes the function's first four arguments, then its return address */
+    struct symbol target;
+    void (*original)(void); /* set before the hook can be reached */
+    const char *obstacle;   /* why the function was left alone, or NULL */
+};
+
+void patch_functions(struct patch *const *patches, size_t count);
+
+#endif

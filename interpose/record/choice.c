@@ -1,0 +1,174 @@
+#include "interpose/record/choice.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "backends/adaptive.h"
+#include "backends/station.h"
+#include "interpose/platform/cpus.h"
+#include "interpose/platform/function_name.h"
+#include "interpose/platform/glibc.h"
+#include "interpose/platform/sandbox.h"
+#include "profile/control.h"
+#include "profile/writer.h"
+
+enum {
+    REMEMBERED_SITES = 1024,
+    REMEMBERED_WAYS = 4,
+    FUNCTION_NAME_MAX = 256
+};
+
+_Static_assert(RULES_MAX <= 16, "a site's matches are remembered in 16 bits");
+#define MATCH_BITS UINT64_C(0xffff)
+
+static const struct control *initial; /* private, so never scribbled on */
+static const struct control *current; /* the segment's, unless switching is forbidden */
+
+/* Sets this process's private locks apart from those at the same addresses in its forks. */
+static uintptr_t process_salt;
+
+/* A key of site and generation, above the rules that match. One word, so relaxed will do. */
+static _Atomic uint64_t remembered[REMEMBERED_SITES];
+
+static void renew_salt(void)
+{
+    process_salt = (uintptr_t)thread_id() << 40;
+}
+
+void choice_start(const struct settings *settings)
+{
+    initial = current = &settings->control;
+    if (segment.header)
+        memcpy(&segment.header->control, initial, sizeof *initial);
+    if (segment.header && settings->switchable)
+        current = &segment.header->control;
+    (void)pthread_atfork(NULL, NULL, renew_salt);
+
+    /* Apart from the segment, which others may write and whose folder may fill up. */
+    void *table = mmap(NULL, sizeof *station_table, PROT_READ | PROT_WRITE,
+                       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (table != MAP_FAILED)
+        station_table = table;
+    else
+        note_hook("backends", NOTE_FAILED, "no memory for the queues, so every wait is native");
+}
+
+void choice_follow_stacks(void)
+{
+    /* Relaxed: either way of running is right at any moment, and neither needs set-up. */
+    bool wanted = segment.header && RELAXED_LOAD(&current->stacks) == STACKS_ON;
+    if (wanted == ((RELAXED_LOAD(&process_modes) & MODE_STACKS) != 0))
+        return;
+    if (wanted) {
+        RELAXED_STORE(&segment.header->stacks_used, 1);
+        atomic_fetch_or_explicit(&process_modes, MODE_STACKS, memory_order_relaxed);
+    } else {
+        atomic_fetch_and_explicit(&process_modes, ~(uint32_t)MODE_STACKS, memory_order_relaxed);
+    }
+}
+
+static bool rule_matches(const struct rule *rule, const struct origin *origin, const char *function,
+                         const struct module *module)
+{
+    char pattern[RULE_PATTERN_MAX];
+    text_copy(pattern, sizeof pattern, rule->pattern);
+    const char *names[] = {function, origin->function, origin->file, module->path};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        if (names[i] && names[i][0] && pattern_matches(pattern, base_name(names[i])))
+            return true;
+    }
+    uint32_t count = RELAXED_LOAD(&rule->place_count);
+    place_t place = segment.header && count > 0 ? place_of((uintptr_t)origin->caller) : 0;
+    for (uint32_t i = 0; place != 0 && i < count && i < RULE_PLACES_MAX; i++) {
+        if (rule->places[i] == place)
+            return true;
+    }
+    return false;
+}
+
+static SLOW_PATH uint64_t work_out_matches(const struct origin *origin)
+{
+    const uintptr_t call = (uintptr_t)origin->caller - 1;
+    const struct module module = module_at(call);
+    char function[FUNCTION_NAME_MAX] = "";
+    uint64_t matches = 0;
+    if (module.key != 0 && !origin->function && sandbox_allows_files())
+        function_name(&module, call, function, sizeof function);
+    for (unsigned i = 0; i < RULES_MAX; i++) {
+        if (current->rules[i].pattern[0] &&
+            rule_matches(&current->rules[i], origin, function, &module))
+            matches |= UINT64_C(1) << i;
+    }
+    return matches;
+}
+
+/* The rules whose pattern matches. What was read in mid-change goes with its generation. */
+static uint64_t site_matches(const struct origin *origin)
+{
+    /* Acquire: pairs with the last write of control_commit(). */
+    uint32_t generation = atomic_load_explicit(&current->generation, memory_order_acquire);
+    uint64_t key = key_mix(origin_key(origin), (uint64_t)generation << 1) & ~MATCH_BITS;
+    _Atomic uint64_t *ways = &remembered[(key >> 16) % (REMEMBERED_SITES - REMEMBERED_WAYS)];
+    for (unsigned i = 0; i < REMEMBERED_WAYS; i++) {
+        uint64_t word = RELAXED_LOAD(&ways[i]);
+        if ((word & ~MATCH_BITS) == key)
+            return word & MATCH_BITS;
+    }
+    uint64_t matches = work_out_matches(origin);
+    RELAXED_STORE(&ways[thread_random() % REMEMBERED_WAYS], key | matches);
+    return matches;
+}
+
+struct backend_spec choice_for(const struct origin *origin)
+{
+    struct backend_spec spec = {0};
+    uint32_t count = RELAXED_LOAD(&current->rule_count);
+    if (!station_table)
+        return spec;
+    for (uint32_t i = count < RULES_MAX ? count : RULES_MAX; i-- > 0;) {
+        const struct rule *rule = &current->rules[i];
+        if ((RELAXED_LOAD(&rule->kinds) & 1U << origin->kind) &&
+            (!rule->pattern[0] || (site_matches(origin) >> i & 1)) &&
+            spec_unpack(RELAXED_LOAD(&rule->spec), &spec))
+            return spec;
+    }
+    (void)spec_unpack(RELAXED_LOAD(&initial->rules[0].spec), &spec);
+    return spec;
+}
+
+static uint32_t numa_node(void)
+{
+    /* A thread seldom changes its node, and on some CPUs asking is a system call. */
+    static THREAD_LOCAL uint32_t node;
+    static THREAD_LOCAL uint8_t uses;
+    if (uses++ == 0 && !RELAXED_LOAD(&system_state.confined))
+        (void)system_call(SYS_getcpu, 0, (long)&node, 0, 0, 0, 0);
+    return node;
+}
+
+static uintptr_t identity_of(const volatile void *lock, bool shared)
+{
+    return (uintptr_t)lock ^ (shared ? 0 : process_salt);
+}
+
+bool choice_has_starving(const volatile void *lock, bool shared)
+{
+    return station_table && adaptive_has_starving(identity_of(lock, shared));
+}
+
+void choice_prepare(struct waiter *waiter, const struct origin *origin, bool shared, uint64_t now)
+{
+    waiter->lock = (void *)origin->lock;
+    if (waiter->spec.backend == BACKEND_native)
+        return;
+    waiter->identity = identity_of(origin->lock ? origin->lock : origin->caller, shared);
+    waiter->started_ns = now;
+    waiter->random = thread_random();
+    waiter->thread = thread_id();
+    if (waiter->spec.backend == BACKEND_cna)
+        waiter->numa_node = numa_node();
+    if (waiter->spec.backend == BACKEND_adaptive)
+        cpus_refresh(now);
+}

@@ -1,0 +1,24 @@
+/* Which backend a wait uses. Only contended waits ask, so switching costs the fast path nothing. */
+#ifndef SPINSHIM_INTERPOSE_RECORD_CHOICE_H
+#define SPINSHIM_INTERPOSE_RECORD_CHOICE_H
+
+#include "backends/waiter.h"
+#include "interpose/record/origin.h"
+#include "interpose/record/settings.h"
+
+/* Keeps `settings`. */
+void choice_start(const struct settings *settings);
+
+/* Starts or stops stacks and blame in this process, if the command has asked for that. */
+void choice_follow_stacks(void);
+
+/* Call it before the wait's clock starts: it may search a symbol table. */
+struct backend_spec choice_for(const struct origin *origin);
+
+/* Completes a waiter that has its protocol, deadline and spec. `shared`: between processes. */
+void choice_prepare(struct waiter *waiter, const struct origin *origin, bool shared, uint64_t now);
+
+/* Whether a waiter for this lock has asked those who release it to step aside. */
+bool choice_has_starving(const volatile void *lock, bool shared);
+
+#endif

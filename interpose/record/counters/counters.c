@@ -1,0 +1,157 @@
+#include "interpose/record/counters/counters.h"
+
+#include "interpose/platform/state.h"
+#include "interpose/record/counters/budget.h"
+
+enum {
+    /* A lease is returned when it has cost 100 us in any one of these ways. */
+    LEASE_SWITCHES = 64,
+    LEASE_UNLOCKS = 8192,
+    LEASE_WAITS = 256,
+    /* Looking at the switches costs an atomic operation. */
+    UNLOCKS_PER_LOOK = 16,
+    /* So many waits, each soon after the last, make it likely that there will be another. */
+    STREAK_WAITS = 4,
+    STREAK_GAP_NS = 20000000
+};
+
+static const struct settings *wanted; /* NULL when counters are off */
+
+static THREAD_LOCAL struct {
+    const volatile void *held; /* the lock that was waited for, until its release */
+    uint32_t inner_unlocks;
+    uint64_t last_wait_ns;
+    uint32_t streak;
+    uint32_t unlocks;
+    uint32_t waits;
+} mine;
+
+static bool take(uint64_t now)
+{
+    budget_take(now);
+    mine.unlocks = 0;
+    mine.waits = 0;
+    return lease_take(now);
+}
+
+static bool is_spent(void)
+{
+    return mine.unlocks >= LEASE_UNLOCKS || mine.waits >= LEASE_WAITS ||
+           lease_switches() >= LEASE_SWITCHES;
+}
+
+void counters_start(const struct settings *settings)
+{
+    if (!leases_start(settings) || !budget_start(settings->events_named))
+        return;
+    wanted = settings;
+    /* Finds out at once what is available, and has the stall before main(). */
+    if (settings->events_named && lease_take(system_now())) {
+        counters_keep_warm(segment.page_size);
+        lease_return();
+    }
+}
+
+static bool has_unlock_hook(enum lock_kind kind)
+{
+    return kind_has(kind, ABILITY_BLAME);
+}
+
+bool counters_before_wait(enum lock_kind kind, uint64_t now)
+{
+    if (!wanted)
+        return false;
+    mine.streak = now - mine.last_wait_ns < STREAK_GAP_NS ? mine.streak + 1 : 0;
+    if (lease_is_held()) {
+        if (!is_spent())
+            return false;
+        lease_return();
+        return true;
+    }
+    /* Only its next wait can return a lease that a thread takes for an s_lock. */
+    const bool suits = wanted->events_named || kind == KIND_LWLOCK ||
+                       (kind == KIND_S_LOCK && mine.streak >= STREAK_WAITS);
+    if (kind_has(kind, ABILITY_IDLE) || !suits || !leases_are_possible() ||
+        !budget_allows(now, true))
+        return false;
+    (void)take(now);
+    return true;
+}
+
+/* Bounded, since another thread may be the one to unlock it. */
+static bool is_inside_section(const volatile void *released)
+{
+    if (mine.held == released || ++mine.inner_unlocks >= LEASE_UNLOCKS)
+        mine.held = NULL;
+    return mine.held;
+}
+
+void counters_after_unlock(const volatile void *lock)
+{
+    if (is_inside_section(lock))
+        return;
+    if (lease_is_held()) {
+        if (++mine.unlocks % UNLOCKS_PER_LOOK != 0 || !is_spent())
+            return;
+        lease_return();
+    } else {
+        const uint64_t now = system_now();
+        if (budget_allows(now, false) && take(now))
+            return;
+    }
+    thread_modes &= ~(uint32_t)MODE_COUNTERS;
+}
+
+void counters_begin(struct counting *counting, enum lock_kind kind, const volatile void *lock,
+                    uint64_t now)
+{
+    counting->kind = kind;
+    counting->lock = lock;
+    counting->started_ns = now;
+    counting->counted =
+        wanted && !kind_has(kind, ABILITY_IDLE) && lease_read(counting->readings, now);
+}
+
+static void add_counts(const struct counting *counting, struct record *record, uint64_t now)
+{
+    struct counter_reading readings[COUNTERS_MAX] = {0};
+    if (!lease_read(readings, now))
+        return;
+    const uint64_t counted_ns = now - counting->started_ns;
+    for (unsigned i = 0; i < wanted->event_count; i++) {
+        if (readings[i].missed_ns != counting->readings[i].missed_ns)
+            return;
+        readings[i].value -= counting->readings[i].value;
+        /* The kernel's two clocks are read a moment apart at each context switch. */
+        if ((int64_t)readings[i].value < 0)
+            readings[i].value = 0;
+        if (wanted->events[i]->source == SOURCE_CLOCK && readings[i].value > counted_ns)
+            readings[i].value = counted_ns;
+    }
+    record_add(record, FIGURE_COUNTED_NS, counted_ns);
+    for (unsigned i = 0; i < wanted->event_count; i++)
+        record_add(record, (enum figure)(FIGURE_COUNTER + i), readings[i].value);
+    record_sample(record, HISTOGRAM_DELAY,
+                  readings[segment.header->delay_counter % COUNTERS_MAX].value);
+}
+
+void counters_end(const struct counting *counting, struct record *record, uint64_t now,
+                  uint64_t wait_ns)
+{
+    if (!wanted || kind_has(counting->kind, ABILITY_IDLE))
+        return;
+    mine.last_wait_ns = now;
+    mine.waits += counting->counted;
+    budget_add_waiting(now, wait_ns);
+    if (counting->counted && record)
+        add_counts(counting, record, now);
+    if (has_unlock_hook(counting->kind) &&
+        (counting->counted || (leases_are_possible() && budget_allows(now, false)))) {
+        mine.held = counting->lock;
+        mine.inner_unlocks = 0;
+        thread_modes |= MODE_COUNTERS;
+    }
+    /* A process that is woken does not have the LWLock yet, and may never wait again. */
+    if (counting->kind == KIND_LWLOCK && counting->counted)
+        lease_return();
+}

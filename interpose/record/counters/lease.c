@@ -1,0 +1,198 @@
+#include "interpose/record/counters/lease.h"
+
+#include <sys/mman.h>
+
+#include "backends/arch/arch.h"
+#include "interpose/platform/glibc.h"
+#include "interpose/platform/sandbox.h"
+#include "profile/writer.h"
+
+enum {
+    LEASES_MAX = 16
+};
+
+/* In `owner`, beside the thread's id: the lease is being read or changed. */
+#define LEASE_BUSY UINT32_C(0x80000000)
+#define LEASE_IDLE_NS SECOND
+
+struct lease {
+    alignas(CACHE_LINE) _Atomic uint32_t owner;
+    _Atomic uint64_t used_ns;
+    struct counter counters[COUNTERS_MAX];
+};
+
+static const struct settings *wanted;
+/* Wiped by every kind of fork, as the counters' own pages are. NULL when counters are off. */
+static struct lease *leases;
+static _Atomic bool refused; /* relaxed: it only ever turns true */
+
+static THREAD_LOCAL struct lease *own_lease;
+
+static void note_all(enum note_state state, const char *reason)
+{
+    for (unsigned i = 0; i < wanted->event_count; i++) {
+        if (segment.header->counters[i].state != NOTE_ON)
+            note_set(&segment.header->counters[i], wanted->events[i]->name, state, reason);
+    }
+}
+
+static enum note_state state_when_unavailable(void)
+{
+    return wanted->events_named ? NOTE_FAILED : NOTE_NOT_DUE;
+}
+
+void leases_confine(void)
+{
+    if (wanted)
+        note_all(state_when_unavailable(),
+                 "a seccomp filter may be in force, and perf_event_open could end the program");
+}
+
+/*
+ * The first lease decides which counters the profile has, and later ones must have the same, or
+ * the totals would cover different waits.
+ */
+static bool open_counters(struct lease *lease)
+{
+    struct note *notes = segment.header->counters;
+    const bool first = notes[0].state != NOTE_ON;
+    for (unsigned i = 0; i < wanted->event_count; i++) {
+        const struct event *event = wanted->events[i];
+        if (!first && i > 0 && notes[i].state != NOTE_ON)
+            continue;
+        const char *reason = counter_open(&lease->counters[i], event, segment.page_size);
+        if (reason && first && i == 0) {
+            note_all(state_when_unavailable(), reason);
+            RELAXED_STORE(&refused, true);
+        }
+        if (reason && (!first || i == 0))
+            return false;
+        if (first && i > 0)
+            note_set(&notes[i], event->name, reason ? state_when_unavailable() : NOTE_ON, reason);
+        if (!reason && event == &event_catalogue[EVENT_CYCLES])
+            segment.header->delay_counter = i;
+    }
+    if (first)
+        note_set(&notes[0], wanted->events[0]->name, NOTE_ON, NULL);
+    return true;
+}
+
+static void close_counters(struct lease *lease)
+{
+    for (unsigned i = 0; i < COUNTERS_MAX; i++)
+        counter_close(&lease->counters[i]);
+}
+
+/* Acquire and release on `owner` hand the lease's plain fields from one user to the next. */
+static bool seize(struct lease *lease, uint32_t from)
+{
+    return !(from & LEASE_BUSY) &&
+           atomic_compare_exchange_strong_explicit(&lease->owner, &from, thread_id() | LEASE_BUSY,
+                                                   memory_order_acquire, memory_order_relaxed);
+}
+
+static void let_go(struct lease *lease, uint32_t owner, uint64_t now)
+{
+    RELAXED_STORE(&lease->used_ns, now);
+    atomic_store_explicit(&lease->owner, owner, memory_order_release);
+}
+
+bool leases_are_possible(void)
+{
+    return leases && !RELAXED_LOAD(&refused) && !RELAXED_LOAD(&system_state.confined);
+}
+
+static void take_any(uint64_t now)
+{
+    for (struct lease *lease = leases; lease < leases + LEASES_MAX; lease++) {
+        uint32_t owner = RELAXED_LOAD(&lease->owner);
+        if ((owner != 0 && RELAXED_LOAD(&lease->used_ns) + LEASE_IDLE_NS > now) ||
+            !seize(lease, owner))
+            continue;
+        close_counters(lease);
+        own_lease = open_counters(lease) ? lease : NULL;
+        if (!own_lease)
+            close_counters(lease);
+        let_go(lease, own_lease ? thread_id() : 0, now);
+        return;
+    }
+}
+
+bool lease_take(uint64_t now)
+{
+    if (!leases_are_possible() || !sandbox_enter())
+        return false;
+    take_any(now);
+    sandbox_leave();
+    return own_lease;
+}
+
+/* Under a filter even munmap may be forbidden, so the counters stay open, unread. */
+void lease_return(void)
+{
+    struct lease *lease = own_lease;
+    own_lease = NULL;
+    if (!lease || !sandbox_enter())
+        return;
+    if (seize(lease, thread_id())) {
+        close_counters(lease);
+        let_go(lease, 0, 0);
+    }
+    sandbox_leave();
+}
+
+bool lease_is_held(void)
+{
+    if (own_lease && (RELAXED_LOAD(&own_lease->owner) & ~LEASE_BUSY) != thread_id())
+        own_lease = NULL;
+    return own_lease;
+}
+
+uint64_t lease_switches(void)
+{
+    struct lease *lease = own_lease;
+    if (!lease || !seize(lease, thread_id()))
+        return 0;
+    uint64_t switches = counter_switches(&lease->counters[0]);
+    let_go(lease, thread_id(), RELAXED_LOAD(&lease->used_ns));
+    return switches;
+}
+
+/* The lease is busy only while it is read, since a wait may never return. */
+bool lease_read(struct counter_reading *readings, uint64_t now)
+{
+    struct lease *lease = own_lease;
+    bool valid = true;
+    if (!lease || !seize(lease, thread_id()))
+        return false;
+    for (unsigned i = 0; valid && i < wanted->event_count; i++) {
+        readings[i] = (struct counter_reading){0};
+        valid = !lease->counters[i].page ||
+                counter_read(&lease->counters[i], now, arch_read_counter, &readings[i]);
+    }
+    let_go(lease, thread_id(), now);
+    return valid;
+}
+
+bool leases_start(const struct settings *settings)
+{
+    const size_t size = LEASES_MAX * sizeof *leases;
+    if (settings->event_count == 0) {
+        note_set(&segment.header->counters[0], event_catalogue[0].name, NOTE_NOT_DUE,
+                 "SPINSHIM_PERF is off");
+        return false;
+    }
+    wanted = settings;
+    if (RELAXED_LOAD(&system_state.confined)) {
+        leases_confine();
+        return false;
+    }
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED || madvise(memory, size, MADV_WIPEONFORK) != 0) {
+        note_all(state_when_unavailable(), "the kernel has no MADV_WIPEONFORK");
+        return false;
+    }
+    leases = memory;
+    note_all(NOTE_NOT_DUE, "there has been too little waiting for counters to be opened");
+    return true;
+}

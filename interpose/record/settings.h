@@ -1,0 +1,36 @@
+/* The SPINSHIM_ variables. Parsing allocates nothing and touches nothing but `settings`. */
+#ifndef SPINSHIM_INTERPOSE_RECORD_SETTINGS_H
+#define SPINSHIM_INTERPOSE_RECORD_SETTINGS_H
+
+#include <limits.h>
+
+#include "interpose/record/counters/events.h"
+#include "profile/layout.h"
+
+enum profile_mode {
+    PROFILE_CONTENTION,
+    PROFILE_OFF,
+    PROFILE_FULL
+};
+
+struct settings {
+    struct control control; /* SPINSHIM_BACKEND, SPINSHIM_RULES and SPINSHIM_STACKS */
+    enum profile_mode profile;
+    bool switchable;
+    uint32_t mebibytes;
+    bool events_named; /* by the user, rather than `auto` */
+    unsigned event_count;
+    const struct event *events[COUNTERS_MAX];
+    char name[NAME_MAX_BYTES]; /* these three are empty when not given */
+    char group[NAME_MAX_BYTES];
+    char folder[PATH_MAX];
+};
+
+/*
+ * `lookup` gives a variable's value or NULL. A wrong value leaves the default in place and gets one
+ * call of `complain`, with the variable's name and the cause.
+ */
+void settings_parse(struct settings *settings, const char *(*lookup)(const char *name),
+                    void (*complain)(const char *name, const char *cause));
+
+#endif

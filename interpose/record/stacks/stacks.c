@@ -1,0 +1,126 @@
+#include "interpose/record/stacks/stacks.h"
+
+#include <pthread.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+
+#include "backends/words.h"
+#include "interpose/platform/modules.h"
+#include "interpose/platform/state.h"
+#include "interpose/record/stacks/unwind.h"
+
+enum {
+    /* So that a rare site has a stack, however busy the others keep the sampler. */
+    SAMPLES_AT_FIRST = 16,
+    /* After a sample the whole program rests this many times as long: 1% of one CPU. */
+    REST_FACTOR = 100,
+    /* A sample that took longer was pre-empted. */
+    DEAREST_SAMPLE_NS = 200000,
+    /* What the unwinders need, with room to spare. */
+    STACK_NEEDED = 16384,
+    DEEPEST_STACK = 16 << 20,
+    PROBE_STEP = 4096
+};
+
+/* Shared with forks. Relaxed: a race only takes one sample more. */
+static _Atomic uint64_t *next_sample_ns;
+
+static pthread_t main_thread;
+
+/* How far down the thread's own stack is known to reach, and whether it ends there. */
+static THREAD_LOCAL uintptr_t stack_known;
+static THREAD_LOCAL bool stack_ends;
+
+void stacks_start(bool wanted)
+{
+    char remark[sizeof((struct note *)NULL)->reason] = "";
+    void *memory = mmap(NULL, sizeof *next_sample_ns, PROT_READ | PROT_WRITE,
+                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) {
+        note_hook("stacks", wanted ? NOTE_FAILED : NOTE_NOT_DUE, "out of memory");
+        return;
+    }
+    next_sample_ns = memory;
+    main_thread = pthread_self();
+    unwind_start();
+    if (!wanted)
+        return;
+    const char *obstacle = libunwind_load();
+    text_append(remark, sizeof remark, "unwinding with %s%s", obstacle ? "libgcc: " : "libunwind",
+                obstacle ? obstacle : "");
+    note_hook("stacks", NOTE_ON, remark);
+}
+
+/*
+ * glibc puts a thread's descriptor on top of its stack. The main thread's lies among other
+ * mappings instead, and the kernel's random bytes mark its top.
+ */
+static uintptr_t stack_top_above(uintptr_t here)
+{
+    const pthread_t self = pthread_self();
+    const uintptr_t top = pthread_equal(self, main_thread) ? getauxval(AT_RANDOM) : (uintptr_t)self;
+    return top > here && top - here < DEEPEST_STACK ? top : 0;
+}
+
+/*
+ * The top of the stack if the thread is on its own one with room to unwind, else 0. Signal stacks
+ * and coroutines' stacks are of unknown size. A guard page lies between them and the thread's top.
+ */
+static uintptr_t usable_stack_top(void)
+{
+    const uintptr_t here = (uintptr_t)__builtin_frame_address(0);
+    const uintptr_t top = stack_top_above(here);
+    if (top == 0)
+        return 0;
+    if (stack_known == 0 || top - stack_known > DEEPEST_STACK + 2 * STACK_NEEDED) {
+        stack_known = top;
+        stack_ends = false;
+    }
+    while (stack_known > here - STACK_NEEDED && !stack_ends) {
+        stack_ends = !system_can_read(stack_known - PROBE_STEP);
+        stack_known -= stack_ends ? 0 : PROBE_STEP;
+    }
+    return stack_known <= here - STACK_NEEDED ? top : 0;
+}
+
+static bool is_due(uint32_t number, enum stack_role role, uint64_t now)
+{
+    struct record *record = table_entry(TABLE_RECORDS, number);
+    const unsigned shift = role == STACK_HOLDER ? 16 : 0;
+    if ((uint16_t)(RELAXED_LOAD(&record->stack_samples) >> shift) < SAMPLES_AT_FIRST) {
+        atomic_fetch_add_explicit(&record->stack_samples, 1U << shift, memory_order_relaxed);
+        return true;
+    }
+    uint64_t due = RELAXED_LOAD(next_sample_ns);
+    return now >= due &&
+           atomic_compare_exchange_strong_explicit(next_sample_ns, &due, now + MILLISECOND,
+                                                   memory_order_relaxed, memory_order_relaxed);
+}
+
+static SLOW_PATH struct stack_entry *take_sample(uint32_t record, enum stack_role role,
+                                                 uintptr_t stack_top)
+{
+    _Static_assert(sizeof(uintptr_t) == sizeof(place_t), "addresses become places where they are");
+    uintptr_t addresses[FRAMES_MAX];
+    struct frames frames = {.addresses = addresses, .capacity = FRAMES_MAX};
+    thread_modes |= MODE_SAMPLING;
+    if (!unwind_with_libunwind(&frames, stack_top))
+        unwind_with_libgcc(&frames);
+    thread_modes &= ~(uint32_t)MODE_SAMPLING;
+    for (unsigned i = 0; i < frames.depth; i++)
+        addresses[i] = place_of(addresses[i]);
+    return frames.depth > 0 ? stack_find(record, role, addresses, frames.depth) : NULL;
+}
+
+struct stack_entry *stacks_sample(uint32_t record, enum stack_role role, uint64_t now)
+{
+    const uintptr_t stack_top =
+        next_sample_ns && is_due(record, role, now) ? usable_stack_top() : 0;
+    if (stack_top == 0)
+        return NULL;
+    struct stack_entry *stack = take_sample(record, role, stack_top);
+    uint64_t cost = system_now() - now;
+    RELAXED_STORE(next_sample_ns,
+                  now + REST_FACTOR * (cost < DEAREST_SAMPLE_NS ? cost : DEAREST_SAMPLE_NS));
+    return stack;
+}

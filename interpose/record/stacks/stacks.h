@@ -1,0 +1,13 @@
+/* Sampled stacks. Never call this while holding the lock in question. */
+#ifndef SPINSHIM_INTERPOSE_RECORD_STACKS_STACKS_H
+#define SPINSHIM_INTERPOSE_RECORD_STACKS_STACKS_H
+
+#include "profile/record.h"
+
+/* `wanted`: stacks are on from the start, which is the only safe time to load libunwind. */
+void stacks_start(bool wanted);
+
+/* The entry for the calling thread's stack, or NULL if this is not a sample. */
+struct stack_entry *stacks_sample(uint32_t record, enum stack_role role, uint64_t now);
+
+#endif

@@ -1,0 +1,28 @@
+/* The output formats of an experiment. Errors in writing stay on the stream. */
+#ifndef SPINSHIM_TOOLS_EXPERIMENTS_AB_FORMATS_H
+#define SPINSHIM_TOOLS_EXPERIMENTS_AB_FORMATS_H
+
+#include <stdio.h>
+
+#include "tools/experiments/ab_experiment.h"
+
+typedef void experiment_writer(FILE *out, const struct experiment *experiment);
+
+experiment_writer experiment_write_text;
+experiment_writer experiment_write_json;
+experiment_writer experiment_write_csv;
+experiment_writer experiment_write_html;
+
+enum chart_kind {
+    CHART_VALUES,
+    CHART_RATIOS
+};
+
+/* An SVG element. An arm's marks have the class armN, for N below CHART_COLOURS. */
+void chart_write(FILE *out, const struct experiment *experiment, enum chart_kind kind);
+
+enum {
+    CHART_COLOURS = 10
+};
+
+#endif

@@ -1,0 +1,188 @@
+#include "tools/experiments/ab_subject.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "profile/folder.h"
+#include "tools/cli/preload.h"
+#include "tools/read/listing.h"
+#include "tools/read/switch.h"
+
+#define TOTALS_ONLY (PROFILE_NO_SYMBOLS | PROFILE_NO_STACKS | PROFILE_NO_ESTIMATES)
+
+/* Two clusters are both `postgres`, and an experiment on the wrong one would go unnoticed. */
+static bool is_unique(const struct subject *subject, const struct summary *chosen,
+                      char error[ERROR_MAX])
+{
+    const char *name = subject->experiment->target;
+    struct listing listing;
+    int32_t other = 0;
+    if (subject->target.several_owners)
+        return set_error(error, "'%s' matches profiles of different users; give the pid", name);
+    (void)listing_read(&listing, error);
+    for (size_t i = 0; i < listing.count; i++) {
+        const struct summary *summary = &listing.segments[i].summary;
+        const char *alias = strcmp(chosen->name, name) == 0 ? summary->name : summary->program;
+        if (listing.segments[i].running && summary->pid != chosen->pid &&
+            strcmp(summary->program, chosen->program) == 0 && strcmp(alias, name) == 0)
+            other = summary->pid;
+    }
+    listing_free(&listing);
+    return other == 0 || set_error(error, "'%s' could be pid %d or pid %d; give the pid", name,
+                                   chosen->pid, other);
+}
+
+static void release_target(struct subject *subject)
+{
+    if (subject->claim >= 0)
+        (void)close(subject->claim);
+    target_close(&subject->target);
+}
+
+bool subject_open(struct subject *subject, struct experiment *experiment, char error[ERROR_MAX])
+{
+    *subject = (struct subject){.experiment = experiment};
+    if (!experiment->target)
+        return (subject->library = find_library(error)) != NULL;
+    if (!target_open(&subject->target, experiment->target, error))
+        return false;
+    struct summary summary = {0};
+    (void)segment_read_summary(subject->target.file, &summary);
+    experiment->target_pid = summary.pid;
+    subject->claim = switch_claim(&subject->target, experiment->target, error);
+    if (subject->claim < 0 || !is_unique(subject, &summary, error) ||
+        !switch_remember(&subject->target, &subject->rules_before, error)) {
+        release_target(subject);
+        return false;
+    }
+    subject->ancestors = ancestors_find(subject->target.file);
+    if (subject->ancestors.count == 0)
+        note_add(&experiment->notes, "The target's CPU time is unknown, because /proc does not "
+                                     "show its processes to this user.");
+    return true;
+}
+
+bool subject_close(struct subject *subject, char error[ERROR_MAX])
+{
+    free(subject->library);
+    free(subject->ancestors.pids);
+    if (!subject->experiment->target)
+        return true;
+    bool restored = switch_restore(&subject->target, &subject->rules_before, error) ||
+                    !segment_is_running(subject->target.file, NULL);
+    release_target(subject);
+    return restored;
+}
+
+static void take_waits(struct experiment *experiment, const struct profile *profile, double *costs)
+{
+    /* Dropped waits are of unknown kind. Counting them can only hold back "not the bottleneck". */
+    costs[COST_WAITS] = (double)profile->waits + (double)profile->dropped;
+    costs[COST_WAIT_NS] = (double)profile->wait_ns + (double)profile->dropped_ns;
+    costs[COST_SWITCHABLE_NS] = (double)profile->dropped_ns;
+    costs[COST_LWLOCK_NS] = 0;
+    for (size_t i = 0; i < profile->contended_count; i++) {
+        const struct profile_site *site = &profile->sites[i];
+        bool switchable = KINDS_SWITCHABLE & 1U << site->kind;
+        costs[switchable ? COST_SWITCHABLE_NS : COST_LWLOCK_NS] +=
+            (double)site->figures[FIGURE_WAIT_NS];
+    }
+    for (size_t i = 0; i < profile->hook_count; i++) {
+        const struct profile_note *hook = &profile->hooks[i];
+        experiment->postgres |= hook->state == NOTE_ON && strcmp(hook->name, "s_lock") == 0;
+        if (hook->state != NOTE_FAILED || strcmp(hook->name, "stacks") == 0)
+            continue;
+        note_add(&experiment->notes, "Some waits were not counted, or not changed. %s: %s",
+                 hook->name, hook->reason ? hook->reason : "no reason is recorded");
+        costs[COST_WAITS] = costs[COST_WAIT_NS] = costs[COST_SWITCHABLE_NS] = NAN;
+        if (strcmp(hook->name, "lwlock") == 0)
+            costs[COST_LWLOCK_NS] = NAN;
+    }
+}
+
+static void run_started(struct subject *subject, struct run *run, struct child *child)
+{
+    struct experiment *experiment = subject->experiment;
+    const struct arm *arm = &experiment->arms[run->arm];
+    struct profile *profile = arm_run(arm, subject->library, experiment->points[run->point].command,
+                                      experiment->timeout_ns, child);
+    if (child->end != CHILD_UNSTARTED)
+        run->costs[COST_CPU_NS] = (double)child->cpu_ns;
+    if (!profile) {
+        if (!arm->stock && child->end == CHILD_DONE && profiles_expected())
+            note_add(&experiment->notes,
+                     "The command left no profile, so the library may not have been loaded and "
+                     "the arms may not differ. 'spinshim doctor' looks for the cause.");
+        return;
+    }
+    take_waits(experiment, profile, run->costs);
+    if (arm->stock)
+        note_add(&experiment->notes, "The library was loaded under stock too, by the command "
+                                     "itself or by /etc/ld.so.preload.");
+    experiment->left_running |= profile->running;
+    if (profile->running)
+        note_add(&experiment->notes, "The command left a program running, which keeps the backend "
+                                     "that it started with. For a server, use --target.");
+    profile_free(profile);
+}
+
+/* Whether the run was what it claims to be. */
+static void check_target(const struct profile *window, const struct arm *arm, struct child *child)
+{
+    char wanted[SPEC_TEXT_MAX];
+    spec_format(&arm->spec, wanted);
+    if (!window->running) {
+        child->end = CHILD_UNSTARTED;
+        set_error(child->problem, "the target ended during the run");
+    } else if (child->end == CHILD_DONE &&
+               (window->rule_count != 1 || strcmp(window->backend, wanted) != 0)) {
+        child->end = CHILD_FAILED;
+        set_error(child->problem, "was spoilt, because something else switched the target");
+    }
+}
+
+static void run_against_target(struct subject *subject, struct run *run, struct child *child)
+{
+    struct experiment *experiment = subject->experiment;
+    const struct arm *arm = &experiment->arms[run->arm];
+    struct snapshot *before = NULL;
+    *child = (struct child){.end = CHILD_UNSTARTED};
+    if (!switch_apply(&subject->target, &(struct switch_request){.spec = &arm->spec},
+                      child->problem) ||
+        !(before = snapshot_take(subject->target.file, child->problem)))
+        return;
+
+    char **environment = preload_environment(NULL, NULL);
+    double cpu_before = ancestors_cpu_ns(&subject->ancestors);
+    child_run(experiment->points[run->point].command, environment, experiment->timeout_ns, child);
+    double cpu = ancestors_cpu_ns(&subject->ancestors) - cpu_before;
+    environment_free(environment);
+    /* It shrinks only if the target discards its children's times, by ignoring SIGCHLD. */
+    run->costs[COST_CPU_NS] = cpu >= 0 ? cpu : NAN;
+
+    struct snapshot *after = snapshot_take(subject->target.file, child->problem);
+    if (after) {
+        struct profile *window = profile_between(before, after, TOTALS_ONLY);
+        take_waits(experiment, window, run->costs);
+        check_target(window, arm, child);
+        profile_free(window);
+        snapshot_free(after);
+    } else {
+        child->end = CHILD_UNSTARTED;
+    }
+    snapshot_free(before);
+}
+
+void subject_run(struct subject *subject, struct run *run, struct child *child)
+{
+    for (size_t cost = 0; cost < COST_COUNT; cost++)
+        run->costs[cost] = NAN;
+    if (subject->experiment->target)
+        run_against_target(subject, run, child);
+    else
+        run_started(subject, run, child);
+    if (child->end != CHILD_UNSTARTED)
+        run->costs[COST_WALL_NS] = (double)child->wall_ns;
+}

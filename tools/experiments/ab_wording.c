@@ -1,0 +1,140 @@
+#include "tools/experiments/ab_wording.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "backends/words.h"
+#include "tools/experiments/measured.h"
+
+#define SAY(phrase, ...) text_append((phrase).text, sizeof(phrase).text, __VA_ARGS__)
+#define SHELL_SAFE "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=:,./@%{}"
+
+struct phrase run_title(const struct experiment *experiment, const struct run *run)
+{
+    struct phrase title = {""};
+    SAY(title, "%s, ", experiment->arms[run->arm].name);
+    if (experiment->variable)
+        SAY(title, "%s, ", experiment->points[run->point].label);
+    if (run->round > 0)
+        SAY(title, "round %zu", run->round);
+    else
+        SAY(title, "warm-up");
+    return title;
+}
+
+struct phrase command_phrase(const struct experiment *experiment)
+{
+    struct phrase line = {""};
+    for (char **word = experiment->command; *word; word++) {
+        const char *quote = **word && !(*word)[strspn(*word, SHELL_SAFE)] ? "" : "'";
+        SAY(line, "%s%s", line.text[0] ? " " : "", quote);
+        for (const char *letter = *word; *letter; letter++)
+            SAY(line, "%c%s", *letter, *letter == '\'' ? "\\''" : "");
+        SAY(line, "%s", quote);
+    }
+    if (strlen(line.text) == sizeof line.text - 1)
+        memcpy(line.text + sizeof line.text - sizeof "...", "...", sizeof "...");
+    return line;
+}
+
+struct phrase design_phrase(const struct experiment *experiment)
+{
+    const struct metric *metric = &experiment->metric;
+    struct phrase design = {""};
+    if (metric->kind == METRIC_PATTERN)
+        SAY(design, "Metric: what '%.200s' captures", metric->pattern);
+    else
+        SAY(design, "Metric: %s", metric->kind == METRIC_TPS ? "pgbench's tps" : "wall time");
+    SAY(design, ", %s is better. %zu rounds", metric->lower_is_better ? "lower" : "higher",
+        experiment->rounds);
+    if (experiment->target)
+        SAY(design, " on the running target %.200s (pid %d)", experiment->target,
+            experiment->target_pid);
+    SAY(design, ".");
+    return design;
+}
+
+struct phrase method_phrase(const struct experiment *experiment)
+{
+    struct phrase method = {""};
+    size_t comparisons = experiment_comparisons(experiment);
+    SAY(method, "A ratio above 1 is better. Intervals: paired t on log ratios");
+    if (comparisons > 1)
+        SAY(method, ", Bonferroni-corrected for %zu comparisons", comparisons);
+    SAY(method, ". Waits and times are the %s's, per run.",
+        experiment->target ? "target" : "command");
+    return method;
+}
+
+struct phrase verdict_phrase(const struct experiment *experiment, const struct point *point,
+                             size_t arm)
+{
+    const struct estimate *ratio = &point->cells[arm].ratio;
+    const char *name = experiment->arms[arm].name;
+    const char *baseline = experiment->arms[0].name;
+    enum verdict verdict = estimate_verdict(ratio);
+    double resolution = estimate_resolution(ratio);
+    struct phrase sentence = {""};
+    if (verdict != VERDICT_INCONCLUSIVE) {
+        SAY(sentence, "%s is %s than %s: %sx.", name, verdict_names[verdict], baseline,
+            measured_ratio(ratio->mean).text);
+        return sentence;
+    }
+    SAY(sentence, "%s against %s is inconclusive: ", name, baseline);
+    if (ratio->count < 2)
+        SAY(sentence, "%s round finished for both.", ratio->count ? "only one" : "no");
+    else if (resolution == 0)
+        SAY(sentence, "they gave the same figure in every round.");
+    else
+        SAY(sentence, "the smallest difference that %zu rounds could have shown is %s%s.",
+            ratio->count,
+            resolution < 1 ? human_share(resolution, 1).text : measured_ratio(1 + resolution).text,
+            resolution < 1 ? "" : "x");
+    return sentence;
+}
+
+const char *column_heading(const struct experiment *experiment, enum column column)
+{
+    static const char *const headings[COLUMN_COUNT] = {"backend",      NULL,       "ratio",
+                                                       "95% interval", "verdict",  "waits",
+                                                       "wait time",    "CPU time", "rounds"};
+    return column == COLUMN_VALUE ? metric_name(&experiment->metric) : headings[column];
+}
+
+struct phrase column_text(const struct experiment *experiment, const struct point *point,
+                          size_t arm, enum column column)
+{
+    const struct cell *cell = &point->cells[arm];
+    struct phrase text = {""};
+    switch (column) {
+    case COLUMN_BACKEND:
+        SAY(text, "%s", experiment->arms[arm].name);
+        break;
+    case COLUMN_VALUE:
+        SAY(text, "%s", measured_number(cell->value.mean).text);
+        break;
+    case COLUMN_RATIO:
+        SAY(text, "%s", arm > 0 ? measured_ratio(cell->ratio.mean).text : "");
+        break;
+    case COLUMN_INTERVAL:
+        if (arm > 0 && !isnan(cell->ratio.low))
+            SAY(text, "%s to %s", measured_ratio(cell->ratio.low).text,
+                measured_ratio(cell->ratio.high).text);
+        break;
+    case COLUMN_VERDICT:
+        SAY(text, "%s", arm > 0 ? verdict_names[estimate_verdict(&cell->ratio)] : "baseline");
+        break;
+    case COLUMN_WAITS:
+        SAY(text, "%s", measured_number(cell->costs[COST_WAITS]).text);
+        break;
+    case COLUMN_WAIT_TIME:
+        SAY(text, "%s", measured_time(cell->costs[COST_WAIT_NS]).text);
+        break;
+    case COLUMN_CPU_TIME:
+        SAY(text, "%s", measured_time(cell->costs[COST_CPU_NS]).text);
+        break;
+    default:
+        SAY(text, "%zu", cell->value.count);
+    }
+    return text;
+}

@@ -1,0 +1,52 @@
+#include "tools/experiments/arm.h"
+
+#include <stdlib.h>
+
+#include "backends/words.h"
+#include "profile/folder.h"
+#include "tools/cli/memory.h"
+#include "tools/cli/preload.h"
+#include "tools/read/group.h"
+
+struct arm arm_parse(const char *text)
+{
+    struct word word = word_of(text);
+    struct arm arm = {.stock = word_is(word, "stock")};
+    char error[SPEC_ERROR_MAX];
+    if (word.length == 0)
+        usage_error("a backend's name is empty; give stock or one from 'spinshim backends'");
+    if (!arm.stock && !spec_parse(text, &arm.spec, error))
+        usage_error("%s", error);
+    if (!word_copy(word, arm.name, sizeof arm.name))
+        spec_format(&arm.spec, arm.name);
+    return arm;
+}
+
+struct profile *arm_run(const struct arm *arm, const char *library, char *const command[],
+                        uint64_t timeout_ns, struct child *child)
+{
+    static uint64_t serial;
+    char group[NAME_MAX_BYTES];
+    group_format(group, ++serial);
+    char *group_setting = format_text("SPINSHIM_GROUP=%s", group);
+    char *backend_setting =
+        arm->stock ? copy_text("SPINSHIM_BACKEND") : format_text("SPINSHIM_BACKEND=%s", arm->name);
+    /* Inherited rules would override the backend that is being measured. */
+    const char *const settings[] = {group_setting, backend_setting, "SPINSHIM_RULES", NULL};
+    char **environment = preload_environment(arm->stock ? NULL : library, settings);
+    child_run(command, environment, timeout_ns, child);
+    environment_free(environment);
+    free(backend_setting);
+    free(group_setting);
+
+    /* Not collected during the run, which that would disturb. */
+    struct profile *profile =
+        group_finish(group_begin(group, PROFILE_NO_SYMBOLS | PROFILE_NO_STACKS));
+    group_remove(group);
+    return profile;
+}
+
+bool profiles_expected(void)
+{
+    return !word_is(word_of(getenv("SPINSHIM_PROFILE")), "off");
+}

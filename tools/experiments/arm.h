@@ -1,0 +1,28 @@
+/* An arm is one side of a comparison: a backend, or `stock`, which is no preload at all. */
+#ifndef SPINSHIM_TOOLS_EXPERIMENTS_ARM_H
+#define SPINSHIM_TOOLS_EXPERIMENTS_ARM_H
+
+#include "backends/catalogue.h"
+#include "tools/experiments/child.h"
+#include "tools/read/model.h"
+
+struct arm {
+    char name[SPEC_TEXT_MAX]; /* as the user wrote it */
+    bool stock;
+    struct backend_spec spec;
+};
+
+/* A wrong name is wrong usage. */
+struct arm arm_parse(const char *text);
+
+/*
+ * Runs the command under the arm, and returns the profile of all that it started, without symbols,
+ * or NULL if it left none. The segments are removed.
+ */
+struct profile *arm_run(const struct arm *arm, const char *library, char *const command[],
+                        uint64_t timeout_ns, struct child *child);
+
+/* False if SPINSHIM_PROFILE tells the library to leave none. */
+bool profiles_expected(void);
+
+#endif

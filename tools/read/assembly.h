@@ -1,0 +1,52 @@
+/* How profiles are put together. Only tools/read/ needs this. */
+#ifndef SPINSHIM_TOOLS_READ_ASSEMBLY_H
+#define SPINSHIM_TOOLS_READ_ASSEMBLY_H
+
+#include <sys/stat.h>
+
+#include "profile/reader.h"
+#include "tools/read/pool.h"
+#include "tools/read/snapshot.h"
+
+struct snapshot {
+    struct segment_copy *copy; /* if it is running, with only the waits of live threads */
+    struct stat status;
+    int32_t pid; /* as this command sees it, where it can */
+    int32_t wait_pids[WAITERS_MAX];
+};
+
+/* An empty profile. */
+struct profile *profile_new(void);
+
+/* Sets what describes the program as a whole, from the segment's header. */
+void profile_describe(struct profile *profile, const struct snapshot *snapshot);
+
+/* Keeps the worse of two notes on one hook. */
+void profile_add_hook(struct profile *profile, struct profile_note note);
+
+/* Adds a snapshot's sites, ongoing waits, hooks and dropped waits. */
+void profile_add_snapshot(struct profile *profile, const struct snapshot *snapshot, unsigned flags);
+
+/* Each adds a zeroed item, which is valid until the next is added. */
+struct profile_site *profile_add_site(struct profile *profile);
+struct profile_stack *site_add_stack(struct profile_site *site);
+
+/* Sets the label from the frame's other parts. */
+void frame_set_label(struct frame *frame, struct pool *pool);
+
+/* Merges equal sites, puts everything in order, and works out the totals and the holders. */
+void profile_finish(struct profile *profile);
+
+/* Orders frames by function, and if `by_line` also by the place in it. */
+int frames_compare(const struct frame *a, const struct frame *b, bool by_line);
+
+/* `total` times `part` over `whole`, rounded down; all of it if `part` is not less. */
+uint64_t share_of(uint64_t total, uint64_t part, uint64_t whole);
+
+/*
+ * Moves one role's figures from the site with that index to new sites for the callers
+ * that its stacks show.
+ */
+void profile_look_through(struct profile *profile, size_t wrapper, enum stack_role role);
+
+#endif

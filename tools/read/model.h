@@ -1,0 +1,196 @@
+/*
+ * A profile with names in place of addresses: what every output format is made from.
+ *
+ * A profile owns all that it points to. Its strings are valid UTF-8, but they come from the
+ * profiled program and may hold any character: pass them through tools/cli/text.h.
+ */
+#ifndef SPINSHIM_TOOLS_READ_MODEL_H
+#define SPINSHIM_TOOLS_READ_MODEL_H
+
+#include "profile/layout.h"
+
+/* What the functions below return for a figure that was not measured. */
+#define UNMEASURED UINT64_MAX
+
+struct frame {
+    const char *label;    /* never NULL: the function, or else "module+0x1234" */
+    const char *function; /* demangled, without parameters; NULL if unknown */
+    const char *file;     /* its base name; NULL if unknown */
+    const char *module;   /* the binary's path; NULL if unknown */
+    uint64_t address;     /* the return address, as the module's ELF file numbers it */
+    uint32_t line;        /* 0 if unknown */
+    bool inlined;         /* into the next frame of the stack */
+    bool wrapper;         /* the function only passes a lock call on */
+};
+
+struct profile_stack {
+    enum stack_role role;
+    uint64_t samples;
+    /*
+     * The site's waits and waiting (for a holder, its blames and blamed time), shared out by the
+     * samples. Over a site's stacks of one role they add up to the site's exact totals. A site
+     * may have no stacks at all.
+     */
+    uint64_t count;
+    uint64_t ns;
+    size_t depth;
+    const struct frame *frames; /* innermost first, with inlined calls and lock wrappers */
+};
+
+/* One call site and lock. */
+struct profile_site {
+    enum lock_kind kind;
+    struct frame frame;    /* the caller, beyond any lock wrappers */
+    const char *via;       /* the outermost wrapper that was looked through, or NULL */
+    const char *lock;      /* "WALInsert", "table+0x40" or "0x7f12..."; NULL if not just one */
+    const char *lock_name; /* "WALInsert", "table"; NULL if the lock has only an address */
+    uint64_t lock_count;   /* how many distinct locks are known to be in this row */
+    bool other_locks;      /* it holds locks that had no record of their own */
+    bool estimated;        /* it is a share of a wrapper's figures, by sampled stacks */
+    uint64_t waits;
+    uint64_t figures[FIGURE_COUNT]; /* raw: site_figure() knows which were measured */
+    uint64_t histograms[HISTOGRAM_COUNT][HISTOGRAM_BUCKETS];
+    struct profile_stack *stacks; /* waiters, then holders; each heaviest first */
+    size_t stack_count;
+};
+
+/* The waiting that one function caused by holding locks. */
+struct profile_holder {
+    struct frame frame; /* of its worst site */
+    const char *lock;   /* NULL if not just one */
+    uint64_t blames;
+    uint64_t blamed_ns;
+    bool estimated;
+};
+
+/* A wait that is still going on in a live thread, or that was when its program ended. */
+struct profile_wait {
+    enum lock_kind kind;
+    struct frame frame;
+    const char *lock; /* may be NULL */
+    int32_t pid;      /* as this command sees it; 0 if it cannot see the process */
+    int32_t thread;
+    uint64_t age_ns; /* UNMEASURED if the program has ended */
+};
+
+struct profile_note {
+    enum note_state state; /* never NOTE_UNUSED, except in `counters` */
+    const char *name;
+    const char *reason; /* may be NULL */
+};
+
+struct profile_rule {
+    const char *backend;
+    uint32_t kinds;      /* bit mask */
+    const char *pattern; /* NULL for every site */
+};
+
+struct profile_module {
+    const char *path;
+    const char *build_id; /* in hexadecimal; NULL if it has none */
+    const char *problem;  /* why it lends no names; NULL if it does */
+};
+
+struct profile {
+    const char *name;
+    const char *program;
+    const char *backend; /* of rule 0 */
+    int32_t pid;
+    uint32_t cpus;
+    uint32_t merged; /* how many programs' profiles it adds up; 1 unless it is a group's */
+    bool running;
+    bool saved;  /* read from a saved file */
+    bool window; /* the difference between two snapshots */
+    bool full;   /* SPINSHIM_PROFILE=full */
+    bool switchable;
+    bool stacks_on;
+    bool stacks_used;         /* in the time covered, so blame was measured */
+    uint64_t started_unix_ns; /* of the program, or of the window */
+    uint64_t duration_ns;     /* the time covered; UNMEASURED if the program was killed */
+    uint64_t dropped;         /* waits that found no record */
+    uint64_t dropped_ns;
+    uint64_t dropped_acquisitions;
+    uint64_t dropped_stacks;
+
+    struct profile_note hooks[NOTES_MAX]; /* failed ones first */
+    size_t hook_count;
+    struct profile_note counters[COUNTERS_MAX]; /* [i] describes FIGURE_COUNTER + i */
+    uint32_t delay_counter;                     /* the unit of HISTOGRAM_DELAY */
+    struct profile_rule rules[RULES_MAX];
+    size_t rule_count;
+    struct profile_module *modules;
+    size_t module_count;
+
+    /*
+     * Contention, worst first; then sites that only acquired or held (`waits` is 0); then
+     * semaphore and condition waits, longest first.
+     */
+    struct profile_site *sites;
+    size_t site_count;
+    size_t contended_count; /* the length of the first of those three parts */
+    uint64_t waits;         /* over that part; dropped waits are not in these two */
+    uint64_t wait_ns;
+    struct profile_holder *holders; /* worst first */
+    size_t holder_count;
+    struct profile_wait *ongoing; /* contention, then idle waits; each oldest first */
+    size_t ongoing_count;
+
+    struct pool *pool;
+};
+
+void profile_free(struct profile *profile);
+
+/* How many of `ongoing`, from the first, are contention. */
+size_t profile_contending(const struct profile *profile);
+
+enum grouping {
+    /* A row for each call site and lock name: locks that have only addresses are added up. */
+    GROUP_BY_CALL_SITE,
+    /* The same, but a function's lines are added up too. This stays comparable across builds. */
+    GROUP_BY_FUNCTION,
+    /* A row for each kind and lock name, with the frame of its worst site. */
+    GROUP_BY_LOCK_NAME,
+    /* A row for each call site and lock, which is how a profile starts. */
+    GROUP_BY_LOCK
+};
+
+/* A new profile with fewer, larger sites. */
+struct profile *profile_regroup(const struct profile *profile, enum grouping grouping);
+
+/* Adds a site's waits, figures and histograms to `sum`. */
+void site_add_figures(struct profile_site *sum, const struct profile_site *site);
+
+/* Orders sites so that those which a grouping adds up are equal. */
+int sites_compare(const struct profile_site *a, const struct profile_site *b,
+                  enum grouping grouping);
+
+/*
+ * A figure, or UNMEASURED: spins and sleeps that were all out of sight, acquisitions and holds
+ * without `full`, blame without stacks, a counter that is unavailable or covered no wait, and a
+ * maximum that cannot be known (in a window, or in an estimated site).
+ */
+uint64_t site_figure(const struct profile *profile, const struct profile_site *site,
+                     enum figure figure);
+
+/*
+ * The wait that `fraction` of the site's waits stayed within, to 15%. UNMEASURED without waits,
+ * and in an estimated site.
+ */
+uint64_t site_percentile(const struct profile_site *site, double fraction);
+
+/* Whether the time held was measured, but only by scaling up a sample of the holds. */
+bool site_hold_is_estimated(const struct profile *profile, const struct profile_site *site);
+
+/* The part of the waiting that burnt CPU, from 0 to 1, by the counted sample; -1 if unknown. */
+double site_cpu_share(const struct profile *profile, const struct profile_site *site);
+
+/* "xlog.c:3490", or "postgres+0x1234" without line information. */
+struct frame_text {
+    char text[320];
+};
+struct frame_text frame_location(const struct frame *frame);
+
+/* In the words of `spinshim set`: "backoff --kind s_lock --site 'flush_*'". */
+struct frame_text rule_text(const struct profile_rule *rule);
+
+#endif

@@ -1,0 +1,28 @@
+/* A saved profile is the JSON report with every site in it. docs/formats.md describes it. */
+#ifndef SPINSHIM_TOOLS_READ_SAVED_H
+#define SPINSHIM_TOOLS_READ_SAVED_H
+
+#include "tools/cli/errors.h"
+#include "tools/read/model.h"
+
+#define SAVED_TYPE "spinshim profile"
+
+enum {
+    /* New keys leave it alone; it changes when an old reader would misread a file. */
+    SAVED_FORMAT = 1,
+    /* Parsing takes about ten times a file's size in memory. */
+    SAVED_MIB_MAX = 256
+};
+
+/* The key of each figure in a site; NULL for the counters, which have an object of their own. */
+extern const char *const figure_keys[FIGURE_COUNT];
+extern const char *const histogram_keys[HISTOGRAM_COUNT];
+extern const char *const role_names[STACK_HOLDER + 1];
+
+/* Whether the file starts as a JSON object does. */
+bool saved_recognise(int file);
+
+/* NULL on failure. */
+struct profile *saved_read(int file, char error[ERROR_MAX]);
+
+#endif

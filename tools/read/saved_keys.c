@@ -1,0 +1,229 @@
+/* Reads the keys of a saved profile, which formats/json.c writes. */
+#include <stdlib.h>
+
+#include "tools/cli/memory.h"
+#include "tools/cli/units.h"
+#include "tools/read/assembly.h"
+#include "tools/read/fields.h"
+#include "tools/read/saved.h"
+
+#define ANY UINT64_MAX
+
+enum {
+    /* More than the largest segment holds; each takes 5 KiB here, however short its text is. */
+    SITES_MAX = 100000
+};
+
+const char *const figure_keys[FIGURE_COUNT] = {
+    [FIGURE_WAIT_NS] = "wait_ns",
+    [FIGURE_MAX_NS] = "max_ns",
+    [FIGURE_SPINS] = "spins",
+    [FIGURE_SLEEPS] = "sleeps",
+    [FIGURE_SLEEPS_UNSEEN] = "sleeps_unseen",
+    [FIGURE_SPINS_UNSEEN] = "spins_unseen",
+    [FIGURE_TIMEOUTS] = "timeouts",
+    [FIGURE_ACQUISITIONS] = "acquisitions",
+    [FIGURE_HOLDS_TIMED] = "holds_timed",
+    [FIGURE_HOLD_NS] = "hold_ns",
+    [FIGURE_HOLD_MAX_NS] = "hold_max_ns",
+    [FIGURE_BLAMES] = "blames",
+    [FIGURE_BLAMED_NS] = "blamed_ns",
+    [FIGURE_COUNTED_WAITS] = "counted_waits",
+    [FIGURE_COUNTED_NS] = "counted_ns",
+};
+const char *const histogram_keys[] = {"wait_histogram", "spin_histogram", "delay_histogram"};
+const char *const role_names[] = {"waiter", "holder"};
+
+static struct frame read_frame(struct fields *fields, const json_t *object)
+{
+    const char *address = field_text(fields, object, "address");
+    char *end;
+    struct frame frame = {.function = field_text_or_null(fields, object, "function"),
+                          .file = field_text_or_null(fields, object, "file"),
+                          .module = field_text_or_null(fields, object, "module"),
+                          .address = strtoull(address, &end, 16),
+                          .line = (uint32_t)field_count_or(fields, object, "line", UINT32_MAX, 0),
+                          .inlined = field_flag(fields, object, "inlined"),
+                          .wrapper = field_flag(fields, object, "wrapper")};
+    if (*end)
+        field_refuse(fields, "address", "is not a hexadecimal number");
+    frame_set_label(&frame, fields->pool);
+    return frame;
+}
+
+static enum lock_kind read_kind(struct fields *fields, const json_t *value)
+{
+    return (enum lock_kind)field_choice(fields, value, "kind", kind_names, KIND_COUNT);
+}
+
+static void read_stack(struct fields *fields, const json_t *object, struct profile_stack *stack)
+{
+    const json_t *list = field_array(fields, object, "frames", SIZE_MAX);
+    stack->role = (enum stack_role)field_choice(fields, json_object_get(object, "role"), "role",
+                                                role_names, COUNT_OF(role_names));
+    stack->samples = field_count(fields, object, "samples", ANY);
+    stack->count = field_count(fields, object, "count", ANY);
+    stack->ns = field_count(fields, object, "ns", ANY);
+    stack->depth = json_array_size(list);
+    if (stack->depth == 0)
+        field_refuse(fields, "frames", "is empty");
+    struct frame *frames = pool_adopt(fields->pool, allocate(stack->depth, sizeof *frames));
+    for (size_t i = 0; i < stack->depth && !fields->problem[0]; i++)
+        frames[i] = read_frame(fields, json_array_get(list, i));
+    stack->frames = frames;
+}
+
+/* The buckets with a bound must add up to `total`. */
+static void read_histogram(struct fields *fields, const json_t *object, enum histogram_id id,
+                           struct profile_site *site, uint64_t total)
+{
+    const char *key = histogram_keys[id];
+    const json_t *list = field_array(fields, object, key, HISTOGRAM_BUCKETS + 1);
+    bool exceeded = false;
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        uint64_t bound = field_count_or(fields, json_array_get(list, i), "le", ANY, UNMEASURED);
+        uint64_t count = field_count(fields, json_array_get(list, i), "count", ANY);
+        if (bound == UNMEASURED)
+            continue;
+        site->histograms[id][histogram_bucket(bound)] += count;
+        exceeded |= count > total;
+        total -= count;
+    }
+    if (exceeded || total != 0)
+        field_refuse(fields, key, "does not add up to the site's waits");
+}
+
+static void read_figures(struct fields *fields, const json_t *object, const struct profile *profile,
+                         struct profile_site *site)
+{
+    const char *absent[FIGURE_COUNT] = {0};
+    for (unsigned i = 0; i < FIGURE_COUNT; i++) {
+        const char *key = i - FIGURE_COUNTER < COUNTERS_MAX
+                              ? profile->counters[i - FIGURE_COUNTER].name
+                              : figure_keys[i];
+        const json_t *parent = figure_keys[i] ? object : json_object_get(object, "counters");
+        site->figures[i] = key ? field_count_or(fields, parent, key, ANY, UNMEASURED) : 0;
+        if (site->figures[i] == UNMEASURED && i < FIGURE_SUMS) {
+            absent[i] = key;
+            site->figures[i] = 0;
+        }
+    }
+    if (site->figures[FIGURE_HOLDS_TIMED] == 0)
+        site->figures[FIGURE_HOLD_MAX_NS] = 0;
+    /* A gap must not turn into a measured 0. */
+    for (unsigned i = 0; i < FIGURE_SUMS; i++) {
+        if (absent[i] && site_figure(profile, site, (enum figure)i) != UNMEASURED)
+            field_refuse(fields, absent[i], "is missing from a site");
+    }
+}
+
+static void read_site(struct fields *fields, const json_t *object, struct profile *profile)
+{
+    struct profile_site *site = profile_add_site(profile);
+    uint64_t *figures = site->figures;
+    site->kind = read_kind(fields, json_object_get(object, "kind"));
+    site->frame = read_frame(fields, object);
+    site->via = field_text_or_null(fields, object, "via");
+    site->lock = field_text_or_null(fields, object, "lock");
+    site->lock_name = field_text_or_null(fields, object, "lock_name");
+    site->other_locks = field_flag(fields, object, "other_locks");
+    site->estimated = field_flag(fields, object, "estimated");
+    site->waits = field_count(fields, object, "contended", ANY);
+    read_figures(fields, object, profile, site);
+    read_histogram(fields, object, HISTOGRAM_WAIT, site, site->waits);
+    read_histogram(fields, object, HISTOGRAM_SPIN, site,
+                   site->waits - figures[FIGURE_SPINS_UNSEEN]);
+    read_histogram(fields, object, HISTOGRAM_DELAY, site, figures[FIGURE_COUNTED_WAITS]);
+    const json_t *stacks = field_array(fields, object, "stacks", SIZE_MAX);
+    for (size_t i = 0; i < json_array_size(stacks) && !fields->problem[0]; i++)
+        read_stack(fields, json_array_get(stacks, i), site_add_stack(site));
+}
+
+static struct profile_note read_note(struct fields *fields, const json_t *object,
+                                     const char *name_key, const char *on_key)
+{
+    enum note_state off = field_flag(fields, object, "failed") ? NOTE_FAILED : NOTE_NOT_DUE;
+    return (struct profile_note){field_flag(fields, object, on_key) ? NOTE_ON : off,
+                                 field_text(fields, object, name_key),
+                                 field_text_or_null(fields, object, "reason")};
+}
+
+static void read_hook(struct fields *fields, const json_t *object, struct profile *profile)
+{
+    profile_add_hook(profile, read_note(fields, object, "symbol", "attached"));
+}
+
+static void read_counter(struct fields *fields, const json_t *object, struct profile *profile)
+{
+    uint32_t at = 0;
+    while (profile->counters[at].name)
+        at++;
+    profile->counters[at] = read_note(fields, object, "name", "available");
+    if (field_flag(fields, object, "delay_unit"))
+        profile->delay_counter = at;
+}
+
+static void read_rule(struct fields *fields, const json_t *object, struct profile *profile)
+{
+    struct profile_rule *rule = &profile->rules[profile->rule_count++];
+    const json_t *kinds = field_array(fields, object, "kinds", KIND_COUNT);
+    rule->backend = field_text(fields, object, "backend");
+    rule->pattern = field_text_or_null(fields, object, "site");
+    for (size_t i = 0; i < json_array_size(kinds); i++)
+        rule->kinds |= 1U << read_kind(fields, json_array_get(kinds, i));
+}
+
+static void read_module(struct fields *fields, const json_t *object, struct profile *profile)
+{
+    profile->modules = grow(profile->modules, profile->module_count, sizeof *profile->modules);
+    profile->modules[profile->module_count++] = (struct profile_module){
+        field_text(fields, object, "path"), field_text_or_null(fields, object, "build_id"),
+        field_text_or_null(fields, object, "problem")};
+}
+
+static void read_wait(struct fields *fields, const json_t *object, struct profile *profile)
+{
+    profile->ongoing = grow(profile->ongoing, profile->ongoing_count, sizeof *profile->ongoing);
+    profile->ongoing[profile->ongoing_count++] =
+        (struct profile_wait){.kind = read_kind(fields, json_object_get(object, "kind")),
+                              .frame = read_frame(fields, object),
+                              .lock = field_text_or_null(fields, object, "lock"),
+                              .pid = (int32_t)field_count_or(fields, object, "pid", INT32_MAX, 0),
+                              .thread = (int32_t)field_count(fields, object, "thread", INT32_MAX),
+                              .age_ns = field_count_or(fields, object, "age_ns", ANY, UNMEASURED)};
+}
+
+void fields_read_profile(struct fields *fields, const json_t *root, struct profile *profile)
+{
+    static const struct {
+        const char *key;
+        size_t most;
+        void (*read)(struct fields *, const json_t *, struct profile *);
+    } lists[] = {{"hooks", NOTES_MAX, read_hook}, {"counters", COUNTERS_MAX, read_counter},
+                 {"rules", RULES_MAX, read_rule}, {"modules", SIZE_MAX, read_module},
+                 {"sites", SITES_MAX, read_site}, {"ongoing", SIZE_MAX, read_wait}};
+    profile->saved = true;
+    profile->name = field_text(fields, root, "name");
+    profile->program = field_text(fields, root, "program");
+    profile->backend = field_text(fields, root, "backend");
+    profile->pid = (int32_t)field_count_or(fields, root, "pid", INT32_MAX, 0);
+    profile->cpus = (uint32_t)field_count_or(fields, root, "cpus", UINT32_MAX, 0);
+    profile->merged = (uint32_t)field_count(fields, root, "programs", UINT32_MAX);
+    profile->running = field_flag(fields, root, "running");
+    profile->window = field_flag(fields, root, "window");
+    profile->full = field_flag(fields, root, "full");
+    profile->switchable = field_flag(fields, root, "switchable");
+    profile->stacks_on = field_flag(fields, root, "stacks_on");
+    profile->stacks_used = field_flag(fields, root, "stacks_used");
+    profile->started_unix_ns = field_count(fields, root, "started_unix_ms", ANY) * NS_PER_MS;
+    profile->duration_ns = field_count_or(fields, root, "duration_ns", ANY, UNMEASURED);
+    profile->dropped = field_count(fields, root, "dropped", ANY);
+    profile->dropped_ns = field_count(fields, root, "dropped_ns", ANY);
+    profile->dropped_acquisitions = field_count_or(fields, root, "dropped_acquisitions", ANY, 0);
+    profile->dropped_stacks = field_count_or(fields, root, "dropped_stacks", ANY, 0);
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        const json_t *list = field_array(fields, root, lists[i].key, lists[i].most);
+        for (size_t at = 0; at < json_array_size(list) && !fields->problem[0]; at++)
+            lists[i].read(fields, json_array_get(list, at), profile);
+    }
+}

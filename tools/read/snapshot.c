@@ -1,0 +1,183 @@
+#include "tools/read/snapshot.h"
+
+#include "profile/folder.h"
+#include "tools/cli/memory.h"
+#include "tools/cli/order.h"
+#include "tools/read/assembly.h"
+#include "tools/read/symbols/cache.h"
+#include "tools/read/symbols/processes.h"
+
+static void keep_live_waits(struct snapshot *snapshot)
+{
+    struct segment_copy *copy = snapshot->copy;
+    const struct summary *summary = &copy->header.summary;
+    struct thread_finder finder = thread_finder_open(summary->pid_namespace);
+    struct thread_identity identity;
+    size_t kept = 0;
+    if (finder.foreign && thread_find(&finder, summary->pid, 0, &identity) && identity.pid)
+        snapshot->pid = identity.pid;
+    for (size_t i = 0; i < copy->wait_count; i++) {
+        if (!thread_find(&finder, copy->waits[i].thread, copy->waits[i].age_ns, &identity))
+            continue;
+        copy->waits[kept] = copy->waits[i];
+        copy->waits[kept].thread = identity.thread;
+        snapshot->wait_pids[kept++] = identity.pid;
+    }
+    copy->wait_count = kept;
+    thread_finder_close(&finder);
+}
+
+struct snapshot *snapshot_take(int file, char error[ERROR_MAX])
+{
+    struct segment_copy *copy = segment_read(file, error);
+    if (!copy)
+        return NULL;
+    struct snapshot *snapshot = allocate(1, sizeof *snapshot);
+    snapshot->copy = copy;
+    snapshot->pid = copy->header.summary.pid;
+    (void)fstat(file, &snapshot->status);
+    if (copy->running)
+        keep_live_waits(snapshot);
+    return snapshot;
+}
+
+void snapshot_free(struct snapshot *snapshot)
+{
+    if (snapshot)
+        segment_copy_free(snapshot->copy);
+    free(snapshot);
+}
+
+bool program_is_running(int file)
+{
+    struct summary summary;
+    return segment_is_running(file, segment_read_summary(file, &summary) ? &summary : NULL);
+}
+
+static uint64_t less(uint64_t later, uint64_t earlier)
+{
+    return later > earlier ? later - earlier : 0;
+}
+
+static uint64_t subtract_counts(uint64_t *later, const uint64_t *earlier, uint64_t most)
+{
+    uint64_t total = 0;
+    for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++) {
+        uint64_t count = less(later[bucket], earlier[bucket]);
+        later[bucket] = count < most - total ? count : most - total;
+        total += later[bucket];
+    }
+    return total;
+}
+
+/* A maximum that has risen was reached in the window; one that has not tells nothing of it. */
+static void subtract_maximum(uint64_t *later, uint64_t earlier, uint64_t events)
+{
+    if (events == 0)
+        *later = 0;
+    else if (*later <= earlier)
+        *later = UNMEASURED;
+}
+
+static void subtract_tally(struct tally *later, const struct tally *earlier)
+{
+    uint64_t *figures = later->figures;
+    uint64_t totals[HISTOGRAM_COUNT];
+    for (unsigned i = 0; i < HISTOGRAM_COUNT; i++)
+        totals[i] = subtract_counts(later->histograms[i], earlier->histograms[i],
+                                    i == HISTOGRAM_WAIT ? UINT64_MAX : totals[HISTOGRAM_WAIT]);
+    for (unsigned i = 0; i < FIGURE_COUNT; i++) {
+        if (!figure_has(i, TRAIT_MAXIMUM))
+            figures[i] = less(figures[i], earlier->figures[i]);
+    }
+    later->waits = totals[HISTOGRAM_WAIT];
+    figures[FIGURE_SPINS_UNSEEN] = later->waits - totals[HISTOGRAM_SPIN];
+    figures[FIGURE_COUNTED_WAITS] = totals[HISTOGRAM_DELAY];
+    subtract_maximum(&figures[FIGURE_MAX_NS], earlier->figures[FIGURE_MAX_NS], later->waits);
+    subtract_maximum(&figures[FIGURE_HOLD_MAX_NS], earlier->figures[FIGURE_HOLD_MAX_NS],
+                     figures[FIGURE_HOLDS_TIMED]);
+}
+
+/* Entries never move or go, so the earlier copy's are among the later one's, in the same order. */
+static void subtract_tallies(struct segment_copy *window, const struct segment_copy *earlier)
+{
+    size_t next = 0;
+    for (size_t i = 0; i < window->tally_count; i++) {
+        struct tally *tally = &window->tallies[i];
+        while (next < earlier->tally_count && earlier->tallies[next].record < tally->record)
+            next++;
+        if (next < earlier->tally_count && earlier->tallies[next].record == tally->record)
+            subtract_tally(tally, &earlier->tallies[next]);
+    }
+}
+
+static void subtract_stacks(struct segment_copy *window, const struct segment_copy *earlier)
+{
+    size_t next = 0;
+    size_t kept = 0;
+    for (size_t i = 0; i < window->stack_count; i++) {
+        struct stack_copy stack = window->stacks[i];
+        while (next < earlier->stack_count && earlier->stacks[next].entry < stack.entry)
+            next++;
+        if (next < earlier->stack_count && earlier->stacks[next].entry == stack.entry) {
+            stack.samples = less(stack.samples, earlier->stacks[next].samples);
+            stack.sampled_ns = less(stack.sampled_ns, earlier->stacks[next].sampled_ns);
+        }
+        if (stack.samples > 0)
+            window->stacks[kept++] = stack;
+    }
+    window->stack_count = kept;
+}
+
+static struct snapshot *subtract(const struct snapshot *later, const struct segment_copy *earlier)
+{
+    struct snapshot *window = copy_array(later, 1, sizeof *later);
+    struct segment_copy *copy = must(aligned_alloc(alignof(struct segment_copy), sizeof *copy));
+    window->copy = memcpy(copy, later->copy, sizeof *copy);
+    copy->tallies = copy_array(copy->tallies, copy->tally_count, sizeof *copy->tallies);
+    copy->stacks = copy_array(copy->stacks, copy->stack_count, sizeof *copy->stacks);
+    subtract_tallies(copy, earlier);
+    subtract_stacks(copy, earlier);
+    struct header *header = &copy->header;
+    header->dropped = less(header->dropped, earlier->header.dropped);
+    header->dropped_ns = less(header->dropped_ns, earlier->header.dropped_ns);
+    header->dropped_stacks = less(header->dropped_stacks, earlier->header.dropped_stacks);
+    header->dropped_acquisitions =
+        less(header->dropped_acquisitions, earlier->header.dropped_acquisitions);
+    return window;
+}
+
+/* A program that is killed leaves no time, so whoever waits for a window watches for its end. */
+static uint64_t window_end(const struct segment_copy *start, const struct segment_copy *end)
+{
+    uint64_t exited_ns = end->header.summary.exited_ns;
+    bool exited = !end->running && exited_ns > start->taken_ns && exited_ns < end->taken_ns;
+    return exited ? exited_ns : end->taken_ns;
+}
+
+struct profile *profile_between(const struct snapshot *earlier, const struct snapshot *later,
+                                unsigned flags)
+{
+    struct profile *profile = profile_new();
+    struct snapshot *window = earlier ? subtract(later, earlier->copy) : NULL;
+    profile_describe(profile, later);
+    cache_act_for(&later->status);
+    profile_add_snapshot(profile, window ? window : later, flags);
+    if (earlier) {
+        const struct segment_copy *start = earlier->copy;
+        profile->window = true;
+        profile->started_unix_ns += less(start->taken_ns, start->header.summary.started_ns);
+        profile->duration_ns = less(window_end(start, later->copy), start->taken_ns);
+    }
+    snapshot_free(window);
+    profile_finish(profile);
+    return profile;
+}
+
+struct profile *profile_of_segment(int file, unsigned flags, char error[ERROR_MAX])
+{
+    struct snapshot *snapshot = snapshot_take(file, error);
+    struct profile *profile = snapshot ? profile_between(NULL, snapshot, flags) : NULL;
+    snapshot_free(snapshot);
+    return profile;
+}

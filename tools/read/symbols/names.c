@@ -1,0 +1,172 @@
+#include "tools/read/symbols/names.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "profile/control.h"
+#include "tools/cli/memory.h"
+
+#define ANONYMOUS "(anonymous namespace)"
+#define ELIDED "<...>"
+
+enum {
+    /* Template arguments up to this length tell instances apart; longer ones bury the name. */
+    TEMPLATE_SHOWN_MAX = 32,
+    /* The demangler recurses, and the symbol is anyone's. */
+    MANGLED_MAX = 4096
+};
+
+/* The C++ ABI's demangler. Its header, cxxabi.h, is not C. */
+char *demangle(const char *symbol, char *buffer, size_t *size,
+               int *status) __asm__("__cxa_demangle");
+
+/* Matched against names without template arguments. */
+static const char *const wrappers[] = {
+    /* libstdc++, libc++ and Boost */
+    "__gthread_*", "std::__glibcxx_rwlock_*", "std::*__libcpp_*", "std::*mutex::*",
+    "std::__shared_mutex_*::*", "std::__1::__shared_mutex_base::*", "std::__timed_mutex_impl::*",
+    "std::*lock_guard::*", "std::*unique_lock::*", "std::*shared_lock::*", "std::*scoped_lock::*",
+    "std::lock", "std::__1::lock", "std::__detail::__*lock_impl", "std::*condition_variable*::*",
+    "std::__condvar::*", "std::*counting_semaphore::*", "std::__platform_semaphore::*",
+    "boost::*mutex::*", "boost::*_lock::*", "boost::lock_guard::*", "boost::posix::pthread_*",
+    "boost::condition_variable*::*",
+    /* The usual names of a project's own classes, as in RocksDB, LevelDB and Kyoto Cabinet */
+    "*Mutex::Lock", "*Mutex::LockInternal", "*Mutex::Unlock", "*Mutex::ReadLock",
+    "*Mutex::WriteLock", "*Mutex::ReadUnlock", "*Mutex::WriteUnlock", "*Mutex::lock",
+    "*Mutex::unlock", "*MutexLock::*MutexLock", "*ReadLock::*ReadLock", "*WriteLock::*WriteLock",
+    "*CondVar::Wait*", "*CondVar::TimedWait*", "*CondVar::wait", "*RWLock::lock*",
+    "*RWLock::unlock*", "*SpinLock::lock", "*SpinLock::unlock", "kyotocabinet::Scoped*::*",
+    /* C libraries and servers */
+    "uv_mutex_*lock", "uv_rwlock_*lock", "uv_cond_*wait", "apr_thread_mutex_*lock",
+    "CRYPTO_THREAD_*lock", "PR_Lock", "PR_Unlock", "ngx_thread_mutex_*lock", "pthreadMutexEnter",
+    "pthreadMutexLeave", "sqlite3_mutex_enter", "sqlite3_mutex_leave", "inline_mysql_*lock",
+    "inline_mysql_cond_*wait", "psi_mutex_lock", "psi_cond_*wait", "SpinLockAcquire"};
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+/* The length of the bracketed group that `text` starts with. */
+static size_t group_length(const char *text)
+{
+    size_t depth = 0;
+    size_t parentheses = 0; /* within them, < and > may be comparisons */
+    size_t length = 0;
+    do {
+        char c = text[length];
+        bool angles_count = parentheses == 0 && (length == 0 || text[length - 1] != '-');
+        if (c == '(' || c == '[' || c == '{' || (c == '<' && angles_count))
+            depth++;
+        else if (c == ')' || c == ']' || c == '}' || (c == '>' && angles_count))
+            depth--;
+        if (c == '(' || (c == ')' && parentheses > 0))
+            parentheses = c == '(' ? parentheses + 1 : parentheses - 1;
+    } while (text[++length] && depth > 0);
+    return length;
+}
+
+/* The length of an operator's name, whose brackets and spaces are not syntax; else 0. */
+static size_t operator_length(const char *text, const char *before)
+{
+    const size_t word = strlen("operator");
+    if (!starts_with(text, "operator") || isalnum((unsigned char)*before) || *before == '_')
+        return 0;
+    const char *rest = text + word;
+    if (starts_with(rest, "()") || starts_with(rest, "[]"))
+        return word + 2;
+    if (*rest == ' ') /* new, delete, or a conversion */
+        return word + strcspn(rest, "(");
+    size_t signs = strspn(rest, "<>=!+-*/%&|^~,");
+    if (signs > 1 && rest[signs - 1] == '<' && isalnum((unsigned char)rest[signs]))
+        signs--; /* it opens template arguments */
+    return signs ? word + signs + (rest[signs] == ' ') : 0;
+}
+
+static size_t qualifiers_length(const char *text)
+{
+    static const char *const qualifiers[] = {" const", " volatile", " &&", " &"};
+    size_t length = 0;
+    for (size_t i = 0; i < COUNT_OF(qualifiers); i++) {
+        if (starts_with(text + length, qualifiers[i]))
+            length += strlen(qualifiers[i]);
+    }
+    return length;
+}
+
+static char *simplify(const char *text, bool keep_templates)
+{
+    char *name = allocate(strlen(text) + 1, 1);
+    char *end = name;
+    for (size_t length; *text; text += length) {
+        length = starts_with(text, ANONYMOUS) ? strlen(ANONYMOUS)
+                                              : operator_length(text, end > name ? end - 1 : " ");
+        bool keep = true;
+        if (length == 0) {
+            length = strchr("<([{", *text) ? group_length(text) : 1;
+            keep = !strchr("<([ ", *text);
+        }
+        if (keep || (*text == '<' && keep_templates && length <= TEMPLATE_SHOWN_MAX))
+            end = mempcpy(end, text, length);
+        else if (*text == '<' && keep_templates)
+            end = stpcpy(end, ELIDED);
+        else if (*text == '(')
+            length += qualifiers_length(text + length);
+        else if (*text == ' ' && text[1] != '[')
+            end = name; /* all so far was the return type */
+    }
+    *end = '\0';
+    return name;
+}
+
+/* Go and others put dots in names, so only the suffixes that C compilers add are cut. */
+static void cut_suffix(char *symbol)
+{
+    static const char *const suffixes[] = {".cold",     ".part.", ".isra.",      ".constprop.",
+                                           ".lto_priv", ".llvm.", ".localalias", ".__uniq."};
+    symbol[strcspn(symbol, "@")] = '\0';
+    for (char *dot = symbol; *dot && (dot = strchr(dot + 1, '.'));) {
+        bool cut = isdigit((unsigned char)dot[1]);
+        for (size_t i = 0; i < COUNT_OF(suffixes); i++)
+            cut |= starts_with(dot, suffixes[i]);
+        if (cut)
+            *dot = '\0';
+    }
+}
+
+char *name_readable(const char *symbol)
+{
+    char *plain = copy_text(symbol);
+    cut_suffix(plain);
+    bool mangled = starts_with(plain, "_Z") && strlen(plain) <= MANGLED_MAX;
+    char *full = mangled ? demangle(plain, NULL, NULL, &(int){0}) : NULL;
+    if (!full)
+        return plain;
+    char *name = simplify(full, true);
+    free(plain);
+    free(full);
+    return name;
+}
+
+static bool is_users_wrapper(const char *name)
+{
+    const char *setting = getenv("SPINSHIM_WRAPPERS");
+    char *list = copy_text(setting ? setting : "");
+    char *rest;
+    bool found = false;
+    for (char *item = strtok_r(list, ", ", &rest); item; item = strtok_r(NULL, ", ", &rest))
+        found |= pattern_matches(item, name);
+    free(list);
+    return found;
+}
+
+bool name_is_wrapper(const char *function)
+{
+    char *bare = simplify(function, false);
+    bool found = is_users_wrapper(bare);
+    for (size_t i = 0; i < COUNT_OF(wrappers) && !found; i++)
+        found = pattern_matches(wrappers[i], bare);
+    free(bare);
+    return found;
+}

@@ -1,0 +1,41 @@
+/* What /proc tells about the processes of a profiled program. */
+#ifndef SPINSHIM_TOOLS_READ_SYMBOLS_PROCESSES_H
+#define SPINSHIM_TOOLS_READ_SYMBOLS_PROCESSES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/stat.h>
+
+/*
+ * Opens the segment that a process has mapped, even in a container, and gives its path. On
+ * failure -1, with errno ENOENT for no such process and ENODATA for no segment.
+ */
+int process_open_segment(int32_t pid, char **path);
+
+/* Any process that has this segment mapped, or 0. */
+int32_t process_with_segment(const struct stat *segment);
+
+/* The name in /proc, to free, of the file that the process mapped from `path`; else NULL. */
+char *process_mapped_file(int32_t pid, const char *path);
+
+/* Looks up threads by the ids that they have in one pid namespace. */
+struct thread_finder {
+    bool foreign; /* the namespace is not ours */
+    struct thread_alias *aliases;
+    size_t alias_count;
+};
+
+struct thread_identity {
+    int32_t pid; /* both as this command sees them; `pid` is 0 if it cannot see the thread */
+    int32_t thread;
+};
+
+struct thread_finder thread_finder_open(uint64_t pid_namespace);
+void thread_finder_close(struct thread_finder *finder);
+
+/* False if the thread is known to be dead, or is younger than `age_ns` and so another one. */
+bool thread_find(const struct thread_finder *finder, int32_t thread, uint64_t age_ns,
+                 struct thread_identity *identity);
+
+#endif

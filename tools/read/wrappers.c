@@ -1,0 +1,136 @@
+/*
+ * When a lock wrapper is a real function, all its callers share one record, and only sampled
+ * stacks tell them apart. This deals the record out by those samples; nothing is lost or added.
+ */
+#include "tools/cli/order.h"
+#include "tools/read/assembly.h"
+
+/* The part of what is left that the next caller gets. */
+struct portion {
+    uint64_t samples;
+    uint64_t ns;
+};
+
+/* The first frame beyond the wrappers, or the last frame. */
+static const struct frame *caller_of(const struct profile_stack *stack)
+{
+    size_t at = 0;
+    while (at + 1 < stack->depth && stack->frames[at].wrapper)
+        at++;
+    return &stack->frames[at];
+}
+
+static int by_caller(const void *left, const void *right)
+{
+    const struct profile_stack *a = left;
+    const struct profile_stack *b = right;
+    return FIRST_DIFFERENCE(order_numbers(a->role, b->role),
+                            frames_compare(caller_of(a), caller_of(b), true));
+}
+
+static uint64_t move(uint64_t *from, uint64_t *to, uint64_t part, uint64_t whole)
+{
+    *to = share_of(*from, part, whole);
+    *from -= *to;
+    return *to;
+}
+
+/* Moves exactly `wanted` of a histogram's `all` counts, evenly over its buckets. */
+static void move_counts(uint64_t *from, uint64_t *to, uint64_t wanted, uint64_t all)
+{
+    for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++) {
+        uint64_t here = from[bucket];
+        to[bucket] = share_of(wanted, here, all);
+        from[bucket] -= to[bucket];
+        wanted -= to[bucket];
+        all -= here;
+    }
+}
+
+static void move_waits(struct profile_site *from, struct profile_site *to, struct portion part,
+                       struct portion whole)
+{
+    uint64_t *source = from->figures;
+    uint64_t *target = to->figures;
+    uint64_t waits = from->waits;
+    uint64_t seen = waits - source[FIGURE_SPINS_UNSEEN];
+    uint64_t counted = source[FIGURE_COUNTED_WAITS];
+    if (move(&from->waits, &to->waits, part.samples, whole.samples) == 0)
+        return;
+    if (from->waits == 0)
+        part = whole;
+    for (unsigned i = 0; i < FIGURE_SUMS; i++) {
+        bool of_holds = i >= FIGURE_ACQUISITIONS && i <= FIGURE_BLAMED_NS;
+        if (i == FIGURE_WAIT_NS)
+            move(&source[i], &target[i], part.ns, whole.ns);
+        else if (!of_holds)
+            move(&source[i], &target[i], to->waits, waits);
+    }
+    move_counts(from->histograms[HISTOGRAM_WAIT], to->histograms[HISTOGRAM_WAIT], to->waits, waits);
+    move_counts(from->histograms[HISTOGRAM_SPIN], to->histograms[HISTOGRAM_SPIN],
+                to->waits - target[FIGURE_SPINS_UNSEEN], seen);
+    move_counts(from->histograms[HISTOGRAM_DELAY], to->histograms[HISTOGRAM_DELAY],
+                target[FIGURE_COUNTED_WAITS], counted);
+    target[FIGURE_MAX_NS] = to->estimated ? UNMEASURED : source[FIGURE_MAX_NS];
+    if (from->waits == 0)
+        source[FIGURE_MAX_NS] = 0;
+}
+
+static void move_blame(struct profile_site *from, struct profile_site *to, struct portion part,
+                       struct portion whole)
+{
+    move(&from->figures[FIGURE_BLAMES], &to->figures[FIGURE_BLAMES], part.samples, whole.samples);
+    move(&from->figures[FIGURE_BLAMED_NS], &to->figures[FIGURE_BLAMED_NS], part.ns, whole.ns);
+}
+
+static struct portion portion_of(const struct profile_stack *stacks, size_t first, size_t end)
+{
+    struct portion portion = {0};
+    for (size_t i = first; i < end; i++) {
+        portion.samples += stacks[i].samples;
+        portion.ns += stacks[i].ns;
+    }
+    return portion;
+}
+
+void profile_look_through(struct profile *profile, size_t wrapper, enum stack_role role)
+{
+    struct profile_stack *stacks = profile->sites[wrapper].stacks;
+    size_t count = profile->sites[wrapper].stack_count;
+    sort(stacks, count, sizeof *stacks, by_caller);
+    size_t start = 0;
+    while (start < count && stacks[start].role != role)
+        start++;
+    size_t stop = start;
+    while (stop < count && stacks[stop].role == role)
+        stop++;
+    if (start == stop)
+        return;
+
+    struct portion left = portion_of(stacks, start, stop);
+    const struct profile_site *whole = &profile->sites[wrapper];
+    /* Even a lone caller is only a guess for the waits that no sample saw. */
+    bool estimated =
+        by_caller(&stacks[start], &stacks[stop - 1]) != 0 ||
+        left.samples < (role == STACK_WAITER ? whole->waits : whole->figures[FIGURE_BLAMES]);
+    for (size_t first = start, end = start; first < stop; first = end) {
+        struct profile_site *to = profile_add_site(profile);
+        struct profile_site *from = &profile->sites[wrapper];
+        const struct frame *caller = caller_of(&stacks[first]);
+        to->kind = from->kind;
+        to->frame = *caller;
+        to->via = caller > stacks[first].frames ? caller[-1].label : NULL;
+        to->lock = from->lock;
+        to->lock_name = from->lock_name;
+        to->other_locks = from->other_locks;
+        to->estimated = estimated;
+        for (; end < stop && by_caller(&stacks[first], &stacks[end]) == 0; end++)
+            *site_add_stack(to) = stacks[end];
+        struct portion part = portion_of(stacks, first, end);
+        (role == STACK_WAITER ? move_waits : move_blame)(from, to, part, left);
+        left.samples -= part.samples;
+        left.ns -= part.ns;
+    }
+    memmove(&stacks[start], &stacks[stop], (count - stop) * sizeof *stacks);
+    profile->sites[wrapper].stack_count -= stop - start;
+}

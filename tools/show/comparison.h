@@ -1,0 +1,45 @@
+/* Two profiles side by side: what `spinshim diff` shows. */
+#ifndef SPINSHIM_TOOLS_SHOW_COMPARISON_H
+#define SPINSHIM_TOOLS_SHOW_COMPARISON_H
+
+#include "tools/show/formats.h"
+
+enum side {
+    BEFORE,
+    AFTER,
+    SIDES
+};
+
+struct pair {
+    const struct profile_site *sites[SIDES]; /* one may be NULL */
+};
+
+struct comparison {
+    struct profile *profiles[SIDES];
+    struct pair *pairs; /* contention first; largest change first */
+    size_t count;
+    size_t contended_count;
+};
+
+/* Fills in the pairs, which the caller frees, from profiles that are grouped by function. */
+void comparison_pair(struct comparison *comparison);
+
+/* The site that names a pair: the later one, if there is one. */
+const struct profile_site *pair_site(const struct pair *pair);
+
+/* A side that lacks the site has no waits, and so no percentile. */
+uint64_t pair_wait_ns(const struct pair *pair, enum side side);
+uint64_t pair_waits(const struct pair *pair, enum side side);
+uint64_t pair_percentile(const struct pair *pair, enum side side, double fraction);
+
+static inline uint64_t distance(uint64_t a, uint64_t b)
+{
+    return a > b ? a - b : b - a;
+}
+
+void comparison_write_text(FILE *out, const struct comparison *comparison,
+                           const struct format_options *options);
+void comparison_write_json(FILE *out, const struct comparison *comparison,
+                           const struct format_options *options);
+
+#endif

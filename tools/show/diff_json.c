@@ -1,0 +1,61 @@
+/* A comparison for scripts. docs/formats.md lists its keys. */
+#include "tools/show/comparison.h"
+#include "tools/show/values.h"
+
+static json_t *change_json(uint64_t before, uint64_t after)
+{
+    json_int_t size = (json_int_t)(distance(before, after) & INT64_MAX);
+    return json_integer(after < before ? -size : size);
+}
+
+static json_t *failed_hooks_json(const struct profile *profile)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < profile->hook_count && profile->hooks[i].state == NOTE_FAILED; i++)
+        json_array_append_new(list,
+                              json_pack("{so so}", "symbol", text_json(profile->hooks[i].name),
+                                        "reason", text_json(profile->hooks[i].reason)));
+    return list;
+}
+
+static json_t *profile_json(const struct profile *profile)
+{
+    return json_pack(
+        "{so so so so so so so so so}", "name", text_json(profile->name), "program",
+        text_json(profile->program), "backend", text_json(profile->backend), "duration_ns",
+        figure_json(profile->duration_ns), "contended", count_json(profile->waits), "wait_ns",
+        count_json(profile->wait_ns), "dropped", count_json(profile->dropped), "ongoing",
+        count_json(profile_contending(profile)), "failed_hooks", failed_hooks_json(profile));
+}
+
+static json_t *side_json(const struct pair *pair, enum side side)
+{
+    return json_pack("{so so so so sb}", "contended", count_json(pair_waits(pair, side)), "wait_ns",
+                     count_json(pair_wait_ns(pair, side)), "p50_ns",
+                     figure_json(pair_percentile(pair, side, P50)), "p99_ns",
+                     figure_json(pair_percentile(pair, side, P99)), "estimated",
+                     pair->sites[side] && pair->sites[side]->estimated);
+}
+
+void comparison_write_json(FILE *out, const struct comparison *comparison,
+                           const struct format_options *options)
+{
+    struct profile *const *profiles = comparison->profiles;
+    json_t *sites = json_array();
+    for (size_t i = 0; i < rows_shown(comparison->count, options, SIZE_MAX); i++) {
+        const struct pair *pair = &comparison->pairs[i];
+        const struct profile_site *site = pair_site(pair);
+        json_array_append_new(
+            sites, json_pack("{ss so so so so so so so}", "kind", kind_names[site->kind], "lock",
+                             text_json(site->lock_name), "function",
+                             text_json(site->frame.function), "file", text_json(site->frame.file),
+                             "location", text_json(frame_location(&site->frame).text), "before",
+                             side_json(pair, BEFORE), "after", side_json(pair, AFTER), "change_ns",
+                             change_json(pair_wait_ns(pair, BEFORE), pair_wait_ns(pair, AFTER))));
+    }
+    text_write_json(out, json_pack("{si so so so so}", "format", 1, "before",
+                                   profile_json(profiles[BEFORE]), "after",
+                                   profile_json(profiles[AFTER]), "change_ns",
+                                   change_json(profiles[BEFORE]->wait_ns, profiles[AFTER]->wait_ns),
+                                   "sites", sites));
+}

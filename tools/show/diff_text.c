@@ -1,0 +1,85 @@
+/* A comparison for people: each side's totals, then the largest changes. */
+#include <math.h>
+
+#include "tools/show/comparison.h"
+#include "tools/show/text_parts.h"
+
+/* Totals over times that differ by more than this are not comparable without a warning. */
+#define DURATIONS_ALIKE 1.1
+
+static void add_change(struct table *table, const char *mark, uint64_t before, uint64_t after)
+{
+    const char *sign = after > before ? "+" : "-";
+    uint64_t size = distance(before, after);
+    table_cell(table, "%s%s%s", mark, size ? sign : "", size ? human_time(size).text : "0");
+    if (size == 0)
+        table_cell(table, "same");
+    else if (before == 0 || after == 0)
+        table_cell(table, "%s", before ? "gone" : "new");
+    else
+        table_cell(table, "%s%s", sign, human_share((double)size, (double)before).text);
+    table_cell(table, "%s", human_time(before).text);
+    table_cell(table, "%s", human_time(after).text);
+}
+
+static void say_side(const struct text_report *report, const char *title)
+{
+    const struct profile *profile = report->profile;
+    say(report, "%s %s, %s: %s wait%s took %s", title, text_terminal(profile->name).text,
+        text_terminal(profile->backend).text, human_count(profile->waits).text,
+        plural(profile->waits), human_time(profile->wait_ns).text);
+    if (profile->duration_ns != UNMEASURED && profile->duration_ns > 0)
+        say(report, " in %s (%.3g threads waiting on average)",
+            human_time(profile->duration_ns).text,
+            (double)profile->wait_ns / (double)profile->duration_ns);
+    say(report, "\n");
+    size_t stuck = profile_contending(profile);
+    if (stuck > 0)
+        say(report, "  %s: %s more\n", ongoing_title(profile, stuck), human_count(stuck).text);
+    if (profile->dropped > 0)
+        say(report, "  WARNING: %s more were dropped\n", human_count(profile->dropped).text);
+    for (size_t i = 0; i < profile->hook_count && profile->hooks[i].state == NOTE_FAILED; i++)
+        say(report, "  WARNING: %s was not attached\n", text_terminal(profile->hooks[i].name).text);
+}
+
+void comparison_write_text(FILE *out, const struct comparison *comparison,
+                           const struct format_options *options)
+{
+    const struct profile *before = comparison->profiles[BEFORE];
+    const struct profile *after = comparison->profiles[AFTER];
+    struct text_report report = {out, after, options};
+    say_side(&(struct text_report){out, before, options}, "Before:");
+    say_side(&report, "After: ");
+    if (comparison->contended_count == 0) {
+        bool stuck = profile_contending(before) > 0 || profile_contending(after) > 0;
+        say(&report, "\nNeither profile has %s.\n",
+            stuck ? "a contended wait that ended" : "any contention");
+        return;
+    }
+    if (before->duration_ns != UNMEASURED && after->duration_ns != UNMEASURED &&
+        fabs(log((double)(after->duration_ns + 1) / (double)(before->duration_ns + 1))) >
+            log(DURATIONS_ALIKE))
+        say(&report, "They cover different lengths of time: the totals compare only if the work "
+                     "was the same.\n");
+    size_t shown = rows_shown(comparison->contended_count, options, ROWS_USUAL);
+    struct table table = table_start("rrrrrrlll", "CHANGE||BEFORE|AFTER|WAITS|P99|KIND|LOCK|SITE");
+    for (const struct pair *pair = comparison->pairs; pair < comparison->pairs + shown; pair++) {
+        struct profile_site site = *pair_site(pair);
+        site.estimated |= pair->sites[BEFORE] && pair->sites[BEFORE]->estimated;
+        add_change(&table, estimate_mark(site.estimated), pair_wait_ns(pair, BEFORE),
+                   pair_wait_ns(pair, AFTER));
+        table_cell(&table, "%s -> %s", human_count(pair_waits(pair, BEFORE)).text,
+                   human_count(pair_waits(pair, AFTER)).text);
+        table_cell(&table, "%s -> %s", figure_time(pair_percentile(pair, BEFORE, P99)).text,
+                   figure_time(pair_percentile(pair, AFTER, P99)).text);
+        table_cell(&table, "%s", kind_names[site.kind]);
+        table_cell(&table, "%s", site.lock_name ? site.lock_name : "-");
+        table_cell(&table, "%s", frame_title(&site.frame).text);
+    }
+    add_change(&table, "", before->wait_ns, after->wait_ns);
+    table_cell(&table, "%s -> %s", human_count(before->waits).text, human_count(after->waits).text);
+    table_cell(&table, "%s", "");
+    table_cell(&table, "in all");
+    say(&report, "\n");
+    say_table(&report, &table, shown, comparison->contended_count);
+}

@@ -1,0 +1,34 @@
+/* The output formats of a profile. formats/NAME.c defines NAME_write(). */
+#ifndef SPINSHIM_TOOLS_SHOW_FORMATS_H
+#define SPINSHIM_TOOLS_SHOW_FORMATS_H
+
+#include <stdio.h>
+
+#include "tools/read/model.h"
+
+/* A row is the name, and whether the output is binary and so unfit for a terminal. */
+/* clang-format off */
+#define FORMAT_TABLE(ROW) \
+    ROW(text, false) \
+    ROW(json, false) \
+    ROW(csv, false) \
+    ROW(folded, false) \
+    ROW(pprof, true) \
+    ROW(openmetrics, false) \
+    ROW(html, false) \
+    /* end */
+/* clang-format on */
+
+struct format_options {
+    size_t top; /* the most sites to show: 0 for the format's default, SIZE_MAX for all */
+};
+
+/* Errors in writing stay on the stream. False, after complaining, for any other failure. */
+typedef bool format_writer(FILE *out, const struct profile *profile,
+                           const struct format_options *options);
+
+#define FORMAT_DECLARATION(name, binary) format_writer name##_write;
+FORMAT_TABLE(FORMAT_DECLARATION)
+#undef FORMAT_DECLARATION
+
+#endif

@@ -1,0 +1,197 @@
+/* One page that needs no other file: a summary, flame graphs, and the sites with histograms. */
+#include <inttypes.h>
+#include <time.h>
+
+#include "tools/cli/units.h"
+#include "tools/show/formats.h"
+#include "tools/show/html_page.h"
+#include "tools/show/values.h"
+
+enum {
+    SITES_DEFAULT = 100,
+    ONGOING_DEFAULT = 5 /* they stand above the flame graph, and must not push it out of sight */
+};
+
+static void write_heading(FILE *out, const struct profile *profile)
+{
+    char date[64] = "";
+    struct tm parts;
+    time_t started = (time_t)(profile->started_unix_ns / NS_PER_SECOND);
+    if (gmtime_r(&started, &parts))
+        (void)strftime(date, sizeof date, "%Y-%m-%d %H:%M:%S UTC", &parts);
+    markup(out, "<p class=\"facts\"><span>program <b>$</b></span>", profile->program);
+    (void)fprintf(out, "<span>pid <b>%" PRId32 "</b></span><span>CPUs <b>%" PRIu32 "</b></span>",
+                  profile->pid, profile->cpus);
+    markup(out, "<span>backend <b>$</b></span>", profile->backend);
+    for (size_t i = 1; i < profile->rule_count; i++)
+        markup(out, "<span>rule <b>$</b></span>", rule_text(&profile->rules[i]).text);
+    markup(out, "<span>$ <b>$</b></span><span><b>$</b></span></p>\n",
+           profile->window ? "window from" : "started", date,
+           profile->saved     ? "saved"
+           : profile->running ? "running"
+                              : "finished");
+    for (size_t i = 0; i < profile->hook_count; i++)
+        if (profile->hooks[i].state == NOTE_FAILED)
+            markup(out, "<p class=\"warning\"><b>$ is not attached:</b> $</p>\n",
+                   profile->hooks[i].name, profile->hooks[i].reason);
+    if (profile->dropped > 0)
+        markup(out,
+               "<p class=\"warning\"><b>The profile is full:</b> the figures below lack $ wait$ "
+               "($). SPINSHIM_SIZE makes more room.</p>\n",
+               human_count(profile->dropped).text, plural(profile->dropped),
+               human_time(profile->dropped_ns).text);
+}
+
+static void write_totals(FILE *out, const struct profile *profile)
+{
+    static const char tile[] = "<div><b>$</b>$</div>";
+    markup(out, "<div class=\"tiles\">");
+    markup(out, tile, human_time(profile->wait_ns).text, "spent waiting for locks");
+    markup(out, tile, human_count(profile->waits).text, "contended waits");
+    if (profile->duration_ns != UNMEASURED && profile->duration_ns > 0) {
+        markup(out, tile, human_time(profile->duration_ns).text, "observed");
+        markup(out, tile,
+               human_number((double)profile->wait_ns / (double)profile->duration_ns).text,
+               "threads waiting, on average");
+    }
+    markup(out, "</div>\n");
+}
+
+static void write_ongoing(FILE *out, const struct profile *profile,
+                          const struct format_options *options)
+{
+    size_t count = profile_contending(profile);
+    if (count == 0)
+        return;
+    markup(out,
+           "<h2>$ <small>$ thread$$</small></h2>\n"
+           "<table><tr><th>Site<th>Lock<th class=\"number\">For<th class=\"number\">Pid"
+           "<th class=\"number\">Thread\n",
+           ongoing_title(profile, count), human_count(count).text, plural(count),
+           profile->running ? ", oldest first" : "");
+    for (size_t i = 0; i < rows_shown(count, options, ONGOING_DEFAULT); i++) {
+        const struct profile_wait *wait = &profile->ongoing[i];
+        char pid[16] = "-";
+        if (wait->pid != 0)
+            (void)snprintf(pid, sizeof pid, "%" PRId32, wait->pid);
+        markup(out, "<tr><td>");
+        markup_frame(out, &wait->frame);
+        markup(out, "<td><small>$</small> $<td class=\"number\">$<td class=\"number\">$",
+               kind_names[wait->kind], wait->lock, figure_time(wait->age_ns).text, pid);
+        (void)fprintf(out, "<td class=\"number\">%" PRId32 "\n", wait->thread);
+    }
+    markup(out, "</table>\n");
+}
+
+static void write_holders(FILE *out, const struct profile *profile, size_t most)
+{
+    if (profile->holder_count == 0)
+        return;
+    flame_write(
+        out, profile, VIEW_HOLDERS,
+        "<h2>Who is to blame</h2><p class=\"hint\">The waiting, under the code that held "
+        "the lock meanwhile. Stacks show where it unlocked; the table, where it locked.</p>");
+    markup(out, "<table><tr><th>Holder<th>Lock<th class=\"number\">Others waited"
+                "<th class=\"number\">Holds\n");
+    for (size_t i = 0; i < profile->holder_count && i < most; i++) {
+        const struct profile_holder *holder = &profile->holders[i];
+        markup(out, "<tr><td>");
+        markup_frame(out, &holder->frame);
+        markup(out, "<td>$<td class=\"number\">$$<td class=\"number\">$\n", holder->lock,
+               estimate_mark(holder->estimated), human_time(holder->blamed_ns).text,
+               human_count(holder->blames).text);
+    }
+    markup(out, "</table>\n");
+}
+
+/* These are sites[first] up to sites[end], which have hold times and nothing else to show. */
+static void write_unhindered(FILE *out, const struct profile *profile, size_t first, size_t end,
+                             size_t most)
+{
+    markup(out,
+           "<h2>Sites that never waited <small>$ in all</small></h2>\n"
+           "<table><tr><th>Site<th>Lock<th class=\"number\">Acquisitions"
+           "<th class=\"number\">Held for<th class=\"number\">Longest timed hold\n",
+           human_count(end - first).text);
+    for (size_t i = first; i < end && i - first < most; i++) {
+        const struct profile_site *site = &profile->sites[i];
+        uint64_t acquisitions = site_figure(profile, site, FIGURE_ACQUISITIONS);
+        markup(out, "<tr><td>");
+        markup_frame(out, &site->frame);
+        markup(out,
+               "<td><small>$</small> $<td class=\"number\">$<td class=\"number\">$$"
+               "<td class=\"number\">$\n",
+               kind_names[site->kind], lock_title(site).text,
+               acquisitions == UNMEASURED ? "-" : human_count(acquisitions).text,
+               estimate_mark(site_hold_is_estimated(profile, site)),
+               figure_time(site_figure(profile, site, FIGURE_HOLD_NS)).text,
+               figure_time(site_figure(profile, site, FIGURE_HOLD_MAX_NS)).text);
+    }
+    markup(out, "</table>\n");
+}
+
+static void write_sites(FILE *out, const struct profile *profile, size_t most)
+{
+    size_t contended = profile->contended_count;
+    size_t idle = contended;
+    while (idle < profile->site_count && !kind_has(profile->sites[idle].kind, ABILITY_IDLE))
+        idle++;
+    if (contended > 0) {
+        markup(out,
+               "<h2>Sites</h2><p class=\"hint\">Worst first. Click one for its histograms. "
+               "Percentiles are within 15%; a dash means not measured, and ~ an estimate.</p>\n");
+        sites_write(out, profile, profile->sites, contended, most, profile->wait_ns);
+    }
+    write_holders(out, profile, most);
+    if (profile->full && idle > contended)
+        write_unhindered(out, profile, contended, idle, most);
+    if (idle < profile->site_count) {
+        markup(out,
+               "<h2>Idle waits</h2><p class=\"hint\">Semaphores and conditions: mostly threads "
+               "with nothing to do. None of this is counted above.</p>\n");
+        sites_write(out, profile, profile->sites + idle, profile->site_count - idle, most, 0);
+    }
+}
+
+static void write_notes(FILE *out, const struct profile_note *notes, size_t count)
+{
+    for (const struct profile_note *note = notes; note < notes + count; note++)
+        if (note->state != NOTE_UNUSED)
+            markup(out, "<tr><td>$<td>$<td>$\n", note->name, note->state == NOTE_ON ? "on" : "off",
+                   note->reason);
+}
+
+static void write_setup(FILE *out, const struct profile *profile)
+{
+    markup(out, "<details class=\"setup\"><summary>Hooks, counters and symbols</summary><table>\n");
+    write_notes(out, profile->hooks, profile->hook_count);
+    write_notes(out, profile->counters, COUNTERS_MAX);
+    for (size_t i = 0; i < profile->module_count; i++)
+        if (profile->modules[i].problem)
+            markup(out, "<tr><td>$<td>no names<td>$\n", profile->modules[i].path,
+                   profile->modules[i].problem);
+    markup(out, "</table></details>\n");
+}
+
+bool html_write(FILE *out, const struct profile *profile, const struct format_options *options)
+{
+    size_t most = options->top ? options->top : SITES_DEFAULT;
+    struct profile *grouped = profile_regroup(profile, GROUP_BY_CALL_SITE);
+    page_begin(out, profile->name);
+    write_heading(out, profile);
+    write_totals(out, profile);
+    write_ongoing(out, profile, options);
+    if (profile->waits == 0 && profile->dropped == 0 && profile_contending(profile) == 0)
+        markup(out, "<p>No contention: no wait for a lock has been recorded.</p>\n");
+    flame_write(out, profile, VIEW_WAITERS,
+                profile->stacks_used
+                    ? "<h2>Who waits</h2><p class=\"hint\">Width is time spent waiting, shared out "
+                      "by sampled stacks. Callers are above, and the lock is at the bottom.</p>"
+                    : "<h2>Who waits</h2><p class=\"hint\">Width is time spent waiting. "
+                      "SPINSHIM_STACKS=on adds the callers, and who is to blame.</p>");
+    write_sites(out, grouped, most);
+    write_setup(out, profile);
+    page_end(out);
+    profile_free(grouped);
+    return true;
+}

@@ -1,0 +1,182 @@
+#include "tools/show/metrics_exposition.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "tools/cli/memory.h"
+#include "tools/cli/units.h"
+
+/* Buckets go up by fours from 1 us to 17 s. Powers of two are exact bounds in a profile too. */
+enum {
+    FIRST_BOUND_BITS = 10,
+    LAST_BOUND_BITS = 34,
+    BOUND_STEP_BITS = 2
+};
+
+struct writing {
+    FILE *out;
+    const struct family *family;
+    const struct account *account;
+};
+
+struct family {
+    const char *name; /* after "spinshim_"; values are nanoseconds if it has "_seconds" */
+    const char *type;
+    void (*write)(const struct writing *writing);
+    size_t which; /* a counter's number or a member's offset, as `write` needs */
+    const char *help;
+};
+
+static void write_label(FILE *out, const char *before, const char *name, const char *value)
+{
+    (void)fprintf(out, "%s%s=\"", before, name);
+    for (; *value; value++) {
+        if (*value == '\\' || *value == '"')
+            (void)fputc('\\', out);
+        (void)fputc(*value, out);
+    }
+    (void)fputc('"', out);
+}
+
+/* `labels` holds names and values in turn, and ends with NULL. */
+static void write_series(const struct writing *writing, const char *suffix, uint64_t value,
+                         const char *const labels[])
+{
+    FILE *out = writing->out;
+    const char *name = writing->family->name;
+    (void)fprintf(out, "spinshim_%s%s", name, suffix);
+    write_label(out, "{", "profile", writing->account->name);
+    for (; labels && labels[0]; labels += 2)
+        write_label(out, ",", labels[0], labels[1]);
+    if (strstr(name, "_seconds") && (!suffix[0] || strcmp(suffix, "_sum") == 0))
+        (void)fprintf(out, "} %" PRIu64 ".%09" PRIu64 "\n", value / NS_PER_SECOND,
+                      value % NS_PER_SECOND);
+    else
+        (void)fprintf(out, "} %" PRIu64 "\n", value);
+}
+
+static uint64_t member(const void *structure, size_t offset)
+{
+    return *(const uint64_t *)((const char *)structure + offset);
+}
+
+static void write_info(const struct writing *writing)
+{
+    const struct account *account = writing->account;
+    if (account->program)
+        write_series(
+            writing, "", 1,
+            (const char *const[]){"program", account->program, "backend", account->backend, NULL});
+}
+
+static void write_member(const struct writing *writing)
+{
+    write_series(writing, "", member(writing->account, writing->family->which), NULL);
+}
+
+static void write_histogram(const struct writing *writing, enum lock_kind kind)
+{
+    const struct kind_counters *counters = &writing->account->shown.kinds[kind];
+    char bound[32];
+    const char *labels[] = {"kind", kind_names[kind], "le", bound, NULL};
+    uint64_t within = 0;
+    unsigned bucket = 0;
+    for (unsigned bits = FIRST_BOUND_BITS; bits <= LAST_BOUND_BITS; bits += BOUND_STEP_BITS) {
+        uint64_t bound_ns = UINT64_C(1) << bits;
+        for (; histogram_bound(bucket) <= bound_ns; bucket++) {
+            uint64_t left = counters->waits - within;
+            within += counters->histogram[bucket] < left ? counters->histogram[bucket] : left;
+        }
+        (void)snprintf(bound, sizeof bound, "%.12g", (double)bound_ns / (double)NS_PER_SECOND);
+        write_series(writing, "_bucket", within, labels);
+    }
+    labels[3] = "+Inf";
+    write_series(writing, "_bucket", counters->waits, labels);
+    labels[2] = NULL;
+    write_series(writing, "_count", counters->waits, labels);
+    write_series(writing, "_sum", counters->wait_ns, labels);
+}
+
+static void write_histograms(const struct writing *writing)
+{
+    for (enum lock_kind kind = 0; kind < KIND_COUNT; kind++)
+        if (!kind_has(kind, ABILITY_IDLE) && writing->account->shown.kinds[kind].waits > 0)
+            write_histogram(writing, kind);
+}
+
+static void write_idle(const struct writing *writing)
+{
+    for (enum lock_kind kind = 0; kind < KIND_COUNT; kind++) {
+        const struct kind_counters *counters = &writing->account->shown.kinds[kind];
+        if (kind_has(kind, ABILITY_IDLE) && counters->waits > 0)
+            write_series(writing, "", member(counters, writing->family->which),
+                         (const char *const[]){"kind", kind_names[kind], NULL});
+    }
+}
+
+static void write_sites(const struct writing *writing)
+{
+    size_t counter = writing->family->which;
+    for (size_t i = 0; i < writing->account->site_count; i++) {
+        const struct ledger_site *site = &writing->account->sites[i];
+        if (site->seat.taken && site->shown.measured[counter])
+            write_series(writing, "", site->shown.values[counter],
+                         (const char *const[]){"kind", kind_names[site->kind], "function",
+                                               site->function, "lock", site->lock, NULL});
+    }
+}
+
+#define STATE(name) "gauge", write_member, offsetof(struct account, state.name)
+#define TOTAL(name) "counter", write_member, offsetof(struct account, shown.name)
+#define IDLE(name) "counter", write_idle, offsetof(struct kind_counters, name)
+#define SITE(counter) "counter", write_sites, counter
+
+static const struct family families[] = {
+    {"profile_info", "gauge", write_info, 0, "The program and its backend. Always 1."},
+    {"running_programs", STATE(running), "Programs with this profile name that are running."},
+    {"failed_hooks", STATE(failed_hooks), "Hooks that running programs wanted but do not have."},
+    {"ongoing_waits", STATE(ongoing), "Contended waits that have not ended yet."},
+    {"oldest_wait_seconds", STATE(oldest_ns), "The age of the oldest of those waits, or 0."},
+    {"wait_seconds", "histogram", write_histograms, 0, "Contended waits, at all sites."},
+    {"site_contentions_total", SITE(SITE_WAITS), "Contended waits."},
+    {"site_wait_seconds_total", SITE(FIGURE_WAIT_NS), "Time spent in contended waits."},
+    {"site_spins_total", SITE(FIGURE_SPINS), "Spins while waiting."},
+    {"site_sleeps_total", SITE(FIGURE_SLEEPS), "Sleeps while waiting."},
+    {"site_timeouts_total", SITE(FIGURE_TIMEOUTS), "Waits that ended without the lock."},
+    {"site_blamed_seconds_total", SITE(FIGURE_BLAMED_NS), "Others' waiting while it held a lock."},
+    {"site_acquisitions_total", SITE(FIGURE_ACQUISITIONS), "Acquisitions, contended or not."},
+    {"site_hold_seconds_total", SITE(FIGURE_HOLD_NS), "Time that it held locks, from a sample."},
+    {"site_sampled_wait_seconds_total", SITE(FIGURE_COUNTED_NS), "Waiting that perf covered."},
+    {"site_sampled_cpu_seconds_total", SITE(FIGURE_COUNTER), "CPU time burnt in that waiting."},
+    {"idle_waits_total", IDLE(waits), "Semaphore and condition waits."},
+    {"idle_wait_seconds_total", IDLE(wait_ns), "Time spent in semaphore and condition waits."},
+    {"dropped_waits_total", TOTAL(dropped), "Waits that a full profile had no room for."},
+    {"dropped_wait_seconds_total", TOTAL(dropped_ns), "Time spent in dropped waits."},
+};
+
+static void declare(FILE *out, const struct family *family, enum dialect dialect)
+{
+    bool counter = strcmp(family->type, "counter") == 0;
+    int length = (int)strlen(family->name);
+    if (counter && dialect == DIALECT_OPENMETRICS)
+        length -= (int)strlen("_total");
+    (void)fprintf(out, "# HELP spinshim_%.*s %s\n", length, family->name, family->help);
+    if (!counter || dialect != DIALECT_BOTH)
+        (void)fprintf(out, "# TYPE spinshim_%.*s %s\n", length, family->name, family->type);
+}
+
+void exposition_write(FILE *out, const struct ledger *ledger, enum dialect dialect)
+{
+    static const struct family unreadable = {"unreadable_profiles", "gauge", NULL, 0,
+                                             "Profiles that are damaged or of another version."};
+    for (const struct family *family = families; family < families + COUNT_OF(families); family++) {
+        declare(out, family, dialect);
+        for (size_t i = 0; i < ledger->account_count; i++)
+            if (ledger->accounts[i]->seat.taken)
+                family->write(&(struct writing){out, family, ledger->accounts[i]});
+    }
+    declare(out, &unreadable, dialect);
+    (void)fprintf(out, "spinshim_%s %" PRIu64 "\n", unreadable.name, ledger->unreadable);
+    if (dialect != DIALECT_PROMETHEUS)
+        (void)fputs("# EOF\n", out);
+}

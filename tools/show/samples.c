@@ -1,0 +1,75 @@
+#include "tools/show/samples.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/cli/memory.h"
+#include "tools/cli/order.h"
+
+const char *const view_names[VIEW_COUNT + 1] = {"waiters", "holders", "idle", NULL};
+
+const char *sample_label(const struct sample *sample, size_t level)
+{
+    return level < sample->depth ? sample->frames[sample->depth - 1 - level].label : NULL;
+}
+
+int sample_compare(const struct sample *first, const struct sample *second)
+{
+    for (size_t level = 0; level < first->depth && level < second->depth; level++) {
+        int order = strcmp(sample_label(first, level), sample_label(second, level));
+        if (order != 0)
+            return order;
+    }
+    return order_numbers(first->depth, second->depth);
+}
+
+static int by_stack_and_lock(const void *first, const void *second)
+{
+    const struct profile_site *one = ((const struct sample *)first)->site;
+    const struct profile_site *other = ((const struct sample *)second)->site;
+    return FIRST_DIFFERENCE(sample_compare(first, second), order_numbers(one->kind, other->kind),
+                            order_texts(one->lock_name, other->lock_name));
+}
+
+static void add(struct samples *samples, struct sample sample)
+{
+    if (sample.count == 0 && sample.ns == 0)
+        return;
+    samples->items = grow(samples->items, samples->count, sizeof *samples->items);
+    samples->items[samples->count++] = sample;
+    samples->ns += sample.ns;
+}
+
+static uint64_t take(uint64_t *left, uint64_t wanted)
+{
+    uint64_t taken = wanted < *left ? wanted : *left;
+    *left -= taken;
+    return taken;
+}
+
+static void add_site(struct samples *samples, const struct profile_site *site, enum stack_role role)
+{
+    struct sample rest = {.site = site, .frames = &site->frame, .depth = 1};
+    rest.count = role == STACK_HOLDER ? site->figures[FIGURE_BLAMES] : site->waits;
+    rest.ns = site->figures[role == STACK_HOLDER ? FIGURE_BLAMED_NS : FIGURE_WAIT_NS];
+    for (size_t i = 0; i < site->stack_count; i++) {
+        const struct profile_stack *stack = &site->stacks[i];
+        if (stack->role == role && stack->depth > 0)
+            add(samples,
+                (struct sample){site, stack->frames, stack->depth, take(&rest.count, stack->count),
+                                take(&rest.ns, stack->ns)});
+    }
+    add(samples, rest);
+}
+
+struct samples samples_of(const struct profile *profile, enum view view)
+{
+    struct samples samples = {0};
+    size_t count = view == VIEW_WAITERS ? profile->contended_count : profile->site_count;
+    for (size_t i = 0; i < count; i++)
+        if (kind_has(profile->sites[i].kind, ABILITY_IDLE) == (view == VIEW_IDLE))
+            add_site(&samples, &profile->sites[i],
+                     view == VIEW_HOLDERS ? STACK_HOLDER : STACK_WAITER);
+    sort(samples.items, samples.count, sizeof *samples.items, by_stack_and_lock);
+    return samples;
+}

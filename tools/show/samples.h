@@ -1,0 +1,48 @@
+/* A profile as weighted stacks, which is what folded text, pprof and flame graphs are made of. */
+#ifndef SPINSHIM_TOOLS_SHOW_SAMPLES_H
+#define SPINSHIM_TOOLS_SHOW_SAMPLES_H
+
+#include <stdio.h>
+
+#include "tools/read/model.h"
+
+/* Each view stands alone: they are never added to one another. */
+enum view {
+    VIEW_WAITERS, /* contention, under the code that waited */
+    VIEW_HOLDERS, /* contention, under the code that is blamed for it */
+    VIEW_IDLE,    /* semaphore and condition waits */
+    VIEW_COUNT
+};
+
+extern const char *const view_names[VIEW_COUNT + 1]; /* ends with NULL */
+
+struct sample {
+    const struct profile_site *site;
+    const struct frame *frames; /* innermost first */
+    size_t depth;               /* at least 1 */
+    uint64_t count;
+    uint64_t ns;
+};
+
+struct samples {
+    struct sample *items; /* to free */
+    size_t count;
+    uint64_t ns;
+};
+
+/*
+ * A site without stacks gives a sample of one frame, so the totals are always the profile's.
+ * Samples that begin with the same functions are next to each other.
+ */
+struct samples samples_of(const struct profile *profile, enum view view);
+
+/* The function at a level, where 0 is the outermost; NULL beyond the innermost. */
+const char *sample_label(const struct sample *sample, size_t level);
+
+/* Orders by functions alone; 0 if they are all the same. */
+int sample_compare(const struct sample *first, const struct sample *second);
+
+void folded_write_view(FILE *out, const struct profile *profile, enum view view);
+void pprof_write_view(FILE *out, const struct profile *profile, enum view view);
+
+#endif

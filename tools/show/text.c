@@ -1,0 +1,206 @@
+/* The report for people: what went wrong, what is stuck, what waited most, and then the detail. */
+#include <stdarg.h>
+
+#include "tools/show/text_parts.h"
+
+void say(const struct text_report *report, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    (void)vfprintf(report->out, format, values);
+    va_end(values);
+}
+
+void say_table(const struct text_report *report, struct table *table, size_t shown, size_t count)
+{
+    table_finish(table, report->out, "  ");
+    if (shown < count)
+        say(report, "  and %s more; --all shows them\n", human_count(count - shown).text);
+}
+
+static void say_failures(const struct text_report *report)
+{
+    const struct profile *profile = report->profile;
+    size_t count = 0;
+    for (; count < profile->hook_count && profile->hooks[count].state == NOTE_FAILED; count++) {
+        const struct profile_note *hook = &profile->hooks[count];
+        say(report, "WARNING: %s is not attached: %s\n", text_terminal(hook->name).text,
+            text_terminal(hook->reason ? hook->reason : "no reason was recorded").text);
+    }
+    if (count > 0)
+        say(report, "\n");
+}
+
+static void say_heading(const struct text_report *report)
+{
+    const struct profile *profile = report->profile;
+    const char *state = profile->running ? "running for" : "finished after";
+    if (profile->saved && profile->running)
+        state = "saved after";
+    say(report, "Profile %s: %s, pid %d", text_terminal(profile->name).text,
+        text_terminal(profile->program).text, profile->pid);
+    if (profile->merged > 1)
+        say(report, " and %u other program%s", profile->merged - 1, plural(profile->merged - 1));
+    if (profile->duration_ns == UNMEASURED)
+        say(report, ", finished");
+    else
+        say(report, ", %s %s", profile->window ? "a window of" : state,
+            human_time(profile->duration_ns).text);
+    if (profile->cpus)
+        say(report, ", %u CPU%s", profile->cpus, plural(profile->cpus));
+    say(report, "\nBackend: %s", text_terminal(profile->backend).text);
+    for (size_t i = 1; i < profile->rule_count; i++)
+        say(report, "; %s", text_terminal(rule_text(&profile->rules[i]).text).text);
+    say(report, "\n\n");
+}
+
+static void say_totals(const struct text_report *report)
+{
+    const struct profile *profile = report->profile;
+    bool stuck = profile_contending(profile) > 0;
+    bool blind = profile->hook_count > 0 && profile->hooks[0].state == NOTE_FAILED;
+    if (profile->waits > 0) {
+        say(report, "%s contended wait%s took %s in all", human_count(profile->waits).text,
+            plural(profile->waits), human_time(profile->wait_ns).text);
+        if (profile->duration_ns != UNMEASURED && profile->duration_ns > 0) {
+            double waiting = (double)profile->wait_ns / (double)profile->duration_ns;
+            if (waiting >= 1)
+                say(report, ": on average %.1f threads were waiting", waiting);
+            else
+                say(report, ", which is %s of one thread's time", human_share(waiting, 1).text);
+        }
+        say(report, ".\n");
+    } else if (stuck && !profile->running && !profile->window) {
+        say(report, "No contended wait ended before the program did.\n");
+    } else if (stuck) {
+        say(report, "No contended wait has ended%s.\n",
+            profile->window ? " in this window" : " yet");
+    } else if (profile->dropped == 0) {
+        say(report, "No contention: no thread had to wait for a lock%s%s.\n",
+            blind ? " that spinshim could watch" : "", profile->window ? " in this window" : "");
+    }
+    if (profile->dropped > 0)
+        say(report,
+            "WARNING: %s wait%s (%s) dropped, and missing below: the profile is full. A larger "
+            "SPINSHIM_SIZE makes room.\n",
+            human_count(profile->dropped).text, plural(profile->dropped),
+            human_time(profile->dropped_ns).text);
+}
+
+static void say_sites(const struct text_report *report)
+{
+    const struct profile *profile = report->profile;
+    size_t shown = rows_shown(profile->contended_count, report->options, ROWS_USUAL);
+    if (shown == 0)
+        return;
+    struct table table =
+        table_start("rrrrrrrlll", "#|SHARE|WAITED|WAITS|P50|P99|MAX|KIND|LOCK|SITE");
+    for (size_t i = 0; i < shown; i++) {
+        const struct profile_site *site = &profile->sites[i];
+        const char *mark = estimate_mark(site->estimated);
+        uint64_t waited = site->figures[FIGURE_WAIT_NS];
+        table_cell(&table, "%zu", i + 1);
+        table_cell(&table, "%s%s", mark,
+                   human_share((double)waited, (double)profile->wait_ns).text);
+        table_cell(&table, "%s%s", mark, human_time(waited).text);
+        table_cell(&table, "%s%s", mark, human_count(site->waits).text);
+        table_cell(&table, "%s", figure_time(site_percentile(site, P50)).text);
+        table_cell(&table, "%s", figure_time(site_percentile(site, P99)).text);
+        table_cell(&table, "%s", figure_time(site->figures[FIGURE_MAX_NS]).text);
+        table_site_cells(&table, site);
+    }
+    say(report, "\n");
+    say_table(report, &table, shown, profile->contended_count);
+}
+
+static void say_site_notes(const struct text_report *report)
+{
+    const struct profile *profile = report->profile;
+    bool estimated = false;
+    bool wrapper = false;
+    bool nameless = false;
+    for (size_t i = 0; i < profile->site_count; i++)
+        estimated |= profile->sites[i].estimated;
+    for (size_t i = 0; i < rows_shown(profile->contended_count, report->options, ROWS_USUAL); i++) {
+        wrapper |= profile->sites[i].frame.wrapper;
+        nameless |= !profile->sites[i].frame.function;
+    }
+    if (estimated)
+        say(report, "~ is an estimate: callers share a lock wrapper, and sampled stacks divide its "
+                    "figures.\n");
+    if (wrapper && !profile->stacks_used)
+        say(report, "Some sites are lock wrappers. SPINSHIM_STACKS=on, or 'spinshim set TARGET "
+                    "--stacks on', finds their callers.\n");
+    for (size_t i = 0; i < profile->module_count; i++) {
+        const struct profile_module *module = &profile->modules[i];
+        if (module->problem) {
+            say(report, "No names from %s: %s.\n", text_terminal(module->path).text,
+                text_terminal(module->problem).text);
+            nameless = false;
+        }
+    }
+    if (nameless)
+        say(report, "Sites shown as module+offset have no symbol; install the module's debug "
+                    "symbols to name them.\n");
+}
+
+/* Neighbours with one reason share a line. Without waits, only a real failure is worth a word. */
+static void say_missing_counters(const struct text_report *report)
+{
+    const struct profile_note *counters = report->profile->counters;
+    for (size_t first = 0, end = 0; first < COUNTERS_MAX; first = end) {
+        const struct profile_note *note = &counters[first];
+        bool shown = note->state == NOTE_FAILED ||
+                     (note->state == NOTE_NOT_DUE && report->profile->waits > 0);
+        for (; end < COUNTERS_MAX && counters[end].state == note->state &&
+               counters[end].reason == note->reason;
+             end++) {
+            if (shown)
+                say(report, "%s%s",
+                    end > first ? ", " : "Perf: ", text_terminal(counters[end].name).text);
+        }
+        if (shown)
+            say(report, " unavailable: %s\n",
+                text_terminal(note->reason ? note->reason : "not asked for").text);
+    }
+}
+
+static void say_notes(const struct text_report *report)
+{
+    const struct profile *profile = report->profile;
+    size_t attached = 0;
+    say(report, "\n");
+    say_site_notes(report);
+    if (profile->dropped_stacks > 0 || profile->dropped_acquisitions > 0)
+        say(report, "Dropped for lack of room: %s stack samples and %s acquisitions.\n",
+            human_count(profile->dropped_stacks).text,
+            human_count(profile->dropped_acquisitions).text);
+    say_missing_counters(report);
+    for (size_t i = 0; i < profile->hook_count; i++) {
+        if (profile->hooks[i].state == NOTE_ON)
+            say(report, "%s%s",
+                attached++ ? ", " : "Attached: ", text_terminal(profile->hooks[i].name).text);
+    }
+    say(report, "%s\n", attached ? "" : "Nothing is attached.");
+}
+
+bool text_write(FILE *out, const struct profile *profile, const struct format_options *options)
+{
+    struct profile *by_site = profile_regroup(profile, GROUP_BY_CALL_SITE);
+    struct text_report report = {out, by_site, options};
+    say_failures(&report);
+    say_heading(&report);
+    say_totals(&report);
+    say_sites(&report);
+    say_ongoing(&report);
+    say_lwlocks(&report);
+    say_holders(&report);
+    say_holds(&report);
+    size_t listed = rows_shown(by_site->contended_count, options, ROWS_USUAL);
+    for (size_t i = 0; i < listed && (i < SITES_DETAILED || (options && options->top)); i++)
+        say_site_details(&report, i);
+    say_idle(&report);
+    say_notes(&report);
+    profile_free(by_site);
+    return true;
+}

@@ -1,0 +1,192 @@
+/* The text report's tables besides that of the sites. Each is left out when it would be empty. */
+#include "tools/cli/memory.h"
+#include "tools/cli/order.h"
+#include "tools/show/text_parts.h"
+
+enum {
+    CALLERS_USUAL = 3
+};
+
+static void say_waits(const struct text_report *report, const struct profile_wait *waits,
+                      size_t count, size_t usual)
+{
+    size_t shown = rows_shown(count, report->options, usual);
+    struct table table = table_start("rrrlll", "PID|THREAD|FOR|KIND|LOCK|SITE");
+    for (const struct profile_wait *wait = waits; wait < waits + shown; wait++) {
+        if (wait->pid)
+            table_cell(&table, "%d", wait->pid);
+        else
+            table_cell(&table, "-");
+        table_cell(&table, "%d", wait->thread);
+        table_cell(&table, "%s", figure_time(wait->age_ns).text);
+        table_site_cells(&table, &(struct profile_site){
+                                     .kind = wait->kind, .frame = wait->frame, .lock = wait->lock});
+    }
+    say_table(report, &table, shown, count);
+}
+
+void say_ongoing(const struct text_report *report)
+{
+    size_t count = profile_contending(report->profile);
+    if (count == 0)
+        return;
+    say(report, "\n%s, and so not counted above:\n", ongoing_title(report->profile, count));
+    say_waits(report, report->profile->ongoing, count, ROWS_USUAL);
+}
+
+static void add_weight(struct table *table, const struct profile_site *site, uint64_t whole)
+{
+    table_cell(table, "%s", human_share((double)site->figures[FIGURE_WAIT_NS], (double)whole).text);
+    table_cell(table, "%s", human_time(site->figures[FIGURE_WAIT_NS]).text);
+    table_cell(table, "%s", human_count(site->waits).text);
+}
+
+void say_lwlocks(const struct text_report *report)
+{
+    struct profile *names = profile_regroup(report->profile, GROUP_BY_LOCK_NAME);
+    struct profile *callers = profile_regroup(report->profile, GROUP_BY_FUNCTION);
+    size_t most = rows_shown(SIZE_MAX, report->options, ROWS_USUAL);
+    size_t count = 0;
+    struct table table = {0};
+    for (size_t i = 0; i < names->contended_count; i++) {
+        const struct profile_site *lock = &names->sites[i];
+        if (lock->kind != KIND_LWLOCK || count++ >= most)
+            continue;
+        if (count == 1)
+            table = table_start("rrrl", "SHARE|WAITED|WAITS|LWLOCK AND CALLERS");
+        add_weight(&table, lock, names->wait_ns);
+        table_cell(&table, "%s", lock->lock_name ? lock->lock_name : "(no name)");
+        size_t room = rows_shown(SIZE_MAX, report->options, CALLERS_USUAL);
+        for (size_t at = 0; at < callers->contended_count && room > 0; at++) {
+            if (sites_compare(lock, &callers->sites[at], GROUP_BY_LOCK_NAME) != 0)
+                continue;
+            add_weight(&table, &callers->sites[at], names->wait_ns);
+            table_cell(&table, "    %s", callers->sites[at].frame.label);
+            room--;
+        }
+    }
+    if (count > 0) {
+        say(report, "\nLWLocks by name:\n");
+        say_table(report, &table, count < most ? count : most, count);
+    }
+    profile_free(names);
+    profile_free(callers);
+}
+
+static const struct profile_site *most_blamed_site(const struct profile *profile)
+{
+    const struct profile_site *worst = NULL;
+    for (size_t i = 0; i < profile->site_count; i++) {
+        const struct profile_site *site = &profile->sites[i];
+        if (strcmp(site->frame.label, profile->holders[0].frame.label) == 0 &&
+            (!worst || site->figures[FIGURE_BLAMED_NS] > worst->figures[FIGURE_BLAMED_NS]))
+            worst = site;
+    }
+    return worst;
+}
+
+void say_holders(const struct text_report *report)
+{
+    const struct profile *profile = report->profile;
+    size_t shown = rows_shown(profile->holder_count, report->options, ROWS_BRIEF);
+    double blamed = 0;
+    if (shown == 0)
+        return;
+    for (size_t i = 0; i < profile->holder_count; i++)
+        blamed += (double)profile->holders[i].blamed_ns;
+    struct table table = table_start("rrrll", "SHARE|CAUSED|HOLDS|LOCK|HOLDER");
+    for (size_t i = 0; i < shown; i++) {
+        const struct profile_holder *holder = &profile->holders[i];
+        const char *mark = estimate_mark(holder->estimated);
+        table_cell(&table, "%s%s", mark, human_share((double)holder->blamed_ns, blamed).text);
+        table_cell(&table, "%s%s", mark, human_time(holder->blamed_ns).text);
+        table_cell(&table, "%s%s", mark, human_count(holder->blames).text);
+        table_cell(&table, "%s",
+                   holder->lock ? lock_title(&(struct profile_site){.lock = holder->lock}).text
+                                : "several");
+        table_cell(&table, "%s", frame_title(&holder->frame).text);
+    }
+    say(report, "\nHolders, by the waiting that they caused:\n");
+    say_table(report, &table, shown, profile->holder_count);
+    const struct profile_site *worst = most_blamed_site(profile);
+    if (worst)
+        say_stacks(report, worst, STACK_HOLDER, 1);
+}
+
+static int longest_held_first(const void *left, const void *right)
+{
+    const uint64_t *a = (*(const struct profile_site *const *)left)->figures;
+    const uint64_t *b = (*(const struct profile_site *const *)right)->figures;
+    return FIRST_DIFFERENCE(order_numbers(b[FIGURE_HOLD_NS], a[FIGURE_HOLD_NS]),
+                            order_numbers(b[FIGURE_ACQUISITIONS], a[FIGURE_ACQUISITIONS]));
+}
+
+/* Returns whether the hold time is an estimate. */
+static bool add_hold(struct table *table, const struct profile *profile,
+                     const struct profile_site *site)
+{
+    uint64_t acquisitions = site->figures[FIGURE_ACQUISITIONS];
+    uint64_t held = site_figure(profile, site, FIGURE_HOLD_NS);
+    bool sampled = site_hold_is_estimated(profile, site);
+    const char *mark = estimate_mark(sampled);
+    table_cell(table, "%s", human_count(acquisitions).text);
+    table_cell(table, "%s%s", mark, figure_time(held).text);
+    table_cell(table, "%s%s", mark,
+               figure_time(held == UNMEASURED ? held : held / acquisitions).text);
+    table_cell(table, "%s%s", mark,
+               figure_time(site_figure(profile, site, FIGURE_HOLD_MAX_NS)).text);
+    table_site_cells(table, site);
+    return sampled;
+}
+
+void say_holds(const struct text_report *report)
+{
+    const struct profile *profile = report->profile;
+    const size_t item_size = sizeof(const struct profile_site *);
+    const struct profile_site **sites = allocate(profile->site_count, item_size);
+    size_t count = 0;
+    for (size_t i = 0; i < profile->site_count; i++) {
+        if (site_figure(profile, &profile->sites[i], FIGURE_ACQUISITIONS) != UNMEASURED)
+            sites[count++] = &profile->sites[i];
+    }
+    sort(sites, count, item_size, longest_held_first);
+    size_t shown = rows_shown(count, report->options, ROWS_USUAL);
+    if (shown > 0) {
+        struct table table = table_start("rrrrlll", "ACQUIRED|HELD|MEAN|MAX|KIND|LOCK|SITE");
+        bool sampled = false;
+        for (size_t i = 0; i < shown; i++)
+            sampled |= add_hold(&table, profile, sites[i]);
+        say(report, "\nAcquisitions and hold times%s:\n",
+            sampled ? " (~ is an estimate from a sample of the holds)" : "");
+        say_table(report, &table, shown, count);
+    }
+    free(sites);
+}
+
+void say_idle(const struct text_report *report)
+{
+    const struct profile *profile = report->profile;
+    size_t first = profile->site_count;
+    while (first > 0 && kind_has(profile->sites[first - 1].kind, ABILITY_IDLE))
+        first--;
+    size_t shown = rows_shown(profile->site_count - first, report->options, ROWS_BRIEF);
+    if (shown > 0) {
+        struct table table = table_start("rrrlll", "WAITED|WAITS|MAX|KIND|ON|SITE");
+        for (size_t i = first; i < first + shown; i++) {
+            const struct profile_site *site = &profile->sites[i];
+            const char *mark = estimate_mark(site->estimated);
+            table_cell(&table, "%s%s", mark, human_time(site->figures[FIGURE_WAIT_NS]).text);
+            table_cell(&table, "%s%s", mark, human_count(site->waits).text);
+            table_cell(&table, "%s", figure_time(site->figures[FIGURE_MAX_NS]).text);
+            table_site_cells(&table, site);
+        }
+        say(report, "\nSemaphore and condition waits (often idle threads; not in the totals):\n");
+        say_table(report, &table, shown, profile->site_count - first);
+    }
+    size_t contending = profile_contending(profile);
+    if (contending < profile->ongoing_count) {
+        say(report, "\nStill in a semaphore or condition wait:\n");
+        say_waits(report, profile->ongoing + contending, profile->ongoing_count - contending,
+                  ROWS_BRIEF);
+    }
+}

@@ -1,0 +1,192 @@
+#include "tools/show/top/draw.h"
+
+#include <curses.h>
+#include <stdlib.h>
+#include <string.h>
+#include <wchar.h>
+
+#include "tools/cli/memory.h"
+#include "tools/cli/units.h"
+#include "tools/show/values.h"
+
+enum {
+    WARNINGS_MAX = 3,
+    ONGOING_LINES = 3,
+    /* The site's pane comes and goes with the terminal's size, never with the figures. */
+    SITE_PANE_MIN = 7,
+    SITE_PANE_MAX = 18,
+    ONGOING_SCREEN_MIN = 12,
+    HOLDERS_SHOWN = 3
+};
+
+static attr_t styles[STYLE_COUNT] = {
+    [STYLE_STRONG] = A_BOLD,     [STYLE_FAINT] = A_DIM,
+    [STYLE_HEADING] = A_REVERSE, [STYLE_SORTED] = A_REVERSE | A_BOLD | A_UNDERLINE,
+    [STYLE_WARNING] = A_BOLD,    [STYLE_SELECTED] = A_REVERSE};
+
+void styles_start(void)
+{
+    static const short colours[STYLE_COUNT] = {[STYLE_SORTED] = COLOR_YELLOW,
+                                               [STYLE_SELECTED] = COLOR_CYAN,
+                                               [STYLE_WARNING] = COLOR_RED,
+                                               [STYLE_BAR] = COLOR_CYAN};
+    const char *refusal = getenv("NO_COLOR");
+    if ((refusal && *refusal) || !has_colors() || start_color() != OK || use_default_colors() != OK)
+        return;
+    for (int style = 1; style < STYLE_COUNT; style++)
+        if (colours[style] && init_pair((short)style, colours[style], -1) == OK)
+            styles[style] |= (attr_t)COLOR_PAIR(style);
+}
+
+/* A character at a time, because some are two cells wide and the locale may lack others. */
+void draw_text(struct area area, int line, int column, enum style style, const char *text)
+{
+    if (line < 0 || line >= area.height || column < 0)
+        return;
+    (void)wattrset(stdscr, (int)styles[style]);
+    while (*text) {
+        wchar_t character = 0;
+        int length = mbtowc(&character, text, MB_CUR_MAX);
+        int width = length > 0 ? wcwidth(character) : -1;
+        if (column + abs(width) > area.width)
+            break;
+        (void)mvaddnstr(area.top + line, area.left + column, width < 0 ? "?" : text,
+                        width < 0 ? 1 : length);
+        column += abs(width);
+        do
+            text++;
+        while (((unsigned char)*text & 0xc0) == 0x80);
+    }
+}
+
+void draw_band(struct area area, int line, enum style style, const char *text)
+{
+    for (int column = 0; column < area.width; column++)
+        draw_text(area, line, column, style, " ");
+    draw_text(area, line, 0, style, text);
+}
+
+/* These two cut lines off an area, and return them. */
+static struct area take_top(struct area *area, int lines)
+{
+    struct area taken = *area;
+    taken.height = lines < area->height ? lines : area->height;
+    area->top += taken.height;
+    area->height -= taken.height;
+    return taken;
+}
+
+static struct area take_bottom(struct area *area, int lines)
+{
+    struct area taken = *area;
+    *area = take_top(&taken, area->height > lines ? area->height - lines : 0);
+    return taken;
+}
+
+static void draw_help(struct area area)
+{
+    static const char *const lines[][2] = {
+        {"Up Down j k", "choose a site; also PgUp, PgDn, Home and End"},
+        {"Enter", "give the site's histogram and stacks the whole screen, and back"},
+        {"Left Right s", "sort by another column"},
+        {"r", "reverse the order"},
+        {"t", "totals since the start, or rates per second"},
+        {"l", "a row for each lock name, or for each call site"},
+        {"i", "idle waits (semaphores and conditions), or contention"},
+        {"Space p", "pause, and go on"},
+        {"q", "quit"},
+        {"", ""},
+        {"WAIT/s", "time spent waiting each second: 2 s is two threads, all the time"},
+        {"CPU", "the part of that which burnt CPU; the rest was asleep or pre-empted"},
+        {"-  ~", "not measured; estimated from sampled stacks"},
+        {"", ""},
+        {"", "A wait counts in the interval in which it ends. Any key goes back."}};
+    for (int i = 0; i < (int)COUNT_OF(lines); i++) {
+        draw_text(area, i, 1, STYLE_STRONG, lines[i][0]);
+        draw_text(area, i, 15, STYLE_PLAIN, lines[i][1]);
+    }
+}
+
+static void draw_keys(struct area area, const struct monitor *monitor,
+                      const struct display *display)
+{
+    const char *const keys[][2] = {{"q", "quit"},
+                                   {"?", "help"},
+                                   {"Enter", display->expanded ? "back" : "expand"},
+                                   {"< >", "sort"},
+                                   {"t", monitor->totals ? "rates" : "totals"},
+                                   {"l", monitor->by_lock ? "by site" : "by lock"},
+                                   {"i", monitor->idle ? "contention" : "idle"},
+                                   {"p", display->paused ? "go on" : "pause"}};
+    int column = 0;
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        int label = column + (int)strlen(keys[i][0]) + 1;
+        if (label + (int)strlen(keys[i][1]) > area.width)
+            break;
+        draw_text(area, 0, column, STYLE_STRONG, keys[i][0]);
+        draw_text(area, 0, label, STYLE_FAINT, keys[i][1]);
+        column = label + (int)strlen(keys[i][1]) + 2;
+    }
+}
+
+static struct safe_text blame_line(const struct profile *profile)
+{
+    double whole = 0;
+    for (size_t i = 0; i < profile->holder_count; i++)
+        whole += (double)profile->holders[i].blamed_ns;
+    struct safe_text line = text_terminal(whole > 0 ? "To blame:" : "");
+    for (size_t i = 0; i < profile->holder_count && i < HOLDERS_SHOWN && whole > 0; i++)
+        line = safe_format("%s%s %s %s%s", line.text, i ? "," : "",
+                           text_shortened(profile->holders[i].frame.label, 40).text,
+                           estimate_mark(profile->holders[i].estimated),
+                           human_share((double)profile->holders[i].blamed_ns, whole).text);
+    return line;
+}
+
+static void draw_header(struct area *area, const struct monitor *monitor, bool paused)
+{
+    draw_text(take_top(area, 1), 0, 0, STYLE_STRONG,
+              safe_format("%s%s", paused ? "PAUSED  " : "", monitor_title(monitor).text).text);
+    for (size_t i = 0; i < WARNINGS_MAX && monitor_warning(monitor, i).text[0]; i++)
+        draw_text(take_top(area, 1), 0, 0, STYLE_WARNING, monitor_warning(monitor, i).text);
+    draw_text(take_top(area, 1), 0, 0, STYLE_PLAIN, monitor_summary(monitor).text);
+    draw_text(take_top(area, 1), 0, 0, STYLE_PLAIN, blame_line(monitor->profile).text);
+}
+
+static void draw_ongoing(struct area area, const struct monitor *monitor)
+{
+    size_t count = 0;
+    const struct profile_wait *waits = monitor_ongoing(monitor, &count);
+    draw_band(area, 0, STYLE_HEADING,
+              safe_format(" %s: %zu", ongoing_title(monitor->profile, count), count).text);
+    for (int i = 0; i < area.height - 1 && (size_t)i < count; i++)
+        draw_text(area, i + 1, 0,
+                  waits[i].age_ns > NS_PER_SECOND && !monitor->idle ? STYLE_WARNING : STYLE_PLAIN,
+                  wait_line(&waits[i]).text);
+}
+
+void draw_monitor(const struct monitor *monitor, struct display *display)
+{
+    struct area area = {0, 0, LINES, COLS};
+    (void)erase();
+    draw_header(&area, monitor, display->paused);
+    draw_keys(take_bottom(&area, 1), monitor, display);
+    if (display->help) {
+        draw_help(area);
+    } else if (display->expanded && monitor->row_count > 0) {
+        draw_site(area, monitor, display);
+    } else {
+        bool waiting = monitor->profile->running ||
+                       (!monitor->idle && profile_contending(monitor->profile) > 0);
+        /* With no waits ending, which is how a hang looks, those that go on get the room. */
+        if (waiting && (LINES >= ONGOING_SCREEN_MIN || monitor->row_count == 0))
+            draw_ongoing(take_bottom(&area, monitor->row_count ? 1 + ONGOING_LINES
+                                                               : area.height - ONGOING_LINES),
+                         monitor);
+        int pane = area.height / 2 < SITE_PANE_MAX ? area.height / 2 : SITE_PANE_MAX;
+        if (pane >= SITE_PANE_MIN && monitor->row_count > 0)
+            draw_site(take_bottom(&area, pane), monitor, display);
+        draw_table(area, monitor, display);
+    }
+    (void)refresh();
+}

@@ -1,0 +1,125 @@
+/* The texts that the screen and the plain lines share. */
+#include <inttypes.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include "tools/cli/units.h"
+#include "tools/show/top/monitor.h"
+#include "tools/show/values.h"
+
+const char *const column_names[COLUMN_COUNT + 1] = {"share", "wait", "waits",    "p50",
+                                                    "p99",   "cpu",  "sleeps",   "spins",
+                                                    "kind",  "lock", "function", "where"};
+
+struct safe_text safe_format(const char *format, ...)
+{
+    char raw[2 * sizeof(struct safe_text)];
+    va_list values;
+    va_start(values, format);
+    (void)vsnprintf(raw, sizeof raw, format, values);
+    va_end(values);
+    return text_terminal(raw);
+}
+
+const char *monitor_heading(const struct monitor *monitor, enum column_id column)
+{
+    static const char *const totals[COLUMN_COUNT] = {"SHARE", "WAIT", "WAITS",    "P50",
+                                                     "P99",   "CPU",  "SLEEPS",   "SPINS",
+                                                     "KIND",  "LOCK", "FUNCTION", "WHERE"};
+    static const char *const rates[COLUMN_COUNT] = {[COLUMN_WAIT] = "WAIT/s",
+                                                    [COLUMN_WAITS] = "WAITS/s",
+                                                    [COLUMN_SLEEPS] = "SLEEPS/s",
+                                                    [COLUMN_SPINS] = "SPINS/s"};
+    return monitor->rates && rates[column] ? rates[column] : totals[column];
+}
+
+static struct unit_text time_text(double nanoseconds)
+{
+    return human_time(nanoseconds < 0x1p64 ? (uint64_t)nanoseconds : UINT64_MAX);
+}
+
+struct safe_text row_cell(const struct row *row, enum column_id column)
+{
+    const struct profile_site *site = row->site;
+    if (column < COLUMN_FIRST_TEXT && row->numbers[column] < 0)
+        return text_terminal("-");
+    switch (column) {
+    case COLUMN_SHARE:
+    case COLUMN_CPU:
+        return text_terminal(human_share(row->numbers[column], 1).text);
+    case COLUMN_WAIT:
+    case COLUMN_P50:
+    case COLUMN_P99:
+        return text_terminal(time_text(row->numbers[column]).text);
+    case COLUMN_KIND:
+        return text_terminal(kind_names[site->kind]);
+    case COLUMN_LOCK:
+        return lock_title(site);
+    case COLUMN_FUNCTION:
+        return safe_format("%s%s", estimate_mark(site->estimated), site->frame.label);
+    case COLUMN_WHERE:
+        return text_terminal(frame_location(&site->frame).text);
+    default:
+        return text_terminal(human_number(row->numbers[column]).text);
+    }
+}
+
+struct safe_text monitor_title(const struct monitor *monitor)
+{
+    const struct profile *profile = monitor->profile;
+    const char *state = profile->running ? "running" : "finished";
+    struct safe_text title =
+        safe_format("%s  pid %" PRId32 "  %s  backend %s", text_shortened(profile->name, 40).text,
+                    profile->pid, profile->saved ? "saved" : state, profile->backend);
+    for (size_t i = 1; i < profile->rule_count; i++)
+        title = safe_format("%s; %s", title.text, rule_text(&profile->rules[i]).text);
+    return title;
+}
+
+struct safe_text monitor_summary(const struct monitor *monitor)
+{
+    const struct profile *profile = monitor->profile;
+    const char *what = monitor->idle ? "idle" : "contended";
+    double waits = 0;
+    double wait_ns = 0;
+    for (size_t i = 0; i < monitor->row_count; i++) {
+        waits += monitor->rows[i].numbers[COLUMN_WAITS];
+        wait_ns += monitor->rows[i].numbers[COLUMN_WAIT];
+    }
+    if (monitor->rates)
+        return safe_format("Last %s: %s %s waits/s, %s of waiting per second",
+                           human_time(profile->duration_ns).text, human_number(waits).text, what,
+                           time_text(wait_ns).text);
+    bool timed = profile->duration_ns != UNMEASURED;
+    return safe_format("Totals%s%s: %s %s wait%s, %s of waiting", timed ? " over " : "",
+                       timed ? human_time(profile->duration_ns).text : "", human_number(waits).text,
+                       what, plural(waits == 1), time_text(wait_ns).text);
+}
+
+struct safe_text monitor_warning(const struct monitor *monitor, size_t index)
+{
+    const struct profile *profile = monitor->profile;
+    size_t failed = 0;
+    while (failed < profile->hook_count && profile->hooks[failed].state == NOTE_FAILED)
+        failed++;
+    if (index < failed) {
+        const struct profile_note *hook = &profile->hooks[index];
+        return safe_format("%s is not attached: %s", hook->name, hook->reason ? hook->reason : "");
+    }
+    if (index == failed && profile->dropped > 0)
+        return safe_format("The profile is full: %s wait%s (%s) dropped; see SPINSHIM_SIZE",
+                           human_count(profile->dropped).text, plural(profile->dropped),
+                           human_time(profile->dropped_ns).text);
+    return text_terminal("");
+}
+
+struct safe_text wait_line(const struct profile_wait *wait)
+{
+    char pid[16] = "?";
+    if (wait->pid != 0)
+        (void)snprintf(pid, sizeof pid, "%" PRId32, wait->pid);
+    return safe_format("%8s  pid %s thread %" PRId32 "  %s%s%s in %s",
+                       figure_time(wait->age_ns).text, pid, wait->thread, kind_names[wait->kind],
+                       wait->lock ? " " : "", wait->lock ? wait->lock : "",
+                       frame_title(&wait->frame).text);
+}

@@ -1,0 +1,72 @@
+#include "tools/show/values.h"
+
+#include <inttypes.h>
+
+enum {
+    /* C++ names can fill a screen; the JSON and CSV reports have them whole. */
+    FUNCTION_WIDTH = 80,
+    LOCK_WIDTH = 40
+};
+
+size_t rows_shown(size_t count, const struct format_options *options, size_t usual)
+{
+    size_t most = options && options->top ? options->top : usual;
+    return count < most ? count : most;
+}
+
+json_t *figure_json(uint64_t figure)
+{
+    return figure == UNMEASURED ? json_null() : count_json(figure);
+}
+
+struct unit_text figure_time(uint64_t nanoseconds)
+{
+    return nanoseconds == UNMEASURED ? (struct unit_text){"-"} : human_time(nanoseconds);
+}
+
+const char *estimate_mark(bool estimated)
+{
+    return estimated ? "~" : "";
+}
+
+const char *ongoing_title(const struct profile *profile, size_t count)
+{
+    /* Waits without an age come first. A group may have both sorts. */
+    if (count > 0 && profile->ongoing[count - 1].age_ns == UNMEASURED)
+        return "Still waiting when the program ended";
+    return profile->saved ? "Still waiting when this was saved" : "Still waiting";
+}
+
+struct safe_text frame_title(const struct frame *frame)
+{
+    char title[sizeof(struct safe_text)];
+    if (!frame->function && !frame->file)
+        return text_terminal(frame->label);
+    (void)snprintf(title, sizeof title, "%.1024s (%s)",
+                   text_shortened(frame->label, FUNCTION_WIDTH).text, frame_location(frame).text);
+    return text_terminal(title);
+}
+
+struct safe_text lock_title(const struct profile_site *site)
+{
+    struct safe_text title;
+    const char *more = site->other_locks ? "+" : "";
+    if (site->lock)
+        return text_shortened(site->lock, LOCK_WIDTH);
+    if (site->lock_count == 0)
+        return text_terminal(site->other_locks ? "other locks" : "-");
+    if (site->lock_name)
+        (void)snprintf(title.text, sizeof title.text, "%.1024s (%" PRIu64 "%s locks)",
+                       text_shortened(site->lock_name, LOCK_WIDTH).text, site->lock_count, more);
+    else
+        (void)snprintf(title.text, sizeof title.text, "%" PRIu64 "%s locks", site->lock_count,
+                       more);
+    return title;
+}
+
+void table_site_cells(struct table *table, const struct profile_site *site)
+{
+    table_cell(table, "%s", kind_names[site->kind]);
+    table_cell(table, "%s", lock_title(site).text);
+    table_cell(table, "%s", frame_title(&site->frame).text);
+}
