@@ -18,7 +18,7 @@ HOST_spin_arguments := bench/postgres_shape.c -rdynamic
 UNIT_statistics := tools/experiments/statistics.c
 # The ledger needs one function of the profile model; the linker drops the rest.
 UNIT_ledger := tools/show/metrics_ledger.c tools/show/metrics_account.c tools/read/model.c profile/schema.c \
-	tools/cli/text.c tools/cli/memory.c -ljansson -ffunction-sections -Wl,--gc-sections
+	tools/cli/text.c tools/cli/units.c tools/cli/memory.c -ljansson -ffunction-sections -Wl,--gc-sections
 
 # Hosts with -rdynamic pass for PostgreSQL.
 # -z now, because the lazy binder would take more stack than the library does.

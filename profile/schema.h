@@ -9,6 +9,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* A sum of figures. 2,000 threads that wait at one site fill 64 bits of nanoseconds in 107 days. */
+__extension__ typedef unsigned __int128 total_t;
+
 enum kind_ability {
     ABILITY_SWITCH = 1, /* a backend can replace its waiting */
     ABILITY_OPT_IN = 2, /* but only under a rule that names the kind */
@@ -37,34 +40,36 @@ enum figure_trait {
     TRAIT_MAXIMUM = 2, /* the larger of two values stands for both; otherwise they add up */
     TRAIT_FULL = 4,    /* measured only under SPINSHIM_PROFILE=full */
     TRAIT_BLAME = 8,   /* belongs to the holder's site */
-    TRAIT_RAW = 16     /* only a step towards other figures, so outputs leave it out */
+    TRAIT_RAW = 16,    /* only a step towards other figures: JSON has it, CSV and metrics do not */
+    TRAIT_GAUGE = 32   /* it can fall, so it is not exported as a counter */
 };
 
-#define FIGURE_TABLE(ROW)                                                                      \
-    ROW(WAIT_NS, "wait_ns", TRAIT_TIME, "time spent waiting")                                  \
-    ROW(SPINS, "spins", 0, "spins made while waiting")                                         \
-    ROW(SLEEPS, "sleeps", 0, "times that a waiter went to sleep")                              \
-    ROW(SLEEPS_UNSEEN, "sleeps_unseen", TRAIT_RAW, "waits that slept in the host's own code")  \
-    ROW(CPU_NS, "cpu_ns", TRAIT_TIME | TRAIT_RAW, "CPU time of the waits whose CPU is known")  \
-    ROW(CPU_KNOWN_NS, "cpu_known_ns", TRAIT_TIME | TRAIT_RAW, "the length of those waits")     \
-    ROW(TIMEOUTS, "timeouts", 0, "waits that ended without the lock")                          \
-    ROW(SPINS_UNSEEN, "spins_unseen", TRAIT_RAW, "waits that spun in the host's own code")     \
-    ROW(ABANDONED, "abandoned", 0, "waits that their thread was killed in, or jumped out of")  \
-    ROW(UNFINISHED, "unfinished", 0, "waits that had not ended; their time so far is counted") \
-    ROW(ACQUISITIONS, "acquisitions", TRAIT_FULL, "acquisitions, contended or not")            \
-    ROW(HOLDS_TIMED, "holds_timed", TRAIT_FULL, "the sample of holds that were timed")         \
-    ROW(HOLD_NS, "hold_ns", TRAIT_TIME | TRAIT_FULL, "time held, scaled up from that sample")  \
-    ROW(BLAMES, "blames", TRAIT_BLAME, "holds that made others wait")                          \
-    ROW(BLAMED_NS, "blamed_ns", TRAIT_TIME | TRAIT_BLAME, "how long others waited for them")   \
-    ROW(COUNTED_WAITS, "counted_waits", TRAIT_RAW, "the sample of waits under perf counters")  \
-    ROW(COUNTED_NS, "counted_ns", TRAIT_TIME | TRAIT_RAW, "the length of those waits")         \
-    ROW(COUNTER, "counter_0", TRAIT_RAW, "the first perf counter's total over those waits")    \
-    ROW(COUNTER_1, "counter_1", TRAIT_RAW, "the second's")                                     \
-    ROW(COUNTER_2, "counter_2", TRAIT_RAW, "the third's")                                      \
-    ROW(COUNTER_3, "counter_3", TRAIT_RAW, "the fourth's")                                     \
-    ROW(COUNTER_4, "counter_4", TRAIT_RAW, "the fifth's")                                      \
-    ROW(COUNTER_5, "counter_5", TRAIT_RAW, "the sixth's")                                      \
-    ROW(MAX_NS, "max_ns", TRAIT_TIME | TRAIT_MAXIMUM, "the longest wait")                      \
+#define FIGURE_TABLE(ROW)                                                                     \
+    ROW(WAIT_NS, "wait_ns", TRAIT_TIME, "time spent waiting")                                 \
+    ROW(SPINS, "spins", 0, "spins made while waiting")                                        \
+    ROW(SLEEPS, "sleeps", 0, "times that a waiter went to sleep")                             \
+    ROW(SLEEPS_UNSEEN, "sleeps_unseen", TRAIT_RAW, "waits that slept in the host's own code") \
+    ROW(CPU_NS, "cpu_ns", TRAIT_TIME | TRAIT_RAW, "CPU time of the waits whose CPU is known") \
+    ROW(CPU_KNOWN_NS, "cpu_known_ns", TRAIT_TIME | TRAIT_RAW, "the length of those waits")    \
+    ROW(TIMEOUTS, "timeouts", 0, "waits that ended without the lock")                         \
+    ROW(SPINS_UNSEEN, "spins_unseen", TRAIT_RAW, "waits that spun in the host's own code")    \
+    ROW(ABANDONED, "abandoned", 0, "waits that their thread was killed in, or jumped out of") \
+    ROW(UNFINISHED, "unfinished", TRAIT_GAUGE,                                                \
+        "waits that had not ended; their time so far is counted")                             \
+    ROW(ACQUISITIONS, "acquisitions", TRAIT_FULL, "acquisitions, contended or not")           \
+    ROW(HOLDS_TIMED, "holds_timed", TRAIT_FULL, "the sample of holds that were timed")        \
+    ROW(HOLD_NS, "hold_ns", TRAIT_TIME | TRAIT_FULL, "time held, scaled up from that sample") \
+    ROW(BLAMES, "blames", TRAIT_BLAME, "holds that made others wait")                         \
+    ROW(BLAMED_NS, "blamed_ns", TRAIT_TIME | TRAIT_BLAME, "how long others waited for them")  \
+    ROW(COUNTED_WAITS, "counted_waits", TRAIT_RAW, "the sample of waits under perf counters") \
+    ROW(COUNTED_NS, "counted_ns", TRAIT_TIME | TRAIT_RAW, "the length of those waits")        \
+    ROW(COUNTER, "counter_0", TRAIT_RAW, "the first perf counter's total over those waits")   \
+    ROW(COUNTER_1, "counter_1", TRAIT_RAW, "the second's")                                    \
+    ROW(COUNTER_2, "counter_2", TRAIT_RAW, "the third's")                                     \
+    ROW(COUNTER_3, "counter_3", TRAIT_RAW, "the fourth's")                                    \
+    ROW(COUNTER_4, "counter_4", TRAIT_RAW, "the fifth's")                                     \
+    ROW(COUNTER_5, "counter_5", TRAIT_RAW, "the sixth's")                                     \
+    ROW(MAX_NS, "max_ns", TRAIT_TIME | TRAIT_MAXIMUM, "the longest wait")                     \
     ROW(HOLD_MAX_NS, "hold_max_ns", TRAIT_TIME | TRAIT_MAXIMUM | TRAIT_FULL, "the longest hold")
 
 #define HISTOGRAM_TABLE(ROW)                                 \
@@ -106,8 +111,7 @@ enum context_field {
 };
 
 enum {
-    COUNTERS_MAX = FIGURE_COUNTER_5 - FIGURE_COUNTER + 1,
-    FIGURE_SUMS = FIGURE_MAX_NS
+    COUNTERS_MAX = FIGURE_COUNTER_5 - FIGURE_COUNTER + 1
 };
 
 struct figure_info {

@@ -52,7 +52,7 @@ class Saved(ScriptedCase):
             ("UTF-16", text.decode().encode("utf-16")),
             ("--top", {**sample, "sites_omitted": 1}),
             ('"wait_ns" is not a whole number', with_site(wait_ns=-1)),
-            ('"kind" has an unknown value', with_site(kind="latch")),
+            ('"kind" is not a string', with_site(kind=7)),
             ('"spins" is missing', with_site(spins=None)),
             ("does not add up", with_site(contended=99)),
         ]

@@ -59,13 +59,13 @@ static void each_wait_counts_once_while_sites_come_and_go(void **state)
             bool other = strcmp(site->function, OTHER) == 0;
             uint64_t *seen = &last_seen[other ? FUNCTIONS : strtoul(site->function, NULL, 10)];
             assert_true(site->shown.values[SITE_WAITS] >= *seen);
-            exported += site->shown.values[SITE_WAITS] - *seen;
-            *seen = site->shown.values[SITE_WAITS];
+            exported += (uint64_t)site->shown.values[SITE_WAITS] - *seen;
+            *seen = (uint64_t)site->shown.values[SITE_WAITS];
             series++;
         }
         assert_int_equal(series, SEATS + 1);
         assert_int_equal(exported, planted);
-        assert_int_equal(account->shown.kinds[KIND_MUTEX].waits, planted);
+        assert_int_equal(account->shown.kinds[CLASS_CONTENTION][KIND_MUTEX].waits, planted);
     }
     size_t visitors = 0;
     for (size_t i = 0; i < FUNCTIONS; i++)
@@ -96,7 +96,8 @@ static void scribbled_figures_do_not_wrap_a_counter(void **state)
     struct ledger ledger = {.profiles_max = 1, .sites_max = SEATS};
     set_site(0, 0, UINT64_MAX - 1, 1);
     (void)scrape(&ledger, 1);
-    assert_int_equal(scrape(&ledger, 1)->sites[0].shown.values[SITE_WAITS], UINT64_MAX);
+    assert_true(scrape(&ledger, 1)->sites[0].shown.values[SITE_WAITS] ==
+                2 * (total_t)(UINT64_MAX - 1));
     ledger_free(&ledger);
     (void)state;
 }

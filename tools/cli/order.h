@@ -6,7 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-static inline int order_numbers(uint64_t a, uint64_t b)
+#include "profile/schema.h"
+
+static inline int order_numbers(total_t a, total_t b)
 {
     return (a > b) - (a < b);
 }

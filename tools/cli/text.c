@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "tools/cli/memory.h"
+#include "tools/cli/units.h"
 
 #define REPLACEMENT "\xef\xbf\xbd"
 #define ELLIPSIS "..."
@@ -154,15 +155,38 @@ json_t *text_json(const char *text)
     return string;
 }
 
-json_t *count_json(uint64_t count)
+/* The mark of a large number is a leading NUL, which no text of a profile can hold. */
+json_t *change_json(total_t before, total_t after)
 {
-    return must(json_integer(count > INT64_MAX ? INT64_MAX : (json_int_t)count));
+    bool fell = after < before;
+    total_t size = fell ? before - after : after - before;
+    if (size <= INT64_MAX)
+        return must(json_integer(fell ? -(json_int_t)size : (json_int_t)size));
+    char marked[2 + sizeof(struct unit_text)] = "";
+    const char *end = stpcpy(stpcpy(marked + 1, fell ? "-" : ""), decimal(size).text);
+    return must(json_stringn(marked, (size_t)(end - marked)));
+}
+
+json_t *count_json(total_t count)
+{
+    return change_json(0, count);
 }
 
 void text_write_json(FILE *out, json_t *value)
 {
+    static const char mark[] = "\"\\u0000";
+    char *text =
+        must(json_dumps(value, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12)));
+    const char *rest = text;
     /* A write error stays on the stream, where output_close() finds it. */
-    (void)json_dumpf(value, out, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12));
-    (void)fputc('\n', out);
+    for (const char *found; (found = strstr(rest, mark));) {
+        const char *digits = found + strlen(mark);
+        size_t length = strcspn(digits, "\"");
+        (void)fwrite(rest, 1, (size_t)(found - rest), out);
+        (void)fwrite(digits, 1, length, out);
+        rest = digits + length + 1;
+    }
+    (void)fprintf(out, "%s\n", rest);
+    free(text);
     json_decref(value);
 }

@@ -6,6 +6,8 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#include "profile/schema.h"
+
 struct safe_text {
     char text[2048];
 };
@@ -34,8 +36,14 @@ void text_write_html(FILE *out, const char *text);
 /* A JSON string, or null. */
 json_t *text_json(const char *text);
 
-/* A JSON integer; jansson's are signed, so it stops at INT64_MAX. */
-json_t *count_json(uint64_t count);
+/*
+ * A JSON integer of any size. jansson's own stop at INT64_MAX, so a larger one travels as a marked
+ * string, which only text_write_json() writes as a number.
+ */
+json_t *count_json(total_t count);
+
+/* Likewise for `after` less `before`, which may be negative. */
+json_t *change_json(total_t before, total_t after);
 
 /* Writes the value, indented and with a final newline, and releases it. */
 void text_write_json(FILE *out, json_t *value);

@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,7 +31,7 @@ static struct unit_text scaled(double value, const struct unit *units, size_t co
     return result;
 }
 
-struct unit_text human_time(uint64_t nanoseconds)
+struct unit_text human_time(total_t nanoseconds)
 {
     static const struct unit units[] = {{" ns", 1, 999.5}, {" us", 1e3, 999.5}, {" ms", 1e6, 999.5},
                                         {" s", 1e9, 600},  {" min", 6e10, 120}, {" h", 3.6e12, 72},
@@ -54,18 +53,29 @@ struct unit_text human_bytes(uint64_t bytes)
     return scaled((double)bytes, units, COUNT_OF(units), true);
 }
 
-struct unit_text human_count(uint64_t count)
+/* With `grouped`, a comma stands before every three digits from the right. */
+static struct unit_text digits_of(total_t number, bool grouped)
 {
     struct unit_text result = {{0}};
-    char digits[sizeof "18446744073709551615"];
-    int length = snprintf(digits, sizeof digits, "%" PRIu64, count);
-    char *end = result.text;
-    for (int i = 0; i < length; i++) {
-        if (i > 0 && (length - i) % 3 == 0)
-            *end++ = ',';
-        *end++ = digits[i];
+    char *end = result.text + sizeof result.text;
+    char *start = end - 1;
+    for (unsigned count = 0; count == 0 || number > 0; count++, number /= 10) {
+        if (grouped && count > 0 && count % 3 == 0)
+            *--start = ',';
+        *--start = (char)('0' + number % 10);
     }
+    memmove(result.text, start, (size_t)(end - start));
     return result;
+}
+
+struct unit_text decimal(total_t number)
+{
+    return digits_of(number, false);
+}
+
+struct unit_text human_count(total_t count)
+{
+    return digits_of(count, true);
 }
 
 struct unit_text human_share(double part, double whole)
@@ -80,7 +90,7 @@ struct unit_text human_share(double part, double whole)
     return result;
 }
 
-const char *plural(uint64_t count)
+const char *plural(total_t count)
 {
     return count == 1 ? "" : "s";
 }

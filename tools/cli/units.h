@@ -5,21 +5,26 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "profile/schema.h"
+
 #define NS_PER_SECOND UINT64_C(1000000000)
 #define NS_PER_MS UINT64_C(1000000)
 
 struct unit_text {
-    char text[32];
+    char text[56];
 };
 
-struct unit_text human_time(uint64_t nanoseconds);       /* 870 ns, 12.3 us, 1.50 s, 2.5 min */
-struct unit_text human_count(uint64_t count);            /* 1,234,567 */
+struct unit_text human_time(total_t nanoseconds);        /* 870 ns, 12.3 us, 1.50 s, 2.5 min */
+struct unit_text human_count(total_t count);             /* 1,234,567 */
 struct unit_text human_number(double number);            /* 0.25, 87.1, 12.3k, 4.56M */
 struct unit_text human_bytes(uint64_t bytes);            /* 1.5 MiB */
 struct unit_text human_share(double part, double whole); /* 12.3%, <0.1%, or - if whole is 0 */
 
+/* All the digits and nothing else, since printf() cannot write 128 bits. */
+struct unit_text decimal(total_t number);
+
 /* "" or "s". */
-const char *plural(uint64_t count);
+const char *plural(total_t count);
 
 /* Reads a positive time such as 10s, 1.5m, 250ms or 2h. A bare number is seconds. */
 bool parse_duration(const char *text, uint64_t *nanoseconds);

@@ -5,6 +5,7 @@
 #include "tools/commands/commands.h"
 #include "tools/commands/reporting.h"
 #include "tools/read/listing.h"
+#include "tools/show/verdict.h"
 
 /* Under an exported LD_PRELOAD, the newest profile is often that of some passing `ls`. */
 static void point_to_contention(void)
@@ -31,6 +32,10 @@ static void warn_of_gaps(const struct profile *profile)
     if (profile->dropped > 0)
         complain("the profile is full, and lacks %s dropped wait%s",
                  human_count(profile->dropped).text, plural(profile->dropped));
+    for (size_t i = 0; i < profile->warning_count; i++)
+        complain("%s", profile->warnings[i].text);
+    if (profile_verdict(profile).doubt[0])
+        complain("%s", profile_verdict(profile).doubt);
 }
 
 static bool tells_of_gaps(const struct format *format)

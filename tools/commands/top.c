@@ -29,7 +29,7 @@ static int run(const struct arguments *arguments)
                     ? (enum column_id)argument_choice(arguments, "sort", column_names)
                     : COLUMN_WAIT,
         .totals = argument_text(arguments, "totals") != NULL,
-        .idle = argument_text(arguments, "idle") != NULL,
+        .class = argument_text(arguments, "idle") ? CLASS_IDLE : CLASS_CONTENTION,
         .by_lock = argument_text(arguments, "by-lock") != NULL,
         .interval_ns = argument_duration(arguments, "interval", NS_PER_SECOND),
         .refreshes = argument_count(arguments, "count", 0, 1, UINT32_MAX)};
@@ -65,7 +65,7 @@ const struct command top_command = {
             {"sort", 's', "COLUMN", "default wait"},
             {"by-lock", 0, NULL, "a row for each lock name, and not for each call site"},
             {"totals", 0, NULL, "figures since the start, and not per second"},
-            {"idle", 0, NULL, "semaphore and condition waits, and not contention"},
+            {"idle", 0, NULL, "idle waits, and not contention"},
             {"plain", 0, NULL, "plain lines on a terminal too"},
             {"top", 0, "N", "the most rows in plain lines; default 20"},
             {0}},

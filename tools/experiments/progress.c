@@ -41,7 +41,7 @@ void progress_step(struct progress *progress, const char *format, ...)
         if (seconds < 120)
             snprintf(left, sizeof left, ", about %u s left", (unsigned)seconds);
         else
-            snprintf(left, sizeof left, ", about %s min left", human_count(seconds / 60).text);
+            snprintf(left, sizeof left, ", about %.26s min left", human_count(seconds / 60).text);
     }
     char line[512];
     int length =

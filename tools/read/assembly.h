@@ -41,7 +41,13 @@ void profile_finish(struct profile *profile);
 int frames_compare(const struct frame *a, const struct frame *b, bool by_line);
 
 /* `total` times `part` over `whole`, rounded down; all of it if `part` is not less. */
-uint64_t share_of(uint64_t total, uint64_t part, uint64_t whole);
+total_t share_of(total_t total, total_t part, total_t whole);
+
+/*
+ * Sets the class of one snapshot's sites. They have their names, figures and stacks, and are not
+ * merged yet. Their ongoing waits, and the callers behind wrappers, then take the class over.
+ */
+void sites_classify(struct profile *profile, struct profile_site *sites, size_t count);
 
 /*
  * Moves one role's figures from the site with that index to new sites for the callers

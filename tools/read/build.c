@@ -122,8 +122,15 @@ static void add_ongoing(struct profile *profile, const struct profile_site *site
     if (!lock && wait->lock)
         lock = pool_take_text(profile->pool, format_text("0x%" PRIx64, wait->lock));
     profile->ongoing = grow(profile->ongoing, profile->ongoing_count, sizeof *profile->ongoing);
-    profile->ongoing[profile->ongoing_count++] = (struct profile_wait){
-        site->kind, site->frame, lock, snapshot->wait_pids[index], wait->thread, age_ns};
+    profile->ongoing[profile->ongoing_count++] =
+        (struct profile_wait){.kind = site->kind,
+                              .other_kind = site->other_kind,
+                              .class = site->class,
+                              .frame = site->frame,
+                              .lock = lock,
+                              .pid = snapshot->wait_pids[index],
+                              .thread = wait->thread,
+                              .age_ns = age_ns};
 }
 
 static void add_sites(struct naming *naming)
@@ -138,16 +145,19 @@ static void add_sites(struct naming *naming)
         struct profile_site *site = profile_add_site(profile);
         name_site(naming, &tally->site, site);
         site->waits = tally->waits;
-        memcpy(site->figures, tally->figures, sizeof site->figures);
+        for (unsigned i = 0; i < FIGURE_COUNT; i++)
+            site->figures[i] = tally->figures[i];
         memcpy(site->histograms, tally->histograms, sizeof site->histograms);
     }
-    for (size_t i = 0; i < copy->wait_count; i++)
-        add_ongoing(profile, &profile->sites[first + copy->waits[i].tally], naming->snapshot, i);
     for (size_t i = 0; i < copy->stack_count; i++) {
         struct profile_site *site = &profile->sites[first + copy->stacks[i].tally];
         if (stacks || (estimates && site->frame.wrapper))
             add_stack(naming, site, &copy->stacks[i]);
     }
+    if (copy->tally_count > 0)
+        sites_classify(profile, &profile->sites[first], copy->tally_count);
+    for (size_t i = 0; i < copy->wait_count; i++)
+        add_ongoing(profile, &profile->sites[first + copy->waits[i].tally], naming->snapshot, i);
     for (size_t i = first; estimates && i < first + copy->tally_count; i++) {
         if (profile->sites[i].frame.wrapper) {
             profile_look_through(profile, i, STACK_WAITER);

@@ -15,14 +15,51 @@ static bool is_absent(const json_t *value)
     return !value || json_is_null(value);
 }
 
-uint64_t field_count(struct fields *fields, const json_t *object, const char *key, uint64_t most)
+static bool number_of(const json_t *value, total_t *number)
 {
-    const json_t *value = json_object_get(object, key);
-    json_int_t number = json_integer_value(value);
-    if (json_is_integer(value) && number >= 0 && (uint64_t)number <= most)
-        return (uint64_t)number;
+    /* Far beyond any true total, and low enough that the sum over all sites cannot wrap. */
+    static const size_t digits_max = 30;
+    const char *digits = json_string_value(value);
+    size_t length = json_string_length(value);
+    double real = json_real_value(value);
+    *number = 0;
+    if (json_is_integer(value) && json_integer_value(value) >= 0) {
+        *number = (total_t)json_integer_value(value);
+        return true;
+    }
+    if (real >= 0x1p53 && real < 1e30) { /* as jq and JavaScript rewrite a large number */
+        *number = (total_t)real;
+        return true;
+    }
+    if (length < LONG_NUMBER_DIGITS || length > digits_max || strspn(digits, "0123456789") < length)
+        return false;
+    for (size_t i = 0; i < length; i++)
+        *number = *number * 10 + (unsigned)(digits[i] - '0');
+    return true;
+}
+
+static total_t read_number(struct fields *fields, const json_t *value, const char *key,
+                           total_t most)
+{
+    total_t number;
+    if (number_of(value, &number) && number <= most)
+        return number;
     field_refuse(fields, key, value ? "is not a whole number in range" : "is missing");
     return 0;
+}
+
+uint64_t field_count(struct fields *fields, const json_t *object, const char *key, uint64_t most)
+{
+    return (uint64_t)read_number(fields, json_object_get(object, key), key, most);
+}
+
+total_t field_total(struct fields *fields, const json_t *object, const char *key, bool required)
+{
+    const json_t *value = json_object_get(object, key);
+    if (is_absent(value) && !required)
+        return UNMEASURED;
+    total_t total = read_number(fields, value, key, ~(total_t)0);
+    return total == UNMEASURED ? total - 1 : total;
 }
 
 uint64_t field_count_or(struct fields *fields, const json_t *object, const char *key, uint64_t most,
@@ -72,6 +109,7 @@ unsigned field_choice(struct fields *fields, const json_t *value, const char *ke
         if (strcmp(json_string_value(value), names[i]) == 0)
             return i;
     }
-    field_refuse(fields, key, "has an unknown value");
-    return 0;
+    if (!json_is_string(value))
+        field_refuse(fields, key, value ? "is not a string" : "is missing");
+    return count;
 }

@@ -10,6 +10,11 @@
 #include "tools/cli/errors.h"
 #include "tools/read/model.h"
 
+enum {
+    /* A number with this many digits may be too large for jansson, and is parsed as a string. */
+    LONG_NUMBER_DIGITS = 19
+};
+
 struct fields {
     struct pool *pool;
     char problem[ERROR_MAX]; /* the first; empty if there is none */
@@ -24,6 +29,9 @@ uint64_t field_count(struct fields *fields, const json_t *object, const char *ke
 uint64_t field_count_or(struct fields *fields, const json_t *object, const char *key, uint64_t most,
                         uint64_t fallback);
 
+/* A sum, which may pass 64 bits. UNMEASURED if it is null or left out, unless it is `required`. */
+total_t field_total(struct fields *fields, const json_t *object, const char *key, bool required);
+
 /* NULL if it is null or left out. */
 const char *field_text_or_null(struct fields *fields, const json_t *object, const char *key);
 
@@ -37,7 +45,7 @@ bool field_flag(struct fields *fields, const json_t *object, const char *key);
 const json_t *field_array(struct fields *fields, const json_t *object, const char *key,
                           size_t most);
 
-/* The index of a string among `names`. */
+/* The index of a string among `names`, or `count` for one that a newer release may have written. */
 unsigned field_choice(struct fields *fields, const json_t *value, const char *key,
                       const char *const names[], unsigned count);
 

@@ -21,7 +21,7 @@ struct group {
     const char *name;
     unsigned flags;
     struct profile *sum;
-    uint64_t longest_ns; /* the waiting of the member that names the sum */
+    total_t longest_ns; /* the waiting of the member that names the sum */
     size_t merged_sites;
     size_t removed; /* since the last listing */
     bool overflowed;
@@ -35,12 +35,13 @@ struct group *group_begin(const char *name, unsigned flags)
     return group;
 }
 
-static uint64_t contended_ns(const struct segment_copy *copy)
+static total_t contended_ns(const struct segment_copy *copy)
 {
-    uint64_t total = 0;
+    total_t total = 0;
     for (size_t i = 0; i < copy->tally_count; i++) {
         const struct tally *tally = &copy->tallies[i];
-        total += kind_has(tally->site.kind, ABILITY_IDLE) ? 0 : tally->figures[FIGURE_WAIT_NS];
+        if (kind_class(tally->site.kind) == CLASS_CONTENTION)
+            total += tally->figures[FIGURE_WAIT_NS];
     }
     return total;
 }
@@ -56,7 +57,7 @@ static void merge(struct group *group)
 static void add_member(struct group *group, const struct snapshot *snapshot)
 {
     struct profile *sum = group->sum;
-    uint64_t waited_ns = contended_ns(snapshot->copy);
+    total_t waited_ns = contended_ns(snapshot->copy);
     bool older = snapshot->copy->header.summary.started_unix_ns <= sum->started_unix_ns;
     /* Among equals the oldest wins, which is the command itself. */
     if (sum->merged == 0 || waited_ns > group->longest_ns ||

@@ -6,6 +6,7 @@
 enum part {
     PART_CONTENDED,
     PART_HELD,
+    PART_UNKNOWN,
     PART_IDLE
 };
 
@@ -13,7 +14,9 @@ int sites_compare(const struct profile_site *a, const struct profile_site *b,
                   enum grouping grouping)
 {
     int order =
-        FIRST_DIFFERENCE(order_numbers(a->kind, b->kind), order_texts(a->lock_name, b->lock_name));
+        FIRST_DIFFERENCE(order_numbers(a->kind, b->kind), order_texts(a->other_kind, b->other_kind),
+                         order_numbers(a->class, b->class), order_numbers(a->sampled, b->sampled),
+                         order_texts(a->lock_name, b->lock_name));
     if (order == 0 && grouping != GROUP_BY_LOCK_NAME)
         order = frames_compare(&a->frame, &b->frame, grouping != GROUP_BY_FUNCTION);
     return order == 0 && grouping == GROUP_BY_LOCK ? order_texts(a->lock, b->lock) : order;
@@ -30,9 +33,11 @@ static int by_group(const void *left, const void *right, void *grouping)
 
 static enum part part_of(const struct profile_site *site)
 {
-    if (kind_has(site->kind, ABILITY_IDLE))
-        return PART_IDLE;
-    return site->waits > 0 ? PART_CONTENDED : PART_HELD;
+    if (!site_waited(site))
+        return PART_HELD;
+    if (site->class == CLASS_CONTENTION)
+        return PART_CONTENDED;
+    return site->class == CLASS_IDLE ? PART_IDLE : PART_UNKNOWN;
 }
 
 static int worst_first(const void *left, const void *right)
@@ -50,6 +55,7 @@ static int worst_first(const void *left, const void *right)
 void site_add_figures(struct profile_site *sum, const struct profile_site *site)
 {
     sum->waits += site->waits;
+    sum->unrecorded |= site->unrecorded;
     for (unsigned i = 0; i < FIGURE_COUNT; i++) {
         if (!figure_has(i, TRAIT_MAXIMUM))
             sum->figures[i] += site->figures[i];
@@ -91,11 +97,12 @@ static int heaviest_first(const void *left, const void *right)
 }
 
 /* Shares the totals out over one role's stacks, in proportion to what they hold now. */
-static void scale_stacks(struct profile_site *site, enum stack_role role, uint64_t count,
-                         uint64_t ns)
+static void scale_stacks(struct profile_site *site, enum stack_role role)
 {
+    uint64_t count = site_role_count(site, role);
+    total_t ns = site_role_ns(site, role);
     uint64_t counts_left = 0;
-    uint64_t ns_left = 0;
+    total_t ns_left = 0;
     for (size_t i = 0; i < site->stack_count; i++) {
         counts_left += site->stacks[i].role == role ? site->stacks[i].count : 0;
         ns_left += site->stacks[i].role == role ? site->stacks[i].ns : 0;
@@ -105,7 +112,7 @@ static void scale_stacks(struct profile_site *site, enum stack_role role, uint64
         if (stack->role != role)
             continue;
         struct profile_stack weight = *stack;
-        stack->count = share_of(count, weight.count, counts_left);
+        stack->count = (uint64_t)share_of(count, weight.count, counts_left);
         stack->ns = share_of(ns, weight.ns, ns_left);
         count -= stack->count;
         ns -= stack->ns;
@@ -129,8 +136,8 @@ static void settle_stacks(struct profile_site *site)
         site->stacks[kept - 1].ns += stack->ns;
     }
     site->stack_count = kept;
-    scale_stacks(site, STACK_WAITER, site->waits, site->figures[FIGURE_WAIT_NS]);
-    scale_stacks(site, STACK_HOLDER, site->figures[FIGURE_BLAMES], site->figures[FIGURE_BLAMED_NS]);
+    scale_stacks(site, STACK_WAITER);
+    scale_stacks(site, STACK_HOLDER);
     sort(site->stacks, site->stack_count, sizeof *site->stacks, heaviest_first);
 }
 
@@ -151,6 +158,9 @@ static void add_group(struct profile *profile, const struct profile_site *sites,
         absorb(sum, site);
     }
     sum->kind = worst->kind;
+    sum->other_kind = worst->other_kind;
+    sum->class = worst->class;
+    sum->sampled = worst->sampled;
     sum->frame = worst->frame;
     sum->via = worst->via;
     sum->lock = one_lock ? worst->lock : NULL;
@@ -161,9 +171,11 @@ static void add_group(struct profile *profile, const struct profile_site *sites,
 /* A window can have the time of a wait whose count was copied in the window before or after. */
 static bool is_empty(const struct profile_site *site)
 {
-    return site->waits == 0 && site->figures[FIGURE_WAIT_NS] == 0 &&
-           site->figures[FIGURE_ACQUISITIONS] == 0 && site->figures[FIGURE_HOLDS_TIMED] == 0 &&
-           site->figures[FIGURE_BLAMED_NS] == 0;
+    for (unsigned i = 0; i < FIGURE_COUNT; i++) {
+        if (site->figures[i] > 0 && !figure_has(i, TRAIT_MAXIMUM) && !figure_has(i, TRAIT_RAW))
+            return false;
+    }
+    return site->waits == 0;
 }
 
 /* Gives `profile` new sites, made from `sites`, whose order changes and whose stacks are copied. */
@@ -172,7 +184,7 @@ static void merge_sites(struct profile *profile, struct profile_site *sites, siz
 {
     profile->sites = NULL;
     profile->site_count = profile->contended_count = 0;
-    profile->waits = profile->wait_ns = 0;
+    profile->wait_ns = profile->waits = 0;
     if (count > 0)
         qsort_r(sites, count, sizeof *sites, by_group, &grouping);
     for (size_t first = 0, end = 0; first < count; first = end) {
@@ -253,10 +265,8 @@ static int oldest_first(const void *left, const void *right)
 {
     const struct profile_wait *a = left;
     const struct profile_wait *b = right;
-    return FIRST_DIFFERENCE(
-        order_numbers(kind_has(a->kind, ABILITY_IDLE), kind_has(b->kind, ABILITY_IDLE)),
-        order_numbers(b->age_ns, a->age_ns),
-        order_numbers((uint32_t)a->thread, (uint32_t)b->thread));
+    return FIRST_DIFFERENCE(order_numbers(a->class, b->class), order_numbers(b->age_ns, a->age_ns),
+                            order_numbers((uint32_t)a->thread, (uint32_t)b->thread));
 }
 
 /* The segment tells only that stacks were on at some time, which may be before the window. */
@@ -264,7 +274,7 @@ static bool window_used_stacks(const struct profile *profile)
 {
     bool used = profile->stacks_on || profile->dropped_stacks > 0;
     for (size_t i = 0; i < profile->site_count; i++) {
-        const uint64_t *figures = profile->sites[i].figures;
+        const total_t *figures = profile->sites[i].figures;
         used |= figures[FIGURE_BLAMES] > 0 || figures[FIGURE_BLAMED_NS] > 0 ||
                 profile->sites[i].stack_count > 0;
     }

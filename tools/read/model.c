@@ -2,18 +2,22 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdarg.h>
 #include <stdio.h>
 
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
 #include "tools/read/assembly.h"
 
-__extension__ typedef unsigned __int128 wide_t;
+_Static_assert(FIGURE_COUNT <= 64, "`unrecorded` has a bit for each figure");
+
+const char *const class_names[CLASS_COUNT] = {"contention", "unknown", "idle"};
 
 struct profile *profile_new(void)
 {
     struct profile *profile = allocate(1, sizeof *profile);
     profile->pool = pool_new();
+    profile->unseen_futex_ns = UNMEASURED;
     return profile;
 }
 
@@ -31,12 +35,83 @@ void profile_free(struct profile *profile)
     free(profile);
 }
 
+void profile_warn(struct profile *profile, const char *id, const char *format, ...)
+{
+    char text[1024];
+    va_list values;
+    va_start(values, format);
+    (void)vsnprintf(text, sizeof text, format, values);
+    va_end(values);
+    struct profile_warning warning = {pool_text(profile->pool, id), pool_text(profile->pool, text)};
+    for (size_t i = 0; i < profile->warning_count; i++) {
+        if (profile->warnings[i].id == warning.id && profile->warnings[i].text == warning.text)
+            return;
+    }
+    if (profile->warning_count < WARNINGS_MAX)
+        profile->warnings[profile->warning_count++] = warning;
+}
+
+struct class_total profile_class(const struct profile *profile, enum wait_class class)
+{
+    struct class_total total = {0};
+    for (size_t i = 0; i < profile->site_count; i++) {
+        const struct profile_site *site = &profile->sites[i];
+        if (site->class != class || !site_waited(site))
+            continue;
+        if (total.count++ == 0)
+            total.sites = site;
+        total.waits += site->waits;
+        total.wait_ns += site_wait_ns(site);
+    }
+    return total;
+}
+
+const struct profile_wait *profile_ongoing(const struct profile *profile, enum wait_class class,
+                                           size_t *count)
+{
+    const struct profile_wait *first = NULL;
+    *count = 0;
+    for (size_t i = 0; i < profile->ongoing_count; i++) {
+        if (profile->ongoing[i].class == class && (*count)++ == 0)
+            first = &profile->ongoing[i];
+    }
+    return first;
+}
+
 size_t profile_contending(const struct profile *profile)
 {
-    size_t count = 0;
-    while (count < profile->ongoing_count && !kind_has(profile->ongoing[count].kind, ABILITY_IDLE))
-        count++;
+    size_t count;
+    (void)profile_ongoing(profile, CLASS_CONTENTION, &count);
     return count;
+}
+
+enum wait_class kind_class(enum lock_kind kind)
+{
+    if (!kind_has(kind, ABILITY_IDLE))
+        return CLASS_CONTENTION;
+    return kind == KIND_SEM || kind == KIND_COND ? CLASS_IDLE : CLASS_UNKNOWN;
+}
+
+const char *site_kind(const struct profile_site *site)
+{
+    return site->other_kind ? site->other_kind : kind_names[site->kind];
+}
+
+const char *wait_kind(const struct profile_wait *wait)
+{
+    return wait->other_kind ? wait->other_kind : kind_names[wait->kind];
+}
+
+bool site_waited(const struct profile_site *site)
+{
+    return site->waits > 0 || site_wait_ns(site) > 0 || site->figures[FIGURE_UNFINISHED] > 0 ||
+           site->figures[FIGURE_ABANDONED] > 0;
+}
+
+const struct profile_note *figure_counter(const struct profile *profile, enum figure figure)
+{
+    unsigned index = (unsigned)figure - FIGURE_COUNTER;
+    return index < COUNTERS_MAX ? &profile->counters[index] : NULL;
 }
 
 struct profile_site *profile_add_site(struct profile *profile)
@@ -51,9 +126,16 @@ struct profile_stack *site_add_stack(struct profile_site *site)
     return &site->stacks[site->stack_count++];
 }
 
-uint64_t share_of(uint64_t total, uint64_t part, uint64_t whole)
+total_t share_of(total_t total, total_t part, total_t whole)
 {
-    return part >= whole ? total : (uint64_t)((wide_t)total * part / whole);
+    total_t product;
+    if (part >= whole)
+        return total;
+    while (__builtin_mul_overflow(total, part, &product)) {
+        part /= 2;
+        whole /= 2;
+    }
+    return product / whole;
 }
 
 static struct frame_text frame_address(const struct frame *frame)
@@ -106,45 +188,51 @@ struct frame_text rule_text(const struct profile_rule *rule)
 static bool is_measured(const struct profile *profile, const struct profile_site *site,
                         enum figure figure)
 {
-    const uint64_t *figures = site->figures;
-    bool has_holder =
-        kind_has(site->kind, ABILITY_BLAME); /* the other kinds' unlocks are out of sight */
+    const total_t *figures = site->figures;
+    const struct profile_note *counter = figure_counter(profile, figure);
+    bool has_holder = kind_has(site->kind, ABILITY_BLAME); /* else its unlocks are out of sight */
+    if (site->unrecorded >> figure & 1)
+        return false;
+    if (site->sampled)
+        return figure == FIGURE_WAIT_NS;
+    if (counter)
+        return counter->state == NOTE_ON && figures[FIGURE_COUNTED_WAITS] > 0;
+    if (figure_has(figure, TRAIT_BLAME))
+        return (profile->stacks_used && has_holder) || figures[FIGURE_BLAMES] > 0 ||
+               figures[FIGURE_BLAMED_NS] > 0;
+    if (figure_has(figure, TRAIT_FULL) && figure_has(figure, TRAIT_TIME))
+        return profile->full && figures[FIGURE_HOLDS_TIMED] > 0;
+    /* A wrapper's callers get its waits, but its acquisitions have no stacks. */
+    if (figure_has(figure, TRAIT_FULL))
+        return profile->full && has_holder && figures[FIGURE_ACQUISITIONS] > 0;
     switch (figure) {
     case FIGURE_SPINS:
         return site->waits == 0 || figures[FIGURE_SPINS_UNSEEN] < site->waits;
     case FIGURE_SLEEPS:
         return site->waits == 0 || figures[FIGURE_SLEEPS_UNSEEN] < site->waits;
-    case FIGURE_ACQUISITIONS:
-    case FIGURE_HOLDS_TIMED:
-        /* A wrapper's callers get its waits, but its acquisitions have no stacks. */
-        return profile->full && has_holder && figures[FIGURE_ACQUISITIONS] > 0;
-    case FIGURE_HOLD_NS:
-    case FIGURE_HOLD_MAX_NS:
-        return profile->full && figures[FIGURE_HOLDS_TIMED] > 0;
-    case FIGURE_BLAMES:
-    case FIGURE_BLAMED_NS:
-        return profile->stacks_used && has_holder;
     case FIGURE_COUNTED_NS:
         return figures[FIGURE_COUNTED_WAITS] > 0;
     default:
-        return figure < FIGURE_COUNTER || figure_has(figure, TRAIT_MAXIMUM) ||
-               (profile->counters[figure - FIGURE_COUNTER].state == NOTE_ON &&
-                figures[FIGURE_COUNTED_WAITS] > 0);
+        return true;
     }
 }
 
-uint64_t site_figure(const struct profile *profile, const struct profile_site *site,
-                     enum figure figure)
+total_t site_figure(const struct profile *profile, const struct profile_site *site,
+                    enum figure figure)
 {
-    return is_measured(profile, site, figure) ? site->figures[figure] : UNMEASURED;
+    total_t value = site->figures[figure];
+    if (!is_measured(profile, site, figure))
+        return UNMEASURED;
+    /* A sum may pass through the value of UNMEASURED on its way up. */
+    return value == UNMEASURED && !figure_has(figure, TRAIT_MAXIMUM) ? value - 1 : value;
 }
 
 uint64_t site_percentile(const struct profile_site *site, double fraction)
 {
     const uint64_t *counts = site->histograms[HISTOGRAM_WAIT];
-    uint64_t longest = site->figures[FIGURE_MAX_NS];
+    uint64_t longest = (uint64_t)site->figures[FIGURE_MAX_NS];
     /* An estimated site's histogram has the shape of its wrapper's, which mixes all callers. */
-    if (site->waits == 0 || site->estimated)
+    if (site->waits == 0 || site_is_estimate(site))
         return UNMEASURED;
     double rank = fmax(1, ceil(fraction * (double)site->waits));
     if (rank >= (double)site->waits && longest != UNMEASURED)
@@ -167,8 +255,8 @@ bool site_hold_is_estimated(const struct profile *profile, const struct profile_
 
 double site_cpu_share(const struct profile *profile, const struct profile_site *site)
 {
-    uint64_t burnt = site_figure(profile, site, FIGURE_COUNTER);
-    uint64_t counted = site->figures[FIGURE_COUNTED_NS];
+    total_t burnt = site_figure(profile, site, FIGURE_COUNTER);
+    total_t counted = site->figures[FIGURE_COUNTED_NS];
     if (burnt == UNMEASURED || counted == 0)
         return -1;
     /* Two clocks, read one after the other, can disagree a little. */

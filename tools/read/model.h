@@ -12,6 +12,20 @@
 /* What the functions below return for a figure that was not measured. */
 #define UNMEASURED UINT64_MAX
 
+/* What a wait means. Only contention is in a profile's totals. */
+enum wait_class {
+    CLASS_CONTENTION,
+    CLASS_UNKNOWN, /* it may be either of the others */
+    CLASS_IDLE,    /* the thread had nothing to do */
+    CLASS_COUNT
+};
+
+extern const char *const class_names[CLASS_COUNT];
+
+enum {
+    WARNINGS_MAX = 32
+};
+
 struct frame {
     const char *label;    /* never NULL: the function, or else "module+0x1234" */
     const char *function; /* demangled, without parameters; NULL if unknown */
@@ -32,7 +46,7 @@ struct profile_stack {
      * may have no stacks at all.
      */
     uint64_t count;
-    uint64_t ns;
+    total_t ns;
     size_t depth;
     const struct frame *frames; /* innermost first, with inlined calls and lock wrappers */
 };
@@ -40,6 +54,8 @@ struct profile_stack {
 /* One call site and lock. */
 struct profile_site {
     enum lock_kind kind;
+    const char *other_kind; /* the name of a KIND_OTHER, if it is known */
+    enum wait_class class;
     struct frame frame;    /* the caller, beyond any lock wrappers */
     const char *via;       /* the outermost wrapper that was looked through, or NULL */
     const char *lock;      /* "WALInsert", "table+0x40" or "0x7f12..."; NULL if not just one */
@@ -47,8 +63,10 @@ struct profile_site {
     uint64_t lock_count;   /* how many distinct locks are known to be in this row */
     bool other_locks;      /* it holds locks that had no record of their own */
     bool estimated;        /* it is a share of a wrapper's figures, by sampled stacks */
+    bool sampled;          /* it was found from outside, and its time is an estimate */
     uint64_t waits;
-    uint64_t figures[FIGURE_COUNT]; /* raw: site_figure() knows which were measured */
+    uint64_t unrecorded; /* a bit for each figure that the profile's release did not have */
+    total_t figures[FIGURE_COUNT]; /* raw: site_figure() knows which were measured */
     uint64_t histograms[HISTOGRAM_COUNT][HISTOGRAM_BUCKETS];
     struct profile_stack *stacks; /* waiters, then holders; each heaviest first */
     size_t stack_count;
@@ -58,14 +76,16 @@ struct profile_site {
 struct profile_holder {
     struct frame frame; /* of its worst site */
     const char *lock;   /* NULL if not just one */
-    uint64_t blames;
-    uint64_t blamed_ns;
+    total_t blames;
+    total_t blamed_ns;
     bool estimated;
 };
 
 /* A wait that is still going on in a live thread, or that was when its program ended. */
 struct profile_wait {
     enum lock_kind kind;
+    const char *other_kind; /* the name of a KIND_OTHER, if it is known */
+    enum wait_class class;
     struct frame frame;
     const char *lock; /* may be NULL */
     int32_t pid;      /* as this command sees it; 0 if it cannot see the process */
@@ -77,6 +97,12 @@ struct profile_note {
     enum note_state state; /* never NOTE_UNUSED, except in `counters` */
     const char *name;
     const char *reason; /* may be NULL */
+};
+
+/* A reason to distrust the figures. */
+struct profile_warning {
+    const char *id;   /* for scripts, such as "folder_full" */
+    const char *text; /* whole sentences */
 };
 
 struct profile_rule {
@@ -108,10 +134,15 @@ struct profile {
     uint64_t started_unix_ns; /* of the program, or of the window */
     uint64_t duration_ns;     /* the time covered; UNMEASURED if the program was killed */
     uint64_t dropped;         /* waits that found no record */
-    uint64_t dropped_ns;
+    total_t dropped_ns;
     uint64_t dropped_acquisitions;
     uint64_t dropped_stacks;
+    /* Asleep on futexes that no hook recorded, sampled sites included; UNMEASURED if none looked.
+     */
+    total_t unseen_futex_ns;
 
+    struct profile_warning warnings[WARNINGS_MAX];
+    size_t warning_count;
     struct profile_note hooks[NOTES_MAX]; /* failed ones first */
     size_t hook_count;
     struct profile_note counters[COUNTERS_MAX]; /* [i] describes FIGURE_COUNTER + i */
@@ -122,17 +153,17 @@ struct profile {
     size_t module_count;
 
     /*
-     * Contention, worst first; then sites that only acquired or held (`waits` is 0); then
-     * semaphore and condition waits, longest first.
+     * Contention, worst first; then sites that only acquired or held; then the unknown and the
+     * idle waits, each longest first.
      */
     struct profile_site *sites;
     size_t site_count;
-    size_t contended_count; /* the length of the first of those three parts */
+    size_t contended_count; /* the length of the first of those parts */
     uint64_t waits;         /* over that part; dropped waits are not in these two */
-    uint64_t wait_ns;
+    total_t wait_ns;
     struct profile_holder *holders; /* worst first */
     size_t holder_count;
-    struct profile_wait *ongoing; /* contention, then idle waits; each oldest first */
+    struct profile_wait *ongoing; /* by class; each oldest first */
     size_t ongoing_count;
 
     struct pool *pool;
@@ -140,8 +171,66 @@ struct profile {
 
 void profile_free(struct profile *profile);
 
+/* Adds a warning, unless the profile has that very one already. */
+void profile_warn(struct profile *profile, const char *id, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* The sites of one class that waited, and their sums. */
+struct class_total {
+    const struct profile_site *sites;
+    size_t count;
+    uint64_t waits;
+    total_t wait_ns;
+};
+struct class_total profile_class(const struct profile *profile, enum wait_class class);
+
+/* The ongoing waits of one class, oldest first. */
+const struct profile_wait *profile_ongoing(const struct profile *profile, enum wait_class class,
+                                           size_t *count);
+
 /* How many of `ongoing`, from the first, are contention. */
 size_t profile_contending(const struct profile *profile);
+
+/* The class of a wait about which only the kind is known. */
+enum wait_class kind_class(enum lock_kind kind);
+
+/* The name of the kind, even of one that only a newer release knows. */
+const char *site_kind(const struct profile_site *site);
+const char *wait_kind(const struct profile_wait *wait);
+
+/* Whether any thread waited here, if only in a wait that has not ended. */
+bool site_waited(const struct profile_site *site);
+
+/* Whether the site's waiting is an estimate, which reports mark with "~". */
+static inline bool site_is_estimate(const struct profile_site *site)
+{
+    return site->estimated || site->sampled;
+}
+
+/* UNMEASURED where sampling found time but could not count the waits. */
+static inline uint64_t site_waits(const struct profile_site *site)
+{
+    return site->sampled && site->waits == 0 ? UNMEASURED : site->waits;
+}
+
+static inline total_t site_wait_ns(const struct profile_site *site)
+{
+    return site->figures[FIGURE_WAIT_NS];
+}
+
+/* What the site's stacks of one role add up to: its waits, or the holds that it is blamed for. */
+static inline uint64_t site_role_count(const struct profile_site *site, enum stack_role role)
+{
+    return role == STACK_HOLDER ? (uint64_t)site->figures[FIGURE_BLAMES] : site->waits;
+}
+
+static inline total_t site_role_ns(const struct profile_site *site, enum stack_role role)
+{
+    return site->figures[role == STACK_HOLDER ? FIGURE_BLAMED_NS : FIGURE_WAIT_NS];
+}
+
+/* The perf counter that a figure holds; NULL for any other figure. */
+const struct profile_note *figure_counter(const struct profile *profile, enum figure figure);
 
 enum grouping {
     /* A row for each call site and lock name: locks that have only addresses are added up. */
@@ -169,8 +258,8 @@ int sites_compare(const struct profile_site *a, const struct profile_site *b,
  * without `full`, blame without stacks, a counter that is unavailable or covered no wait, and a
  * maximum that cannot be known (in a window, or in an estimated site).
  */
-uint64_t site_figure(const struct profile *profile, const struct profile_site *site,
-                     enum figure figure);
+total_t site_figure(const struct profile *profile, const struct profile_site *site,
+                    enum figure figure);
 
 /*
  * The wait that `fraction` of the site's waits stayed within, to 15%. UNMEASURED without waits,

@@ -1,9 +1,11 @@
 #include "tools/read/saved.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "tools/cli/memory.h"
 #include "tools/read/assembly.h"
 #include "tools/read/fields.h"
 
@@ -12,12 +14,6 @@
 enum {
     /* Room for a byte order mark and stray blank lines. */
     SNIFFED_BYTES = 256
-};
-
-struct source {
-    int file;
-    off_t offset;
-    int error;
 };
 
 static bool check_version(const json_t *root, char error[ERROR_MAX])
@@ -72,42 +68,78 @@ bool saved_recognise(int file)
     return text_start(file, &wide) >= 0;
 }
 
-static size_t read_more(void *buffer, size_t size, void *context)
-{
-    struct source *source = context;
-    ssize_t got = pread(source->file, buffer, size, source->offset);
-    source->error = got < 0 ? errno : 0;
-    source->offset += got > 0 ? got : 0;
-    return got > 0 && source->offset >> 20 <= SAVED_MIB_MAX ? (size_t)got : 0;
-}
-
-static bool check_file(struct source *source, char error[ERROR_MAX])
+/* The file's text, to free; NULL on failure. */
+static char *read_text(int file, size_t *length, char error[ERROR_MAX])
 {
     struct stat status;
     bool wide = false;
-    source->offset = text_start(source->file, &wide);
-    if (source->offset < 0 || fstat(source->file, &status) != 0)
-        return set_error(error, "not a spinshim profile");
-    if (wide)
-        return set_error(error, "it is in UTF-16; convert it with 'iconv -f UTF-16 -t UTF-8'");
-    if (status.st_size > (off_t)SAVED_MIB_MAX << 20)
-        return set_error(error, "the file is oversized: a saved profile has at most %d MiB",
-                         SAVED_MIB_MAX);
-    return true;
+    off_t start = text_start(file, &wide);
+    if (start < 0 || fstat(file, &status) != 0 || status.st_size < start) {
+        set_error(error, "not a spinshim profile");
+        return NULL;
+    }
+    if (wide) {
+        set_error(error, "it is in UTF-16; convert it with 'iconv -f UTF-16 -t UTF-8'");
+        return NULL;
+    }
+    if (status.st_size > (off_t)SAVED_MIB_MAX << 20) {
+        set_error(error, "the file is oversized: a saved profile has at most %d MiB",
+                  SAVED_MIB_MAX);
+        return NULL;
+    }
+    size_t size = (size_t)(status.st_size - start);
+    char *text = allocate(size + 1, 1);
+    ssize_t got = 1;
+    for (*length = 0; *length < size && got > 0; *length += got > 0 ? (size_t)got : 0)
+        got = pread(file, text + *length, size - *length, start + (off_t)*length);
+    if (got >= 0)
+        return text;
+    set_error(error, "cannot read it: %s", strerror(errno));
+    free(text);
+    return NULL;
+}
+
+/* The length of the string, the number or the single character that `text` starts with. */
+static size_t token_length(const char *text, size_t left)
+{
+    size_t length = 1;
+    if (*text == '-' || isdigit((unsigned char)*text))
+        return strspn(text, "0123456789+-.eE");
+    while (*text == '"' && length < left && text[length] != '"')
+        length += text[length] == '\\' ? 2 : 1;
+    length += *text == '"';
+    return length < left ? length : left;
+}
+
+/* jansson refuses whole numbers beyond 63 bits, so they are put in quotes first. Frees `text`. */
+static char *quote_long_numbers(char *text, size_t *length)
+{
+    char *quoted = allocate(*length + 2 * (*length / LONG_NUMBER_DIGITS) + 1, 1);
+    char *end = quoted;
+    for (size_t at = 0, size; at < *length; at += size) {
+        size = token_length(text + at, *length - at);
+        bool is_long = size >= LONG_NUMBER_DIGITS && strspn(text + at, "-0123456789") == size;
+        end = mempcpy(end, "\"", is_long);
+        end = mempcpy(end, text + at, size);
+        end = mempcpy(end, "\"", is_long);
+    }
+    *length = (size_t)(end - quoted);
+    free(text);
+    return quoted;
 }
 
 struct profile *saved_read(int file, char error[ERROR_MAX])
 {
-    struct source source = {.file = file};
+    size_t length;
     json_error_t problem;
-    if (!check_file(&source, error))
+    char *text = read_text(file, &length, error);
+    if (!text)
         return NULL;
-    json_t *root = json_load_callback(read_more, &source, JSON_REJECT_DUPLICATES, &problem);
+    text = quote_long_numbers(text, &length);
+    json_t *root = json_loadb(text, length, JSON_REJECT_DUPLICATES, &problem);
+    free(text);
     struct profile *profile = root ? profile_from(root, error) : NULL;
-    if (!root && source.error)
-        set_error(error, "cannot read it: %s", strerror(source.error));
-    else if (!root &&
-             pread(file, &(char){0}, 1, problem.position + text_start(file, &(bool){0})) == 0)
+    if (!root && (size_t)problem.position >= length)
         set_error(error, "the file is truncated: its JSON breaks off in line %d", problem.line);
     else if (!root)
         set_error(error, "the file is damaged, or not a spinshim profile: line %d: %s",

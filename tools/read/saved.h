@@ -14,10 +14,10 @@ enum {
     SAVED_MIB_MAX = 256
 };
 
-/* The key of each figure in a site; NULL for the counters, which have an object of their own. */
-extern const char *const figure_keys[FIGURE_COUNT];
-extern const char *const histogram_keys[HISTOGRAM_COUNT];
 extern const char *const role_names[STACK_HOLDER + 1];
+
+/* A site's key for a histogram: "wait_histogram". */
+struct frame_text histogram_key(enum histogram_id id);
 
 /* Whether the file starts as a JSON object does. */
 bool saved_recognise(int file);

@@ -1,4 +1,4 @@
-/* Reads the keys of a saved profile, which formats/json.c writes. */
+/* Reads the keys of a saved profile, which tools/show/json.c writes. */
 #include <stdlib.h>
 
 #include "tools/cli/memory.h"
@@ -14,25 +14,20 @@ enum {
     SITES_MAX = 100000
 };
 
-const char *const figure_keys[FIGURE_COUNT] = {
-    [FIGURE_WAIT_NS] = "wait_ns",
-    [FIGURE_MAX_NS] = "max_ns",
-    [FIGURE_SPINS] = "spins",
-    [FIGURE_SLEEPS] = "sleeps",
-    [FIGURE_SLEEPS_UNSEEN] = "sleeps_unseen",
-    [FIGURE_SPINS_UNSEEN] = "spins_unseen",
-    [FIGURE_TIMEOUTS] = "timeouts",
-    [FIGURE_ACQUISITIONS] = "acquisitions",
-    [FIGURE_HOLDS_TIMED] = "holds_timed",
-    [FIGURE_HOLD_NS] = "hold_ns",
-    [FIGURE_HOLD_MAX_NS] = "hold_max_ns",
-    [FIGURE_BLAMES] = "blames",
-    [FIGURE_BLAMED_NS] = "blamed_ns",
-    [FIGURE_COUNTED_WAITS] = "counted_waits",
-    [FIGURE_COUNTED_NS] = "counted_ns",
-};
-const char *const histogram_keys[] = {"wait_histogram", "spin_histogram", "delay_histogram"};
+/* Every release writes these. Any other figure may be absent, and is then unmeasured. */
+static const enum figure required_figures[] = {
+    FIGURE_WAIT_NS,      FIGURE_SPINS,         FIGURE_SLEEPS,       FIGURE_SLEEPS_UNSEEN,
+    FIGURE_SPINS_UNSEEN, FIGURE_TIMEOUTS,      FIGURE_ACQUISITIONS, FIGURE_HOLDS_TIMED,
+    FIGURE_HOLD_NS,      FIGURE_COUNTED_WAITS, FIGURE_COUNTED_NS};
+
 const char *const role_names[] = {"waiter", "holder"};
+
+struct frame_text histogram_key(enum histogram_id id)
+{
+    struct frame_text key;
+    (void)snprintf(key.text, sizeof key.text, "%s_histogram", histogram_names[id]);
+    return key;
+}
 
 static struct frame read_frame(struct fields *fields, const json_t *object)
 {
@@ -53,17 +48,37 @@ static struct frame read_frame(struct fields *fields, const json_t *object)
 
 static enum lock_kind read_kind(struct fields *fields, const json_t *value)
 {
-    return (enum lock_kind)field_choice(fields, value, "kind", kind_names, KIND_COUNT);
+    unsigned kind = field_choice(fields, value, "kind", kind_names, KIND_COUNT);
+    return kind < KIND_COUNT ? (enum lock_kind)kind : KIND_OTHER;
 }
 
-static void read_stack(struct fields *fields, const json_t *object, struct profile_stack *stack)
+static const char *read_other_kind(struct fields *fields, const json_t *object, enum lock_kind kind)
 {
+    return kind == KIND_OTHER ? field_text(fields, object, "kind") : NULL;
+}
+
+/* The first release wrote no class, and went by the kind. */
+static enum wait_class read_class(struct fields *fields, const json_t *object, enum lock_kind kind)
+{
+    const json_t *value = json_object_get(object, "class");
+    if (!value)
+        return kind_class(kind);
+    unsigned class = field_choice(fields, value, "class", class_names, CLASS_COUNT);
+    return class < CLASS_COUNT ? (enum wait_class) class : CLASS_UNKNOWN;
+}
+
+static void read_stack(struct fields *fields, const json_t *object, struct profile_site *site)
+{
+    unsigned role = field_choice(fields, json_object_get(object, "role"), "role", role_names,
+                                 COUNT_OF(role_names));
+    if (role == COUNT_OF(role_names))
+        return;
     const json_t *list = field_array(fields, object, "frames", SIZE_MAX);
-    stack->role = (enum stack_role)field_choice(fields, json_object_get(object, "role"), "role",
-                                                role_names, COUNT_OF(role_names));
+    struct profile_stack *stack = site_add_stack(site);
+    stack->role = (enum stack_role)role;
     stack->samples = field_count(fields, object, "samples", ANY);
     stack->count = field_count(fields, object, "count", ANY);
-    stack->ns = field_count(fields, object, "ns", ANY);
+    stack->ns = field_total(fields, object, "ns", true);
     stack->depth = json_array_size(list);
     if (stack->depth == 0)
         field_refuse(fields, "frames", "is empty");
@@ -75,9 +90,10 @@ static void read_stack(struct fields *fields, const json_t *object, struct profi
 
 /* The buckets with a bound must add up to `total`. */
 static void read_histogram(struct fields *fields, const json_t *object, enum histogram_id id,
-                           struct profile_site *site, uint64_t total)
+                           struct profile_site *site, total_t total)
 {
-    const char *key = histogram_keys[id];
+    struct frame_text name = histogram_key(id);
+    const char *key = name.text;
     const json_t *list = field_array(fields, object, key, HISTOGRAM_BUCKETS + 1);
     bool exceeded = false;
     for (size_t i = 0; i < json_array_size(list); i++) {
@@ -89,46 +105,55 @@ static void read_histogram(struct fields *fields, const json_t *object, enum his
         exceeded |= count > total;
         total -= count;
     }
-    if (exceeded || total != 0)
+    if ((exceeded || total != 0) && !site->sampled)
         field_refuse(fields, key, "does not add up to the site's waits");
 }
 
 static void read_figures(struct fields *fields, const json_t *object, const struct profile *profile,
                          struct profile_site *site)
 {
-    const char *absent[FIGURE_COUNT] = {0};
-    for (unsigned i = 0; i < FIGURE_COUNT; i++) {
-        const char *key = i - FIGURE_COUNTER < COUNTERS_MAX
-                              ? profile->counters[i - FIGURE_COUNTER].name
-                              : figure_keys[i];
-        const json_t *parent = figure_keys[i] ? object : json_object_get(object, "counters");
-        site->figures[i] = key ? field_count_or(fields, parent, key, ANY, UNMEASURED) : 0;
-        if (site->figures[i] == UNMEASURED && i < FIGURE_SUMS) {
-            absent[i] = key;
-            site->figures[i] = 0;
+    uint64_t absent = 0;
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
+        const struct profile_note *counter = figure_counter(profile, figure);
+        const char *key = counter ? counter->name : figure_table[figure].name;
+        const json_t *parent = counter ? json_object_get(object, "counters") : object;
+        site->figures[figure] = key ? field_total(fields, parent, key, false) : UNMEASURED;
+        if (site->figures[figure] == UNMEASURED && !figure_has(figure, TRAIT_MAXIMUM)) {
+            absent |= UINT64_C(1) << figure;
+            site->figures[figure] = 0;
         }
     }
     if (site->figures[FIGURE_HOLDS_TIMED] == 0)
         site->figures[FIGURE_HOLD_MAX_NS] = 0;
     /* A gap must not turn into a measured 0. */
-    for (unsigned i = 0; i < FIGURE_SUMS; i++) {
-        if (absent[i] && site_figure(profile, site, (enum figure)i) != UNMEASURED)
-            field_refuse(fields, absent[i], "is missing from a site");
+    uint64_t gaps = 0;
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
+        if (site_figure(profile, site, figure) != UNMEASURED)
+            gaps |= absent & UINT64_C(1) << figure;
+    }
+    site->unrecorded = gaps;
+    for (size_t i = 0; i < COUNT_OF(required_figures); i++) {
+        if (gaps >> required_figures[i] & 1)
+            field_refuse(fields, figure_table[required_figures[i]].name, "is missing from a site");
     }
 }
 
 static void read_site(struct fields *fields, const json_t *object, struct profile *profile)
 {
     struct profile_site *site = profile_add_site(profile);
-    uint64_t *figures = site->figures;
+    total_t *figures = site->figures;
     site->kind = read_kind(fields, json_object_get(object, "kind"));
+    site->other_kind = read_other_kind(fields, object, site->kind);
+    site->class = read_class(fields, object, site->kind);
     site->frame = read_frame(fields, object);
     site->via = field_text_or_null(fields, object, "via");
     site->lock = field_text_or_null(fields, object, "lock");
     site->lock_name = field_text_or_null(fields, object, "lock_name");
     site->other_locks = field_flag(fields, object, "other_locks");
     site->estimated = field_flag(fields, object, "estimated");
-    site->waits = field_count(fields, object, "contended", ANY);
+    site->sampled = field_flag(fields, object, "sampled");
+    site->waits = site->sampled ? field_count_or(fields, object, "contended", INT64_MAX, 0)
+                                : field_count(fields, object, "contended", INT64_MAX);
     read_figures(fields, object, profile, site);
     read_histogram(fields, object, HISTOGRAM_WAIT, site, site->waits);
     read_histogram(fields, object, HISTOGRAM_SPIN, site,
@@ -136,7 +161,7 @@ static void read_site(struct fields *fields, const json_t *object, struct profil
     read_histogram(fields, object, HISTOGRAM_DELAY, site, figures[FIGURE_COUNTED_WAITS]);
     const json_t *stacks = field_array(fields, object, "stacks", SIZE_MAX);
     for (size_t i = 0; i < json_array_size(stacks) && !fields->problem[0]; i++)
-        read_stack(fields, json_array_get(stacks, i), site_add_stack(site));
+        read_stack(fields, json_array_get(stacks, i), site);
 }
 
 static struct profile_note read_note(struct fields *fields, const json_t *object,
@@ -166,7 +191,7 @@ static void read_counter(struct fields *fields, const json_t *object, struct pro
 static void read_rule(struct fields *fields, const json_t *object, struct profile *profile)
 {
     struct profile_rule *rule = &profile->rules[profile->rule_count++];
-    const json_t *kinds = field_array(fields, object, "kinds", KIND_COUNT);
+    const json_t *kinds = field_array(fields, object, "kinds", SIZE_MAX);
     rule->backend = field_text(fields, object, "backend");
     rule->pattern = field_text_or_null(fields, object, "site");
     for (size_t i = 0; i < json_array_size(kinds); i++)
@@ -183,14 +208,23 @@ static void read_module(struct fields *fields, const json_t *object, struct prof
 
 static void read_wait(struct fields *fields, const json_t *object, struct profile *profile)
 {
+    enum lock_kind kind = read_kind(fields, json_object_get(object, "kind"));
     profile->ongoing = grow(profile->ongoing, profile->ongoing_count, sizeof *profile->ongoing);
     profile->ongoing[profile->ongoing_count++] =
-        (struct profile_wait){.kind = read_kind(fields, json_object_get(object, "kind")),
+        (struct profile_wait){.kind = kind,
+                              .other_kind = read_other_kind(fields, object, kind),
+                              .class = read_class(fields, object, kind),
                               .frame = read_frame(fields, object),
                               .lock = field_text_or_null(fields, object, "lock"),
                               .pid = (int32_t)field_count_or(fields, object, "pid", INT32_MAX, 0),
                               .thread = (int32_t)field_count(fields, object, "thread", INT32_MAX),
                               .age_ns = field_count_or(fields, object, "age_ns", ANY, UNMEASURED)};
+}
+
+static void read_warning(struct fields *fields, const json_t *object, struct profile *profile)
+{
+    profile_warn(profile, field_text(fields, object, "id"), "%s",
+                 field_text(fields, object, "text"));
 }
 
 void fields_read_profile(struct fields *fields, const json_t *root, struct profile *profile)
@@ -199,9 +233,13 @@ void fields_read_profile(struct fields *fields, const json_t *root, struct profi
         const char *key;
         size_t most;
         void (*read)(struct fields *, const json_t *, struct profile *);
-    } lists[] = {{"hooks", NOTES_MAX, read_hook}, {"counters", COUNTERS_MAX, read_counter},
-                 {"rules", RULES_MAX, read_rule}, {"modules", SIZE_MAX, read_module},
-                 {"sites", SITES_MAX, read_site}, {"ongoing", SIZE_MAX, read_wait}};
+        bool optional; /* the first release did not write it */
+    } lists[] = {
+        {"hooks", NOTES_MAX, read_hook, false},     {"counters", COUNTERS_MAX, read_counter, false},
+        {"rules", RULES_MAX, read_rule, false},     {"modules", SIZE_MAX, read_module, false},
+        {"sites", SITES_MAX, read_site, false},     {"ongoing", SIZE_MAX, read_wait, false},
+        {"warnings", SIZE_MAX, read_warning, true},
+    };
     profile->saved = true;
     profile->name = field_text(fields, root, "name");
     profile->program = field_text(fields, root, "program");
@@ -218,10 +256,14 @@ void fields_read_profile(struct fields *fields, const json_t *root, struct profi
     profile->started_unix_ns = field_count(fields, root, "started_unix_ms", ANY) * NS_PER_MS;
     profile->duration_ns = field_count_or(fields, root, "duration_ns", ANY, UNMEASURED);
     profile->dropped = field_count(fields, root, "dropped", ANY);
-    profile->dropped_ns = field_count(fields, root, "dropped_ns", ANY);
+    profile->dropped_ns = field_total(fields, root, "dropped_ns", true);
+    profile->unseen_futex_ns =
+        field_total(fields, json_object_get(root, "unseen"), "futex_ns", false);
     profile->dropped_acquisitions = field_count_or(fields, root, "dropped_acquisitions", ANY, 0);
     profile->dropped_stacks = field_count_or(fields, root, "dropped_stacks", ANY, 0);
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        if (lists[i].optional && !json_object_get(root, lists[i].key))
+            continue;
         const json_t *list = field_array(fields, root, lists[i].key, lists[i].most);
         for (size_t at = 0; at < json_array_size(list) && !fields->problem[0]; at++)
             lists[i].read(fields, json_array_get(list, at), profile);

@@ -8,7 +8,7 @@
 /* The part of what is left that the next caller gets. */
 struct portion {
     uint64_t samples;
-    uint64_t ns;
+    total_t ns;
 };
 
 /* The first frame beyond the wrappers, or the last frame. */
@@ -28,19 +28,18 @@ static int by_caller(const void *left, const void *right)
                             frames_compare(caller_of(a), caller_of(b), true));
 }
 
-static uint64_t move(uint64_t *from, uint64_t *to, uint64_t part, uint64_t whole)
+static void move(total_t *from, total_t *to, total_t part, total_t whole)
 {
     *to = share_of(*from, part, whole);
     *from -= *to;
-    return *to;
 }
 
 /* Moves exactly `wanted` of a histogram's `all` counts, evenly over its buckets. */
-static void move_counts(uint64_t *from, uint64_t *to, uint64_t wanted, uint64_t all)
+static void move_counts(uint64_t *from, uint64_t *to, total_t wanted, total_t all)
 {
     for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++) {
         uint64_t here = from[bucket];
-        to[bucket] = share_of(wanted, here, all);
+        to[bucket] = (uint64_t)share_of(wanted, here, all);
         from[bucket] -= to[bucket];
         wanted -= to[bucket];
         all -= here;
@@ -50,20 +49,21 @@ static void move_counts(uint64_t *from, uint64_t *to, uint64_t wanted, uint64_t 
 static void move_waits(struct profile_site *from, struct profile_site *to, struct portion part,
                        struct portion whole)
 {
-    uint64_t *source = from->figures;
-    uint64_t *target = to->figures;
+    total_t *source = from->figures;
+    total_t *target = to->figures;
     uint64_t waits = from->waits;
-    uint64_t seen = waits - source[FIGURE_SPINS_UNSEEN];
-    uint64_t counted = source[FIGURE_COUNTED_WAITS];
-    if (move(&from->waits, &to->waits, part.samples, whole.samples) == 0)
+    total_t seen = waits - source[FIGURE_SPINS_UNSEEN];
+    total_t counted = source[FIGURE_COUNTED_WAITS];
+    to->waits = (uint64_t)share_of(waits, part.samples, whole.samples);
+    from->waits -= to->waits;
+    if (to->waits == 0)
         return;
     if (from->waits == 0)
         part = whole;
-    for (unsigned i = 0; i < FIGURE_SUMS; i++) {
-        bool of_holds = i >= FIGURE_ACQUISITIONS && i <= FIGURE_BLAMED_NS;
+    for (unsigned i = 0; i < FIGURE_COUNT; i++) {
         if (i == FIGURE_WAIT_NS)
             move(&source[i], &target[i], part.ns, whole.ns);
-        else if (!of_holds)
+        else if (!(figure_table[i].traits & (TRAIT_FULL | TRAIT_BLAME | TRAIT_MAXIMUM)))
             move(&source[i], &target[i], to->waits, waits);
     }
     move_counts(from->histograms[HISTOGRAM_WAIT], to->histograms[HISTOGRAM_WAIT], to->waits, waits);
@@ -110,14 +110,16 @@ void profile_look_through(struct profile *profile, size_t wrapper, enum stack_ro
     struct portion left = portion_of(stacks, start, stop);
     const struct profile_site *whole = &profile->sites[wrapper];
     /* Even a lone caller is only a guess for the waits that no sample saw. */
-    bool estimated =
-        by_caller(&stacks[start], &stacks[stop - 1]) != 0 ||
-        left.samples < (role == STACK_WAITER ? whole->waits : whole->figures[FIGURE_BLAMES]);
+    bool estimated = by_caller(&stacks[start], &stacks[stop - 1]) != 0 ||
+                     left.samples < site_role_count(whole, role);
     for (size_t first = start, end = start; first < stop; first = end) {
         struct profile_site *to = profile_add_site(profile);
         struct profile_site *from = &profile->sites[wrapper];
         const struct frame *caller = caller_of(&stacks[first]);
         to->kind = from->kind;
+        to->other_kind = from->other_kind;
+        to->class = from->class;
+        to->unrecorded = from->unrecorded;
         to->frame = *caller;
         to->via = caller > stacks[first].frames ? caller[-1].label : NULL;
         to->lock = from->lock;

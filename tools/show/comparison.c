@@ -9,9 +9,9 @@ const struct profile_site *pair_site(const struct pair *pair)
     return pair->sites[AFTER] ? pair->sites[AFTER] : pair->sites[BEFORE];
 }
 
-uint64_t pair_wait_ns(const struct pair *pair, enum side side)
+total_t pair_wait_ns(const struct pair *pair, enum side side)
 {
-    return pair->sites[side] ? pair->sites[side]->figures[FIGURE_WAIT_NS] : 0;
+    return pair->sites[side] ? site_wait_ns(pair->sites[side]) : 0;
 }
 
 uint64_t pair_waits(const struct pair *pair, enum side side)
@@ -32,8 +32,7 @@ static int by_site(const void *a, const void *b)
 static int largest_change_first(const void *a, const void *b)
 {
     return FIRST_DIFFERENCE(
-        order_numbers(kind_has(pair_site(a)->kind, ABILITY_IDLE),
-                      kind_has(pair_site(b)->kind, ABILITY_IDLE)),
+        order_numbers(pair_site(a)->class, pair_site(b)->class),
         order_numbers(distance(pair_wait_ns(b, BEFORE), pair_wait_ns(b, AFTER)),
                       distance(pair_wait_ns(a, BEFORE), pair_wait_ns(a, AFTER))),
         by_site(a, b));
@@ -47,7 +46,7 @@ void comparison_pair(struct comparison *comparison)
     size_t count = 0;
     for (unsigned side = 0; side < SIDES; side++) {
         for (size_t i = 0; i < profiles[side]->site_count; i++) {
-            if (profiles[side]->sites[i].waits > 0)
+            if (site_waited(&profiles[side]->sites[i]))
                 pairs[count++].sites[side] = &profiles[side]->sites[i];
         }
     }
@@ -59,7 +58,7 @@ void comparison_pair(struct comparison *comparison)
             pairs[kept - 1].sites[side] = pairs[i].sites[side];
             continue;
         }
-        comparison->contended_count += !kind_has(pair_site(&pairs[i])->kind, ABILITY_IDLE);
+        comparison->contended_count += pair_site(&pairs[i])->class == CLASS_CONTENTION;
         pairs[kept++] = pairs[i];
     }
     sort(pairs, kept, sizeof *pairs, largest_change_first);

@@ -28,11 +28,11 @@ void comparison_pair(struct comparison *comparison);
 const struct profile_site *pair_site(const struct pair *pair);
 
 /* A side that lacks the site has no waits, and so no percentile. */
-uint64_t pair_wait_ns(const struct pair *pair, enum side side);
+total_t pair_wait_ns(const struct pair *pair, enum side side);
 uint64_t pair_waits(const struct pair *pair, enum side side);
 uint64_t pair_percentile(const struct pair *pair, enum side side, double fraction);
 
-static inline uint64_t distance(uint64_t a, uint64_t b)
+static inline total_t distance(total_t a, total_t b)
 {
     return a > b ? a - b : b - a;
 }

@@ -2,12 +2,6 @@
 #include "tools/show/comparison.h"
 #include "tools/show/values.h"
 
-static json_t *change_json(uint64_t before, uint64_t after)
-{
-    json_int_t size = (json_int_t)(distance(before, after) & INT64_MAX);
-    return json_integer(after < before ? -size : size);
-}
-
 static json_t *failed_hooks_json(const struct profile *profile)
 {
     json_t *list = json_array();
@@ -21,11 +15,13 @@ static json_t *failed_hooks_json(const struct profile *profile)
 static json_t *profile_json(const struct profile *profile)
 {
     return json_pack(
-        "{so so so so so so so so so}", "name", text_json(profile->name), "program",
+        "{so so so so so so so so so so so so}", "name", text_json(profile->name), "program",
         text_json(profile->program), "backend", text_json(profile->backend), "duration_ns",
         figure_json(profile->duration_ns), "contended", count_json(profile->waits), "wait_ns",
         count_json(profile->wait_ns), "dropped", count_json(profile->dropped), "ongoing",
-        count_json(profile_contending(profile)), "failed_hooks", failed_hooks_json(profile));
+        count_json(profile_contending(profile)), "failed_hooks", failed_hooks_json(profile),
+        "unknown_ns", count_json(profile_class(profile, CLASS_UNKNOWN).wait_ns), "unseen_futex_ns",
+        figure_json(profile->unseen_futex_ns), "warnings", warnings_json(profile));
 }
 
 static json_t *side_json(const struct pair *pair, enum side side)
@@ -34,7 +30,7 @@ static json_t *side_json(const struct pair *pair, enum side side)
                      count_json(pair_wait_ns(pair, side)), "p50_ns",
                      figure_json(pair_percentile(pair, side, P50)), "p99_ns",
                      figure_json(pair_percentile(pair, side, P99)), "estimated",
-                     pair->sites[side] && pair->sites[side]->estimated);
+                     pair->sites[side] && site_is_estimate(pair->sites[side]));
 }
 
 void comparison_write_json(FILE *out, const struct comparison *comparison,
@@ -46,12 +42,13 @@ void comparison_write_json(FILE *out, const struct comparison *comparison,
         const struct pair *pair = &comparison->pairs[i];
         const struct profile_site *site = pair_site(pair);
         json_array_append_new(
-            sites, json_pack("{ss so so so so so so so}", "kind", kind_names[site->kind], "lock",
-                             text_json(site->lock_name), "function",
-                             text_json(site->frame.function), "file", text_json(site->frame.file),
-                             "location", text_json(frame_location(&site->frame).text), "before",
-                             side_json(pair, BEFORE), "after", side_json(pair, AFTER), "change_ns",
-                             change_json(pair_wait_ns(pair, BEFORE), pair_wait_ns(pair, AFTER))));
+            sites,
+            json_pack("{ss ss so so so so so so so}", "kind", site_kind(site), "class",
+                      class_names[site->class], "lock", text_json(site->lock_name), "function",
+                      text_json(site->frame.function), "file", text_json(site->frame.file),
+                      "location", text_json(frame_location(&site->frame).text), "before",
+                      side_json(pair, BEFORE), "after", side_json(pair, AFTER), "change_ns",
+                      change_json(pair_wait_ns(pair, BEFORE), pair_wait_ns(pair, AFTER))));
     }
     text_write_json(out, json_pack("{si so so so so}", "format", 1, "before",
                                    profile_json(profiles[BEFORE]), "after",

@@ -3,14 +3,15 @@
 
 #include "tools/show/comparison.h"
 #include "tools/show/text_parts.h"
+#include "tools/show/verdict.h"
 
 /* Totals over times that differ by more than this are not comparable without a warning. */
 #define DURATIONS_ALIKE 1.1
 
-static void add_change(struct table *table, const char *mark, uint64_t before, uint64_t after)
+static void add_change(struct table *table, const char *mark, total_t before, total_t after)
 {
     const char *sign = after > before ? "+" : "-";
-    uint64_t size = distance(before, after);
+    total_t size = distance(before, after);
     table_cell(table, "%s%s%s", mark, size ? sign : "", size ? human_time(size).text : "0");
     if (size == 0)
         table_cell(table, "same");
@@ -36,10 +37,10 @@ static void say_side(const struct text_report *report, const char *title)
     size_t stuck = profile_contending(profile);
     if (stuck > 0)
         say(report, "  %s: %s more\n", ongoing_title(profile, stuck), human_count(stuck).text);
-    if (profile->dropped > 0)
-        say(report, "  WARNING: %s more were dropped\n", human_count(profile->dropped).text);
-    for (size_t i = 0; i < profile->hook_count && profile->hooks[i].state == NOTE_FAILED; i++)
-        say(report, "  WARNING: %s was not attached\n", text_terminal(profile->hooks[i].name).text);
+    if (profile_verdict(profile).doubt[0])
+        say(report, "  %s\n", profile_verdict(profile).doubt);
+    for (size_t i = 0; profile_caveat(profile, i).text[0]; i++)
+        say(report, "  WARNING: %s\n", profile_caveat(profile, i).text);
 }
 
 void comparison_write_text(FILE *out, const struct comparison *comparison,
@@ -51,9 +52,8 @@ void comparison_write_text(FILE *out, const struct comparison *comparison,
     say_side(&(struct text_report){out, before, options}, "Before:");
     say_side(&report, "After: ");
     if (comparison->contended_count == 0) {
-        bool stuck = profile_contending(before) > 0 || profile_contending(after) > 0;
-        say(&report, "\nNeither profile has %s.\n",
-            stuck ? "a contended wait that ended" : "any contention");
+        say(&report, "\nBefore: %s\nAfter:  %s\n", profile_verdict(before).text,
+            profile_verdict(after).text);
         return;
     }
     if (before->duration_ns != UNMEASURED && after->duration_ns != UNMEASURED &&
@@ -65,14 +65,14 @@ void comparison_write_text(FILE *out, const struct comparison *comparison,
     struct table table = table_start("rrrrrrlll", "CHANGE||BEFORE|AFTER|WAITS|P99|KIND|LOCK|SITE");
     for (const struct pair *pair = comparison->pairs; pair < comparison->pairs + shown; pair++) {
         struct profile_site site = *pair_site(pair);
-        site.estimated |= pair->sites[BEFORE] && pair->sites[BEFORE]->estimated;
+        site.estimated |= site.sampled || (pair->sites[BEFORE] && pair->sites[BEFORE]->estimated);
         add_change(&table, estimate_mark(site.estimated), pair_wait_ns(pair, BEFORE),
                    pair_wait_ns(pair, AFTER));
         table_cell(&table, "%s -> %s", human_count(pair_waits(pair, BEFORE)).text,
                    human_count(pair_waits(pair, AFTER)).text);
         table_cell(&table, "%s -> %s", figure_time(pair_percentile(pair, BEFORE, P99)).text,
                    figure_time(pair_percentile(pair, AFTER, P99)).text);
-        table_cell(&table, "%s", kind_names[site.kind]);
+        table_cell(&table, "%s", site_kind(&site));
         table_cell(&table, "%s", site.lock_name ? site.lock_name : "-");
         table_cell(&table, "%s", frame_title(&site.frame).text);
     }

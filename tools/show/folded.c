@@ -1,9 +1,9 @@
 /* Folded stacks, for flame graph tools: "outer;inner NANOSECONDS", a line for each stack. */
 #include <ctype.h>
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "tools/cli/text.h"
+#include "tools/cli/units.h"
 #include "tools/show/formats.h"
 #include "tools/show/samples.h"
 
@@ -22,7 +22,7 @@ static void write_label(FILE *out, const char *label)
 void folded_write_view(FILE *out, const struct profile *profile, enum view view)
 {
     struct samples samples = samples_of(profile, view);
-    uint64_t ns = 0;
+    total_t ns = 0;
     for (size_t i = 0; i < samples.count; i++) {
         const struct sample *sample = &samples.items[i];
         ns += sample->ns;
@@ -32,7 +32,7 @@ void folded_write_view(FILE *out, const struct profile *profile, enum view view)
             (void)fputs(level > 0 ? ";" : "", out);
             write_label(out, sample_label(sample, level));
         }
-        (void)fprintf(out, " %" PRIu64 "\n", ns);
+        (void)fprintf(out, " %s\n", decimal(ns).text);
         ns = 0;
     }
     free(samples.items);

@@ -6,6 +6,7 @@
 #include "tools/show/formats.h"
 #include "tools/show/html_page.h"
 #include "tools/show/values.h"
+#include "tools/show/verdict.h"
 
 enum {
     SITES_DEFAULT = 100,
@@ -30,16 +31,8 @@ static void write_heading(FILE *out, const struct profile *profile)
            profile->saved     ? "saved"
            : profile->running ? "running"
                               : "finished");
-    for (size_t i = 0; i < profile->hook_count; i++)
-        if (profile->hooks[i].state == NOTE_FAILED)
-            markup(out, "<p class=\"warning\"><b>$ is not attached:</b> $</p>\n",
-                   profile->hooks[i].name, profile->hooks[i].reason);
-    if (profile->dropped > 0)
-        markup(out,
-               "<p class=\"warning\"><b>The profile is full:</b> the figures below lack $ wait$ "
-               "($). SPINSHIM_SIZE makes more room.</p>\n",
-               human_count(profile->dropped).text, plural(profile->dropped),
-               human_time(profile->dropped_ns).text);
+    for (size_t i = 0; profile_caveat(profile, i).text[0]; i++)
+        markup(out, "<p class=\"warning\">$</p>\n", profile_caveat(profile, i).text);
 }
 
 static void write_totals(FILE *out, const struct profile *profile)
@@ -54,7 +47,13 @@ static void write_totals(FILE *out, const struct profile *profile)
                human_number((double)profile->wait_ns / (double)profile->duration_ns).text,
                "threads waiting, on average");
     }
+    struct class_total unknown = profile_class(profile, CLASS_UNKNOWN);
+    if (unknown.count > 0)
+        markup(out, tile, human_time(unknown.wait_ns).text, "more in unknown waits");
     markup(out, "</div>\n");
+    struct verdict verdict = profile_verdict(profile);
+    if (verdict.text[0] || verdict.doubt[0])
+        markup(out, "<p>$ $</p>\n", verdict.text, verdict.doubt);
 }
 
 static void write_ongoing(FILE *out, const struct profile *profile,
@@ -77,7 +76,7 @@ static void write_ongoing(FILE *out, const struct profile *profile,
         markup(out, "<tr><td>");
         markup_frame(out, &wait->frame);
         markup(out, "<td><small>$</small> $<td class=\"number\">$<td class=\"number\">$",
-               kind_names[wait->kind], wait->lock, figure_time(wait->age_ns).text, pid);
+               wait_kind(wait), wait->lock, figure_time(wait->age_ns).text, pid);
         (void)fprintf(out, "<td class=\"number\">%" PRId32 "\n", wait->thread);
     }
     markup(out, "</table>\n");
@@ -115,13 +114,13 @@ static void write_unhindered(FILE *out, const struct profile *profile, size_t fi
            human_count(end - first).text);
     for (size_t i = first; i < end && i - first < most; i++) {
         const struct profile_site *site = &profile->sites[i];
-        uint64_t acquisitions = site_figure(profile, site, FIGURE_ACQUISITIONS);
+        total_t acquisitions = site_figure(profile, site, FIGURE_ACQUISITIONS);
         markup(out, "<tr><td>");
         markup_frame(out, &site->frame);
         markup(out,
                "<td><small>$</small> $<td class=\"number\">$<td class=\"number\">$$"
                "<td class=\"number\">$\n",
-               kind_names[site->kind], lock_title(site).text,
+               site_kind(site), lock_title(site).text,
                acquisitions == UNMEASURED ? "-" : human_count(acquisitions).text,
                estimate_mark(site_hold_is_estimated(profile, site)),
                figure_time(site_figure(profile, site, FIGURE_HOLD_NS)).text,
@@ -134,7 +133,7 @@ static void write_sites(FILE *out, const struct profile *profile, size_t most)
 {
     size_t contended = profile->contended_count;
     size_t idle = contended;
-    while (idle < profile->site_count && !kind_has(profile->sites[idle].kind, ABILITY_IDLE))
+    while (idle < profile->site_count && !site_waited(&profile->sites[idle]))
         idle++;
     if (contended > 0) {
         markup(out,
@@ -145,11 +144,15 @@ static void write_sites(FILE *out, const struct profile *profile, size_t most)
     write_holders(out, profile, most);
     if (profile->full && idle > contended)
         write_unhindered(out, profile, contended, idle, most);
-    if (idle < profile->site_count) {
-        markup(out,
-               "<h2>Idle waits</h2><p class=\"hint\">Semaphores and conditions: mostly threads "
-               "with nothing to do. None of this is counted above.</p>\n");
-        sites_write(out, profile, profile->sites + idle, profile->site_count - idle, most, 0);
+    for (enum wait_class class = CLASS_UNKNOWN; class < CLASS_COUNT; class ++) {
+        struct class_total total = profile_class(profile, class);
+        if (total.count == 0)
+            continue;
+        markup(out, "<h2>$ waits</h2><p class=\"hint\">$ None of this is counted above.</p>\n",
+               class == CLASS_IDLE ? "Idle" : "Unknown",
+               class == CLASS_IDLE ? "These threads had nothing to do."
+                                   : "These may be contention or idleness.");
+        sites_write(out, profile, total.sites, total.count, most, 0);
     }
 }
 
@@ -181,8 +184,6 @@ bool html_write(FILE *out, const struct profile *profile, const struct format_op
     write_heading(out, profile);
     write_totals(out, profile);
     write_ongoing(out, profile, options);
-    if (profile->waits == 0 && profile->dropped == 0 && profile_contending(profile) == 0)
-        markup(out, "<p>No contention: no wait for a lock has been recorded.</p>\n");
     flame_write(out, profile, VIEW_WAITERS,
                 profile->stacks_used
                     ? "<h2>Who waits</h2><p class=\"hint\">Width is time spent waiting, shared out "

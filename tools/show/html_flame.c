@@ -18,9 +18,9 @@ enum {
 struct box {
     const struct sample *sample; /* the first in it */
     size_t level;                /* 0 is the whole; one beyond the functions is the lock */
-    uint64_t start_ns;
-    uint64_t ns;
-    uint64_t count;
+    total_t start_ns;
+    total_t ns;
+    total_t count;
 };
 
 /* How many levels two samples have in common, counting the whole. */
@@ -36,7 +36,7 @@ static size_t shared_levels(const struct sample *first, const struct sample *sec
     return 1 + level + same_lock;
 }
 
-static void write_box(FILE *out, const struct box *box, uint64_t whole_ns, const char *unit)
+static void write_box(FILE *out, const struct box *box, total_t whole_ns, const char *unit)
 {
     double share = (double)box->ns / (double)whole_ns;
     if (share < SHARE_MIN)
@@ -82,7 +82,7 @@ void flame_write(FILE *out, const struct profile *profile, enum view view, const
         caption, levels);
     struct box *open = allocate(levels, sizeof *open);
     size_t open_count = 0;
-    uint64_t start_ns = 0;
+    total_t start_ns = 0;
     for (size_t i = 0; i < samples.count; i++) {
         const struct sample *sample = &samples.items[i];
         for (; open_count < sample->depth + 2; open_count++)

@@ -20,7 +20,7 @@ void flame_write(FILE *out, const struct profile *profile, enum view view, const
 
 /* A table whose rows open to show their histograms. Shares are of `whole_ns`, unless that is 0. */
 void sites_write(FILE *out, const struct profile *profile, const struct profile_site *sites,
-                 size_t count, size_t most, uint64_t whole_ns);
+                 size_t count, size_t most, total_t whole_ns);
 
 /* A whole page that lists the profiles on this machine, with links to the routes of `serve`. */
 void index_write(FILE *out);

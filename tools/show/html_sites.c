@@ -11,9 +11,9 @@ enum {
     OPEN_AT_FIRST = 2
 };
 
-typedef struct unit_text unit_writer(uint64_t value);
+typedef struct unit_text unit_writer(total_t value);
 
-static struct unit_text short_count(uint64_t count)
+static struct unit_text short_count(total_t count)
 {
     return human_number((double)count);
 }
@@ -42,7 +42,7 @@ static void write_histogram(FILE *out, const char *title, const uint64_t *counts
     markup(out, "</div></figure>\n");
 }
 
-static void write_fact(FILE *out, const char *name, unit_writer *unit, uint64_t value,
+static void write_fact(FILE *out, const char *name, unit_writer *unit, total_t value,
                        bool estimated)
 {
     if (value != UNMEASURED)
@@ -73,13 +73,14 @@ static void write_details(FILE *out, const struct profile *profile, const struct
                  {NULL, 0, NULL}};
     markup(out, "<div class=\"more\"><p class=\"facts\">");
     write_fact(out, "mean wait", human_time,
-               site->waits ? site->figures[FIGURE_WAIT_NS] / site->waits : UNMEASURED,
-               site->estimated);
+               site->waits ? site_wait_ns(site) / site->waits : UNMEASURED, site->estimated);
     for (size_t i = 0; facts[i].name; i++)
         write_fact(out, facts[i].name, facts[i].unit, site_figure(profile, site, facts[i].figure),
                    is_estimated(profile, site, facts[i].figure));
     if (site->via)
         markup(out, "<span>through <b>$</b></span>", site->via);
+    if (site->sampled)
+        markup(out, "<span><b>sampled</b> from outside</span>");
     if (site->estimated)
         markup(out, "<span><b>estimated</b> from sampled stacks</span>");
     markup(out, "</p><div class=\"figures\">");
@@ -95,22 +96,21 @@ static void write_details(FILE *out, const struct profile *profile, const struct
 }
 
 static void write_site(FILE *out, const struct profile *profile, const struct profile_site *site,
-                       uint64_t whole_ns)
+                       total_t whole_ns)
 {
-    double wait_ns = (double)site->figures[FIGURE_WAIT_NS];
+    double wait_ns = (double)site_wait_ns(site);
     double cpu_share = site_cpu_share(profile, site);
-    markup(out, "<summary><span class=\"name\">$", estimate_mark(site->estimated));
+    markup(out, "<summary><span class=\"name\">$", estimate_mark(site_is_estimate(site)));
     markup_frame(out, &site->frame);
-    markup(out, "</span><span class=\"name\"><small>$</small> $", kind_names[site->kind],
+    markup(out, "</span><span class=\"name\"><small>$</small> $", site_kind(site),
            lock_title(site).text);
     (void)fprintf(out, "</span><span class=\"share\" style=\"--v:%.4f\">",
                   whole_ns ? wait_ns / (double)whole_ns : 0);
     markup(out,
            "$</span><span>$</span><span>$</span><span>$</span><span>$</span><span>$</span>"
            "<span>$</span></summary>\n",
-           human_share(wait_ns, (double)whole_ns).text,
-           human_time(site->figures[FIGURE_WAIT_NS]).text, human_count(site->waits).text,
-           figure_time(site_percentile(site, P50)).text,
+           human_share(wait_ns, (double)whole_ns).text, human_time(site_wait_ns(site)).text,
+           waits_text(site).text, figure_time(site_percentile(site, P50)).text,
            figure_time(site_percentile(site, P99)).text,
            figure_time(site_figure(profile, site, FIGURE_MAX_NS)).text,
            human_share(cpu_share, cpu_share >= 0).text);
@@ -118,17 +118,17 @@ static void write_site(FILE *out, const struct profile *profile, const struct pr
 }
 
 void sites_write(FILE *out, const struct profile *profile, const struct profile_site *sites,
-                 size_t count, size_t most, uint64_t whole_ns)
+                 size_t count, size_t most, total_t whole_ns)
 {
     markup(out, "<div class=\"sites\"><div class=\"heading\"><span class=\"name\">Site</span>"
                 "<span class=\"name\">Lock</span><span>Share</span><span>Waited</span>"
                 "<span>Waits</span><span>p50</span><span>p99</span><span>Longest</span>"
                 "<span title=\"The part of the waiting that burnt CPU; the rest was asleep or "
                 "pre-empted\">On CPU</span></div>\n");
-    uint64_t hidden_ns = 0;
+    total_t hidden_ns = 0;
     for (size_t i = 0; i < count; i++) {
         if (i >= most) {
-            hidden_ns += sites[i].figures[FIGURE_WAIT_NS];
+            hidden_ns += site_wait_ns(&sites[i]);
             continue;
         }
         markup(out, "<details$>", i < OPEN_AT_FIRST && whole_ns > 0 ? " open" : "");

@@ -6,6 +6,7 @@
 #include "tools/read/saved.h"
 #include "tools/show/formats.h"
 #include "tools/show/values.h"
+#include "tools/show/verdict.h"
 
 #define SET json_object_set_new
 
@@ -28,13 +29,15 @@ static json_t *with_frame(json_t *object, const struct frame *frame)
     return object;
 }
 
-static json_t *located(enum lock_kind kind, const char *lock, const struct frame *frame)
+static json_t *located(const char *kind, enum wait_class class, const char *lock,
+                       const struct frame *frame)
 {
-    return with_frame(json_pack("{ss so}", "kind", kind_names[kind], "lock", text_json(lock)),
-                      frame);
+    return with_frame(
+        json_pack("{ss ss so}", "kind", kind, "class", class_names[class], "lock", text_json(lock)),
+        frame);
 }
 
-static json_t *bucket_json(json_t *bound, uint64_t count)
+static json_t *bucket_json(json_t *bound, total_t count)
 {
     return json_pack("{so so}", "le", bound, "count", count_json(count));
 }
@@ -64,7 +67,7 @@ static json_t *stack_json(const struct profile_stack *stack)
 
 static json_t *site_json(const struct profile *profile, const struct profile_site *site)
 {
-    json_t *object = located(site->kind, site->lock, &site->frame);
+    json_t *object = located(site_kind(site), site->class, site->lock, &site->frame);
     json_t *counters = json_object();
     json_t *stacks = json_array();
     double cpu_share = site_cpu_share(profile, site);
@@ -72,21 +75,20 @@ static json_t *site_json(const struct profile *profile, const struct profile_sit
     SET(object, "lock_name", text_json(site->lock_name));
     SET(object, "other_locks", json_boolean(site->other_locks));
     SET(object, "estimated", json_boolean(site->estimated));
-    SET(object, "contended", count_json(site->waits));
-    for (unsigned i = 0; i < FIGURE_COUNT; i++) {
-        const char *key = i - FIGURE_COUNTER < COUNTERS_MAX
-                              ? profile->counters[i - FIGURE_COUNTER].name
-                              : figure_keys[i];
+    SET(object, "sampled", json_boolean(site->sampled));
+    SET(object, "contended", figure_json(site_waits(site)));
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
+        const struct profile_note *counter = figure_counter(profile, figure);
+        const char *key = counter ? counter->name : figure_table[figure].name;
         if (key)
-            SET(figure_keys[i] ? object : counters, key,
-                figure_json(site_figure(profile, site, (enum figure)i)));
+            SET(counter ? counters : object, key, figure_json(site_figure(profile, site, figure)));
     }
     SET(object, "p50_ns", figure_json(site_percentile(site, P50)));
     SET(object, "p99_ns", figure_json(site_percentile(site, P99)));
     SET(object, "cpu_share", cpu_share < 0 ? json_null() : json_real(cpu_share));
     SET(object, "counters", counters);
-    for (unsigned i = 0; i < HISTOGRAM_COUNT; i++)
-        SET(object, histogram_keys[i], histogram_json(site, (enum histogram_id)i));
+    for (enum histogram_id id = 0; id < HISTOGRAM_COUNT; id++)
+        SET(object, histogram_key(id).text, histogram_json(site, id));
     for (size_t i = 0; i < site->stack_count; i++)
         json_array_append_new(stacks, stack_json(&site->stacks[i]));
     SET(object, "stacks", stacks);
@@ -123,7 +125,7 @@ static json_t *holder_json(const struct profile_holder *holder)
 
 static json_t *wait_json(const struct profile_wait *wait)
 {
-    json_t *object = located(wait->kind, wait->lock, &wait->frame);
+    json_t *object = located(wait_kind(wait), wait->class, wait->lock, &wait->frame);
     SET(object, "pid", positive_or_null(wait->pid));
     SET(object, "thread", json_integer(wait->thread));
     SET(object, "age_ns", figure_json(wait->age_ns));
@@ -165,6 +167,17 @@ static void add_summary(json_t *root, const struct profile *profile)
         figure_json(profile->stacks_used ? profile->dropped_stacks : UNMEASURED));
 }
 
+static void add_doubts(json_t *root, const struct profile *profile)
+{
+    struct class_total unknown = profile_class(profile, CLASS_UNKNOWN);
+    SET(root, "unknown",
+        json_pack("{so so}", "waits", count_json(unknown.waits), "wait_ns",
+                  count_json(unknown.wait_ns)));
+    SET(root, "unseen", json_pack("{so}", "futex_ns", figure_json(profile->unseen_futex_ns)));
+    SET(root, "all_clear", json_boolean(profile_verdict(profile).clear));
+    SET(root, "warnings", warnings_json(profile));
+}
+
 static void add_settings(json_t *root, const struct profile *profile)
 {
     json_t *list = new_list(root, "hooks");
@@ -195,6 +208,7 @@ bool json_write(FILE *out, const struct profile *profile, const struct format_op
     json_t *root = json_object();
     size_t shown = rows_shown(profile->site_count, options, SIZE_MAX);
     add_summary(root, profile);
+    add_doubts(root, profile);
     add_settings(root, profile);
     SET(root, "sites_omitted", count_json(profile->site_count - shown));
     json_t *list = new_list(root, "sites");

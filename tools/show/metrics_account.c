@@ -73,35 +73,31 @@ void account_free(struct account *account)
     free(account);
 }
 
-void raise_by(uint64_t *counter, uint64_t increase)
+static void raise_kind(struct kind_counters *kind, const struct kind_counters *by)
 {
-    if (__builtin_add_overflow(*counter, increase, counter))
-        *counter = UINT64_MAX;
-}
-
-void raise_kind(struct kind_counters *kind, uint64_t waits, uint64_t wait_ns,
-                const uint64_t histogram[HISTOGRAM_BUCKETS])
-{
-    raise_by(&kind->waits, waits);
-    raise_by(&kind->wait_ns, wait_ns);
+    kind->waits += by->waits;
+    kind->wait_ns += by->wait_ns;
     for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++)
-        raise_by(&kind->histogram[bucket], histogram[bucket]);
+        kind->histogram[bucket] += by->histogram[bucket];
 }
 
 void move_account_counters(struct account_counters *from, struct account_counters *into)
 {
-    for (unsigned i = 0; i < KIND_COUNT; i++)
-        raise_kind(&into->kinds[i], from->kinds[i].waits, from->kinds[i].wait_ns,
-                   from->kinds[i].histogram);
-    raise_by(&into->dropped, from->dropped);
-    raise_by(&into->dropped_ns, from->dropped_ns);
+    for (unsigned i = 0; i < CLASS_COUNT; i++) {
+        for (unsigned kind = 0; kind < KIND_COUNT; kind++)
+            raise_kind(&into->kinds[i][kind], &from->kinds[i][kind]);
+    }
+    into->dropped += from->dropped;
+    into->dropped_ns += from->dropped_ns;
+    into->unseen_ns += from->unseen_ns;
+    into->unseen_measured |= from->unseen_measured;
     memset(from, 0, sizeof *from);
 }
 
 void raise_site_counters(struct site_counters *counters, const struct site_counters *by)
 {
     for (unsigned i = 0; i < SITE_COUNTERS; i++) {
-        raise_by(&counters->values[i], by->values[i]);
+        counters->values[i] += by->values[i];
         counters->measured[i] |= by->measured[i];
     }
 }
@@ -112,6 +108,7 @@ void raise_state(struct account_state *state, const struct account_state *by)
     state->running += by->running;
     state->ongoing += by->ongoing;
     state->failed_hooks += by->failed_hooks;
+    state->warnings += by->warnings;
     if (by->oldest_ns > state->oldest_ns)
         state->oldest_ns = by->oldest_ns;
 }

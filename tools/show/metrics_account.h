@@ -13,10 +13,6 @@ void relabel(char **label, const char *text);
 void forget_sites(struct account *account, size_t kept);
 void account_free(struct account *account);
 
-/* Counters stop at the top, because even a scribbled segment must not make one wrap around. */
-void raise_by(uint64_t *counter, uint64_t increase);
-void raise_kind(struct kind_counters *kind, uint64_t waits, uint64_t wait_ns,
-                const uint64_t histogram[HISTOGRAM_BUCKETS]);
 void raise_site_counters(struct site_counters *counters, const struct site_counters *by);
 void raise_state(struct account_state *state, const struct account_state *by);
 void move_account_counters(struct account_counters *from, struct account_counters *into);

@@ -35,14 +35,17 @@ void ledger_begin(struct ledger *ledger, uint64_t elapsed_ns)
 static void add_site(struct account *account, const struct profile *profile,
                      const struct profile_site *source)
 {
-    raise_kind(&account->fresh.kinds[source->kind], source->waits, source->figures[FIGURE_WAIT_NS],
-               source->histograms[HISTOGRAM_WAIT]);
-    if (kind_has(source->kind, ABILITY_IDLE))
+    struct kind_counters *kind = &account->fresh.kinds[source->class][source->kind];
+    kind->waits += source->waits;
+    kind->wait_ns += site_wait_ns(source);
+    for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++)
+        kind->histogram[bucket] += source->histograms[HISTOGRAM_WAIT][bucket];
+    if (source->class != CLASS_CONTENTION)
         return;
     struct site_counters increase = {.values[SITE_WAITS] = source->waits,
                                      .measured[SITE_WAITS] = true};
-    for (unsigned i = 0; i < FIGURE_SUMS; i++) {
-        uint64_t value = site_figure(profile, source, (enum figure)i);
+    for (unsigned i = 0; i < FIGURE_COUNT; i++) {
+        total_t value = site_figure(profile, source, (enum figure)i);
         /* A site that only held its lock shows nothing about whether spins and sleeps are seen. */
         increase.measured[i] = value != UNMEASURED && (source->waits > 0 || value > 0);
         increase.values[i] = increase.measured[i] ? value : 0;
@@ -71,10 +74,15 @@ void ledger_add(struct ledger *ledger, const struct profile *increase)
             state.oldest_ns = increase->ongoing[i].age_ns;
     for (size_t i = 0; i < increase->hook_count && increase->running; i++)
         state.failed_hooks += increase->hooks[i].state == NOTE_FAILED;
+    state.warnings = increase->running ? increase->warning_count : 0;
     raise_state(&account->state, &state);
 
-    raise_by(&account->fresh.dropped, increase->dropped);
-    raise_by(&account->fresh.dropped_ns, increase->dropped_ns);
+    account->fresh.dropped += increase->dropped;
+    account->fresh.dropped_ns += increase->dropped_ns;
+    if (increase->unseen_futex_ns != UNMEASURED) {
+        account->fresh.unseen_ns += increase->unseen_futex_ns;
+        account->fresh.unseen_measured = true;
+    }
     for (size_t i = 0; i < increase->site_count; i++)
         add_site(account, increase, &increase->sites[i]);
 }

@@ -16,8 +16,8 @@
 enum {
     LEDGER_SITES_DEFAULT = 25,
     LEDGER_PROFILES_DEFAULT = 64,
-    /* A site's counters are its figures that add up, and then the number of its waits. */
-    SITE_WAITS = FIGURE_SUMS,
+    /* A site's counters are its figures, and then the number of its waits. */
+    SITE_WAITS = FIGURE_COUNT,
     SITE_COUNTERS
 };
 
@@ -27,7 +27,7 @@ struct seat {
 };
 
 struct site_counters {
-    uint64_t values[SITE_COUNTERS];
+    total_t values[SITE_COUNTERS];
     bool measured[SITE_COUNTERS];
 };
 
@@ -41,24 +41,27 @@ struct ledger_site {
 };
 
 struct kind_counters {
-    uint64_t waits;
-    uint64_t wait_ns;
-    uint64_t histogram[HISTOGRAM_BUCKETS];
+    total_t waits;
+    total_t wait_ns;
+    total_t histogram[HISTOGRAM_BUCKETS];
 };
 
 struct account_counters {
-    struct kind_counters kinds[KIND_COUNT];
-    uint64_t dropped;
-    uint64_t dropped_ns;
+    struct kind_counters kinds[CLASS_COUNT][KIND_COUNT];
+    total_t dropped;
+    total_t dropped_ns;
+    total_t unseen_ns;
+    bool unseen_measured;
 };
 
 /* How things stand now. ledger_begin() clears it. */
 struct account_state {
-    uint64_t profiles;
-    uint64_t running;
-    uint64_t ongoing; /* contended waits only */
-    uint64_t oldest_ns;
-    uint64_t failed_hooks;
+    total_t profiles;
+    total_t running;
+    total_t ongoing; /* contended waits only */
+    total_t oldest_ns;
+    total_t failed_hooks;
+    total_t warnings;
 };
 
 /* All the profiles of one name. */

@@ -6,8 +6,10 @@
 #include "pprof.pb-c.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/text.h"
+#include "tools/cli/units.h"
 #include "tools/show/formats.h"
 #include "tools/show/samples.h"
+#include "tools/show/verdict.h"
 
 enum {
     MAPPING_ID = 1,
@@ -24,6 +26,7 @@ struct builder {
     Pprof__Profile *message;
     json_t *string_indexes; /* two hash tables: from a text to its number */
     json_t *location_ids;
+    uint64_t ns_per_unit;
 };
 
 static void *new_message(const ProtobufCMessageDescriptor *descriptor)
@@ -71,7 +74,7 @@ static uint64_t location_id(struct builder *builder, const struct frame *frame)
     return location->id;
 }
 
-static int64_t signed_value(uint64_t value)
+static int64_t signed_value(total_t value)
 {
     return value > INT64_MAX ? INT64_MAX : (int64_t)value;
 }
@@ -96,8 +99,8 @@ static void add_sample(struct builder *builder, const struct sample *source)
     sample->n_values = 2;
     sample->values = allocate(sample->n_values, sizeof *sample->values);
     sample->values[0] = signed_value(source->count);
-    sample->values[1] = signed_value(source->ns);
-    add_label(builder, sample, "kind", kind_names[source->site->kind]);
+    sample->values[1] = signed_value(source->ns / builder->ns_per_unit);
+    add_label(builder, sample, "kind", site_kind(source->site));
     add_label(builder, sample, "lock", source->site->lock_name);
 }
 
@@ -108,12 +111,23 @@ static void add_measure(struct builder *builder, const char *name, const char *u
     measure->unit_index = string_index(builder, unit);
 }
 
+static void add_comment(struct builder *builder, const char *text)
+{
+    Pprof__Profile *message = builder->message;
+    if (!text[0])
+        return;
+    message->comment_index =
+        grow(message->comment_index, message->n_comment_index, sizeof *message->comment_index);
+    message->comment_index[message->n_comment_index++] = string_index(builder, text);
+}
+
 static void describe(struct builder *builder, const struct profile *profile, enum view view)
 {
     Pprof__Profile *message = builder->message;
     (void)string_index(builder, "");
+    /* The last measure is the one that pprof shows first. */
     add_measure(builder, "contentions", "count");
-    add_measure(builder, "delay", "nanoseconds"); /* the last is the one that pprof shows first */
+    add_measure(builder, "delay", builder->ns_per_unit == 1 ? "nanoseconds" : "milliseconds");
     message->period_measure = allocate(1, sizeof *message->period_measure);
     *message->period_measure = *message->measures[0];
     message->period = 1;
@@ -131,9 +145,11 @@ static void describe(struct builder *builder, const struct profile *profile, enu
     char *comment =
         format_text("spinshim profile %s: %s, backend %s, %" PRIu64 " waits dropped", profile->name,
                     view_names[view], profile->backend, profile->dropped);
-    message->comment_index = allocate(1, sizeof *message->comment_index);
-    message->comment_index[message->n_comment_index++] = string_index(builder, comment);
+    add_comment(builder, comment);
     free(comment);
+    add_comment(builder, profile_verdict(profile).doubt);
+    for (size_t i = 0; profile_caveat(profile, i).text[0]; i++)
+        add_comment(builder, profile_caveat(profile, i).text);
 }
 
 static void write_gzipped(FILE *out, const Pprof__Profile *message)
@@ -156,10 +172,11 @@ static void write_gzipped(FILE *out, const Pprof__Profile *message)
 
 void pprof_write_view(FILE *out, const struct profile *profile, enum view view)
 {
-    struct builder builder = {new_message(&pprof__profile__descriptor), must(json_object()),
-                              must(json_object())};
-    describe(&builder, profile, view);
     struct samples samples = samples_of(profile, view);
+    /* pprof adds up in 63 bits, so a larger total needs a larger unit. */
+    struct builder builder = {new_message(&pprof__profile__descriptor), must(json_object()),
+                              must(json_object()), samples.ns > INT64_MAX ? NS_PER_MS : 1};
+    describe(&builder, profile, view);
     for (size_t i = 0; i < samples.count; i++)
         add_sample(&builder, &samples.items[i]);
     write_gzipped(out, builder.message);

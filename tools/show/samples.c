@@ -6,7 +6,7 @@
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
 
-const char *const view_names[VIEW_COUNT + 1] = {"waiters", "holders", "idle", NULL};
+const char *const view_names[VIEW_COUNT + 1] = {"waiters", "holders", "idle", "unknown", NULL};
 
 const char *sample_label(const struct sample *sample, size_t level)
 {
@@ -40,9 +40,9 @@ static void add(struct samples *samples, struct sample sample)
     samples->ns += sample.ns;
 }
 
-static uint64_t take(uint64_t *left, uint64_t wanted)
+static total_t take(total_t *left, total_t wanted)
 {
-    uint64_t taken = wanted < *left ? wanted : *left;
+    total_t taken = wanted < *left ? wanted : *left;
     *left -= taken;
     return taken;
 }
@@ -50,8 +50,8 @@ static uint64_t take(uint64_t *left, uint64_t wanted)
 static void add_site(struct samples *samples, const struct profile_site *site, enum stack_role role)
 {
     struct sample rest = {.site = site, .frames = &site->frame, .depth = 1};
-    rest.count = role == STACK_HOLDER ? site->figures[FIGURE_BLAMES] : site->waits;
-    rest.ns = site->figures[role == STACK_HOLDER ? FIGURE_BLAMED_NS : FIGURE_WAIT_NS];
+    rest.count = site_role_count(site, role);
+    rest.ns = site_role_ns(site, role);
     for (size_t i = 0; i < site->stack_count; i++) {
         const struct profile_stack *stack = &site->stacks[i];
         if (stack->role == role && stack->depth > 0)
@@ -65,9 +65,10 @@ static void add_site(struct samples *samples, const struct profile_site *site, e
 struct samples samples_of(const struct profile *profile, enum view view)
 {
     struct samples samples = {0};
-    size_t count = view == VIEW_WAITERS ? profile->contended_count : profile->site_count;
-    for (size_t i = 0; i < count; i++)
-        if (kind_has(profile->sites[i].kind, ABILITY_IDLE) == (view == VIEW_IDLE))
+    static const enum wait_class classes[VIEW_COUNT] = {
+        [VIEW_IDLE] = CLASS_IDLE, [VIEW_UNKNOWN] = CLASS_UNKNOWN};
+    for (size_t i = 0; i < profile->site_count; i++)
+        if (view == VIEW_HOLDERS || profile->sites[i].class == classes[view])
             add_site(&samples, &profile->sites[i],
                      view == VIEW_HOLDERS ? STACK_HOLDER : STACK_WAITER);
     sort(samples.items, samples.count, sizeof *samples.items, by_stack_and_lock);

@@ -10,7 +10,8 @@
 enum view {
     VIEW_WAITERS, /* contention, under the code that waited */
     VIEW_HOLDERS, /* contention, under the code that is blamed for it */
-    VIEW_IDLE,    /* semaphore and condition waits */
+    VIEW_IDLE,
+    VIEW_UNKNOWN,
     VIEW_COUNT
 };
 
@@ -20,14 +21,14 @@ struct sample {
     const struct profile_site *site;
     const struct frame *frames; /* innermost first */
     size_t depth;               /* at least 1 */
-    uint64_t count;
-    uint64_t ns;
+    total_t count;
+    total_t ns;
 };
 
 struct samples {
     struct sample *items; /* to free */
     size_t count;
-    uint64_t ns;
+    total_t ns;
 };
 
 /*

@@ -2,6 +2,7 @@
 #include <stdarg.h>
 
 #include "tools/show/text_parts.h"
+#include "tools/show/verdict.h"
 
 void say(const struct text_report *report, const char *format, ...)
 {
@@ -18,15 +19,11 @@ void say_table(const struct text_report *report, struct table *table, size_t sho
         say(report, "  and %s more; --all shows them\n", human_count(count - shown).text);
 }
 
-static void say_failures(const struct text_report *report)
+static void say_caveats(const struct text_report *report)
 {
-    const struct profile *profile = report->profile;
     size_t count = 0;
-    for (; count < profile->hook_count && profile->hooks[count].state == NOTE_FAILED; count++) {
-        const struct profile_note *hook = &profile->hooks[count];
-        say(report, "WARNING: %s is not attached: %s\n", text_terminal(hook->name).text,
-            text_terminal(hook->reason ? hook->reason : "no reason was recorded").text);
-    }
+    for (; profile_caveat(report->profile, count).text[0]; count++)
+        say(report, "WARNING: %s\n", profile_caveat(report->profile, count).text);
     if (count > 0)
         say(report, "\n");
 }
@@ -57,11 +54,16 @@ static void say_heading(const struct text_report *report)
 static void say_totals(const struct text_report *report)
 {
     const struct profile *profile = report->profile;
-    bool stuck = profile_contending(profile) > 0;
-    bool blind = profile->hook_count > 0 && profile->hooks[0].state == NOTE_FAILED;
-    if (profile->waits > 0) {
-        say(report, "%s contended wait%s took %s in all", human_count(profile->waits).text,
-            plural(profile->waits), human_time(profile->wait_ns).text);
+    struct verdict verdict = profile_verdict(profile);
+    if (verdict.text[0]) {
+        say(report, "%s\n", verdict.text);
+    } else {
+        if (profile->waits > 0)
+            say(report, "%s contended wait%s", human_count(profile->waits).text,
+                plural(profile->waits));
+        else
+            say(report, "Contended waits");
+        say(report, " took %s in all", human_time(profile->wait_ns).text);
         if (profile->duration_ns != UNMEASURED && profile->duration_ns > 0) {
             double waiting = (double)profile->wait_ns / (double)profile->duration_ns;
             if (waiting >= 1)
@@ -70,21 +72,9 @@ static void say_totals(const struct text_report *report)
                 say(report, ", which is %s of one thread's time", human_share(waiting, 1).text);
         }
         say(report, ".\n");
-    } else if (stuck && !profile->running && !profile->window) {
-        say(report, "No contended wait ended before the program did.\n");
-    } else if (stuck) {
-        say(report, "No contended wait has ended%s.\n",
-            profile->window ? " in this window" : " yet");
-    } else if (profile->dropped == 0) {
-        say(report, "No contention: no thread had to wait for a lock%s%s.\n",
-            blind ? " that spinshim could watch" : "", profile->window ? " in this window" : "");
     }
-    if (profile->dropped > 0)
-        say(report,
-            "WARNING: %s wait%s (%s) dropped, and missing below: the profile is full. A larger "
-            "SPINSHIM_SIZE makes room.\n",
-            human_count(profile->dropped).text, plural(profile->dropped),
-            human_time(profile->dropped_ns).text);
+    if (verdict.doubt[0])
+        say(report, "%s\n", verdict.doubt);
 }
 
 static void say_sites(const struct text_report *report)
@@ -97,16 +87,16 @@ static void say_sites(const struct text_report *report)
         table_start("rrrrrrrlll", "#|SHARE|WAITED|WAITS|P50|P99|MAX|KIND|LOCK|SITE");
     for (size_t i = 0; i < shown; i++) {
         const struct profile_site *site = &profile->sites[i];
-        const char *mark = estimate_mark(site->estimated);
-        uint64_t waited = site->figures[FIGURE_WAIT_NS];
+        const char *mark = estimate_mark(site_is_estimate(site));
+        total_t waited = site_wait_ns(site);
         table_cell(&table, "%zu", i + 1);
         table_cell(&table, "%s%s", mark,
                    human_share((double)waited, (double)profile->wait_ns).text);
         table_cell(&table, "%s%s", mark, human_time(waited).text);
-        table_cell(&table, "%s%s", mark, human_count(site->waits).text);
+        table_cell(&table, "%s", waits_text(site).text);
         table_cell(&table, "%s", figure_time(site_percentile(site, P50)).text);
         table_cell(&table, "%s", figure_time(site_percentile(site, P99)).text);
-        table_cell(&table, "%s", figure_time(site->figures[FIGURE_MAX_NS]).text);
+        table_cell(&table, "%s", figure_time(site_figure(profile, site, FIGURE_MAX_NS)).text);
         table_site_cells(&table, site);
     }
     say(report, "\n");
@@ -117,10 +107,13 @@ static void say_site_notes(const struct text_report *report)
 {
     const struct profile *profile = report->profile;
     bool estimated = false;
+    bool sampled = false;
     bool wrapper = false;
     bool nameless = false;
-    for (size_t i = 0; i < profile->site_count; i++)
+    for (size_t i = 0; i < profile->site_count; i++) {
         estimated |= profile->sites[i].estimated;
+        sampled |= profile->sites[i].sampled;
+    }
     for (size_t i = 0; i < rows_shown(profile->contended_count, report->options, ROWS_USUAL); i++) {
         wrapper |= profile->sites[i].frame.wrapper;
         nameless |= !profile->sites[i].frame.function;
@@ -128,6 +121,9 @@ static void say_site_notes(const struct text_report *report)
     if (estimated)
         say(report, "~ is an estimate: callers share a lock wrapper, and sampled stacks divide its "
                     "figures.\n");
+    if (sampled)
+        say(report,
+            "~ is an estimate: no hook saw these waits, so they were sampled from outside.\n");
     if (wrapper && !profile->stacks_used)
         say(report, "Some sites are lock wrappers. SPINSHIM_STACKS=on, or 'spinshim set TARGET "
                     "--stacks on', finds their callers.\n");
@@ -188,18 +184,19 @@ bool text_write(FILE *out, const struct profile *profile, const struct format_op
 {
     struct profile *by_site = profile_regroup(profile, GROUP_BY_CALL_SITE);
     struct text_report report = {out, by_site, options};
-    say_failures(&report);
+    say_caveats(&report);
     say_heading(&report);
     say_totals(&report);
     say_sites(&report);
     say_ongoing(&report);
+    say_class(&report, CLASS_UNKNOWN);
     say_lwlocks(&report);
     say_holders(&report);
     say_holds(&report);
     size_t listed = rows_shown(by_site->contended_count, options, ROWS_USUAL);
     for (size_t i = 0; i < listed && (i < SITES_DETAILED || (options && options->top)); i++)
         say_site_details(&report, i);
-    say_idle(&report);
+    say_class(&report, CLASS_IDLE);
     say_notes(&report);
     profile_free(by_site);
     return true;

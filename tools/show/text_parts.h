@@ -35,6 +35,8 @@ void say_ongoing(const struct text_report *report);
 void say_lwlocks(const struct text_report *report);
 void say_holders(const struct text_report *report);
 void say_holds(const struct text_report *report);
-void say_idle(const struct text_report *report);
+
+/* The sites and the ongoing waits of CLASS_UNKNOWN or CLASS_IDLE. */
+void say_class(const struct text_report *report, enum wait_class class);
 
 #endif

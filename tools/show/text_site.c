@@ -31,9 +31,9 @@ static void say_histogram(const struct text_report *report, const uint64_t *coun
 static void say_average(const struct text_report *report, const struct profile_site *site,
                         enum figure figure, enum figure unseen, const char *what)
 {
-    uint64_t total = site_figure(report->profile, site, figure);
-    uint64_t seen = site->waits - site->figures[unseen];
-    if (total == UNMEASURED)
+    total_t total = site_figure(report->profile, site, figure);
+    total_t seen = site->waits - site->figures[unseen];
+    if (total == UNMEASURED || seen == 0)
         return;
     say(report, "  %s: %s a wait", what, human_number((double)total / (double)seen).text);
     if (seen < site->waits)
@@ -44,7 +44,7 @@ static void say_average(const struct text_report *report, const struct profile_s
 static void say_counters(const struct text_report *report, const struct profile_site *site)
 {
     const struct profile *profile = report->profile;
-    uint64_t counted = site->figures[FIGURE_COUNTED_WAITS];
+    total_t counted = site->figures[FIGURE_COUNTED_WAITS];
     double burnt = site_cpu_share(profile, site);
     if (burnt >= 0)
         say(report, "  CPU: %s of the waiting burnt CPU and %s was asleep (%s wait%s sampled)\n",
@@ -54,7 +54,7 @@ static void say_counters(const struct text_report *report, const struct profile_
         say(report, "  CPU: unavailable: no wait here was sampled; SPINSHIM_PERF=task-clock starts "
                     "sooner\n");
     for (unsigned i = 1; i < COUNTERS_MAX; i++) {
-        uint64_t total = site_figure(profile, site, (enum figure)(FIGURE_COUNTER + i));
+        total_t total = site_figure(profile, site, (enum figure)(FIGURE_COUNTER + i));
         if (total != UNMEASURED)
             say(report, "  %s: %s a sampled wait\n", text_terminal(profile->counters[i].name).text,
                 human_number((double)total / (double)counted).text);
@@ -78,7 +78,7 @@ static void say_frames(const struct text_report *report, const struct profile_st
 void say_stacks(const struct text_report *report, const struct profile_site *site,
                 enum stack_role role, size_t most)
 {
-    uint64_t total = site->figures[role == STACK_WAITER ? FIGURE_WAIT_NS : FIGURE_BLAMED_NS];
+    total_t total = site_role_ns(site, role);
     for (size_t i = 0; i < site->stack_count && most > 0; i++) {
         const struct profile_stack *stack = &site->stacks[i];
         if (stack->role != role)
@@ -94,7 +94,7 @@ void say_stacks(const struct text_report *report, const struct profile_site *sit
 
 static void say_distribution(const struct text_report *report, const struct profile_site *site)
 {
-    uint64_t timeouts = site->figures[FIGURE_TIMEOUTS];
+    total_t timeouts = site->figures[FIGURE_TIMEOUTS];
     say_histogram(report, site->histograms[HISTOGRAM_WAIT]);
     say_average(report, site, FIGURE_SPINS, FIGURE_SPINS_UNSEEN, "Spins");
     say_average(report, site, FIGURE_SLEEPS, FIGURE_SLEEPS_UNSEEN, "Sleeps");
@@ -126,7 +126,8 @@ static void say_wrapper(const struct text_report *report, const struct profile_s
 void say_site_details(const struct text_report *report, size_t index)
 {
     const struct profile_site *site = &report->profile->sites[index];
-    say(report, "\n#%zu %s, %s", index + 1, frame_title(&site->frame).text, kind_names[site->kind]);
+    say(report, "\n#%zu %s, %s", index + 1, frame_title(&site->frame).text,
+        text_terminal(site_kind(site)).text);
     if (site->lock || site->lock_count > 0)
         say(report, " %s", lock_title(site).text);
     if (site->via)
@@ -134,7 +135,7 @@ void say_site_details(const struct text_report *report, size_t index)
     say(report, "\n");
     if (site->estimated)
         say_wrapper(report, site);
-    else
+    else if (!site->sampled && site->waits > 0)
         say_distribution(report, site);
     say_stacks(report, site, STACK_WAITER, rows_shown(SIZE_MAX, report->options, STACKS_USUAL));
 }

@@ -19,8 +19,10 @@ static void say_waits(const struct text_report *report, const struct profile_wai
             table_cell(&table, "-");
         table_cell(&table, "%d", wait->thread);
         table_cell(&table, "%s", figure_time(wait->age_ns).text);
-        table_site_cells(&table, &(struct profile_site){
-                                     .kind = wait->kind, .frame = wait->frame, .lock = wait->lock});
+        table_site_cells(&table, &(struct profile_site){.kind = wait->kind,
+                                                        .other_kind = wait->other_kind,
+                                                        .frame = wait->frame,
+                                                        .lock = wait->lock});
     }
     say_table(report, &table, shown, count);
 }
@@ -34,7 +36,7 @@ void say_ongoing(const struct text_report *report)
     say_waits(report, report->profile->ongoing, count, ROWS_USUAL);
 }
 
-static void add_weight(struct table *table, const struct profile_site *site, uint64_t whole)
+static void add_weight(struct table *table, const struct profile_site *site, total_t whole)
 {
     table_cell(table, "%s", human_share((double)site->figures[FIGURE_WAIT_NS], (double)whole).text);
     table_cell(table, "%s", human_time(site->figures[FIGURE_WAIT_NS]).text);
@@ -115,8 +117,8 @@ void say_holders(const struct text_report *report)
 
 static int longest_held_first(const void *left, const void *right)
 {
-    const uint64_t *a = (*(const struct profile_site *const *)left)->figures;
-    const uint64_t *b = (*(const struct profile_site *const *)right)->figures;
+    const total_t *a = (*(const struct profile_site *const *)left)->figures;
+    const total_t *b = (*(const struct profile_site *const *)right)->figures;
     return FIRST_DIFFERENCE(order_numbers(b[FIGURE_HOLD_NS], a[FIGURE_HOLD_NS]),
                             order_numbers(b[FIGURE_ACQUISITIONS], a[FIGURE_ACQUISITIONS]));
 }
@@ -125,8 +127,8 @@ static int longest_held_first(const void *left, const void *right)
 static bool add_hold(struct table *table, const struct profile *profile,
                      const struct profile_site *site)
 {
-    uint64_t acquisitions = site->figures[FIGURE_ACQUISITIONS];
-    uint64_t held = site_figure(profile, site, FIGURE_HOLD_NS);
+    total_t acquisitions = site->figures[FIGURE_ACQUISITIONS];
+    total_t held = site_figure(profile, site, FIGURE_HOLD_NS);
     bool sampled = site_hold_is_estimated(profile, site);
     const char *mark = estimate_mark(sampled);
     table_cell(table, "%s", human_count(acquisitions).text);
@@ -163,30 +165,29 @@ void say_holds(const struct text_report *report)
     free(sites);
 }
 
-void say_idle(const struct text_report *report)
+void say_class(const struct text_report *report, enum wait_class class)
 {
     const struct profile *profile = report->profile;
-    size_t first = profile->site_count;
-    while (first > 0 && kind_has(profile->sites[first - 1].kind, ABILITY_IDLE))
-        first--;
-    size_t shown = rows_shown(profile->site_count - first, report->options, ROWS_BRIEF);
+    struct class_total total = profile_class(profile, class);
+    size_t shown = rows_shown(total.count, report->options, ROWS_BRIEF);
     if (shown > 0) {
         struct table table = table_start("rrrlll", "WAITED|WAITS|MAX|KIND|ON|SITE");
-        for (size_t i = first; i < first + shown; i++) {
-            const struct profile_site *site = &profile->sites[i];
-            const char *mark = estimate_mark(site->estimated);
-            table_cell(&table, "%s%s", mark, human_time(site->figures[FIGURE_WAIT_NS]).text);
-            table_cell(&table, "%s%s", mark, human_count(site->waits).text);
-            table_cell(&table, "%s", figure_time(site->figures[FIGURE_MAX_NS]).text);
+        for (const struct profile_site *site = total.sites; site < total.sites + shown; site++) {
+            table_cell(&table, "%s%s", estimate_mark(site_is_estimate(site)),
+                       human_time(site_wait_ns(site)).text);
+            table_cell(&table, "%s", waits_text(site).text);
+            table_cell(&table, "%s", figure_time(site_figure(profile, site, FIGURE_MAX_NS)).text);
             table_site_cells(&table, site);
         }
-        say(report, "\nSemaphore and condition waits (often idle threads; not in the totals):\n");
-        say_table(report, &table, shown, profile->site_count - first);
+        say(report, "\n%s (not in the totals):\n",
+            class == CLASS_IDLE ? "Semaphore and condition waits, and other idle threads"
+                                : "Unknown waits, which may be contention or idleness");
+        say_table(report, &table, shown, total.count);
     }
-    size_t contending = profile_contending(profile);
-    if (contending < profile->ongoing_count) {
-        say(report, "\nStill in a semaphore or condition wait:\n");
-        say_waits(report, profile->ongoing + contending, profile->ongoing_count - contending,
-                  ROWS_BRIEF);
+    size_t count;
+    const struct profile_wait *waits = profile_ongoing(profile, class, &count);
+    if (count > 0) {
+        say(report, "\nStill in an %s wait:\n", class_names[class]);
+        say_waits(report, waits, count, ROWS_BRIEF);
     }
 }

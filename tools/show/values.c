@@ -14,14 +14,32 @@ size_t rows_shown(size_t count, const struct format_options *options, size_t usu
     return count < most ? count : most;
 }
 
-json_t *figure_json(uint64_t figure)
+json_t *figure_json(total_t figure)
 {
     return figure == UNMEASURED ? json_null() : count_json(figure);
 }
 
-struct unit_text figure_time(uint64_t nanoseconds)
+json_t *warnings_json(const struct profile *profile)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < profile->warning_count; i++)
+        json_array_append_new(list, json_pack("{so so}", "id", text_json(profile->warnings[i].id),
+                                              "text", text_json(profile->warnings[i].text)));
+    return list;
+}
+
+struct unit_text figure_time(total_t nanoseconds)
 {
     return nanoseconds == UNMEASURED ? (struct unit_text){"-"} : human_time(nanoseconds);
+}
+
+struct unit_text waits_text(const struct profile_site *site)
+{
+    struct unit_text result = {"-"};
+    if (site_waits(site) != UNMEASURED)
+        (void)snprintf(result.text, sizeof result.text, "%s%.40s",
+                       estimate_mark(site_is_estimate(site)), human_count(site->waits).text);
+    return result;
 }
 
 const char *estimate_mark(bool estimated)
@@ -66,7 +84,7 @@ struct safe_text lock_title(const struct profile_site *site)
 
 void table_site_cells(struct table *table, const struct profile_site *site)
 {
-    table_cell(table, "%s", kind_names[site->kind]);
+    table_cell(table, "%s", site_kind(site));
     table_cell(table, "%s", lock_title(site).text);
     table_cell(table, "%s", frame_title(&site->frame).text);
 }

@@ -14,10 +14,16 @@
 size_t rows_shown(size_t count, const struct format_options *options, size_t usual);
 
 /* Null for UNMEASURED. */
-json_t *figure_json(uint64_t figure);
+json_t *figure_json(total_t figure);
+
+json_t *warnings_json(const struct profile *profile);
 
 /* "-" for UNMEASURED. */
-struct unit_text figure_time(uint64_t nanoseconds);
+struct unit_text figure_time(total_t nanoseconds);
+
+/* The site's number of waits: "~12" for an estimate, and "-" where sampling could not count them.
+ */
+struct unit_text waits_text(const struct profile_site *site);
 
 /* "~" before figures that are shared out or scaled up from samples. */
 const char *estimate_mark(bool estimated);

@@ -10,7 +10,7 @@
 #include "tools/show/values.h"
 
 enum {
-    WARNINGS_MAX = 3,
+    WARNING_LINES_MAX = 3,
     ONGOING_LINES = 3,
     /* The site's pane comes and goes with the terminal's size, never with the figures. */
     SITE_PANE_MIN = 7,
@@ -92,7 +92,8 @@ static void draw_help(struct area area)
         {"r", "reverse the order"},
         {"t", "totals since the start, or rates per second"},
         {"l", "a row for each lock name, or for each call site"},
-        {"i", "idle waits (semaphores and conditions), or contention"},
+        {"i", "idle waits, or contention"},
+        {"u", "unknown waits, which may be either, or contention"},
         {"Space p", "pause, and go on"},
         {"q", "quit"},
         {"", ""},
@@ -116,7 +117,7 @@ static void draw_keys(struct area area, const struct monitor *monitor,
                                    {"< >", "sort"},
                                    {"t", monitor->totals ? "rates" : "totals"},
                                    {"l", monitor->by_lock ? "by site" : "by lock"},
-                                   {"i", monitor->idle ? "contention" : "idle"},
+                                   {"i", monitor->class == CLASS_IDLE ? "contention" : "idle"},
                                    {"p", display->paused ? "go on" : "pause"}};
     int column = 0;
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
@@ -147,7 +148,7 @@ static void draw_header(struct area *area, const struct monitor *monitor, bool p
 {
     draw_text(take_top(area, 1), 0, 0, STYLE_STRONG,
               safe_format("%s%s", paused ? "PAUSED  " : "", monitor_title(monitor).text).text);
-    for (size_t i = 0; i < WARNINGS_MAX && monitor_warning(monitor, i).text[0]; i++)
+    for (size_t i = 0; i < WARNING_LINES_MAX && monitor_warning(monitor, i).text[0]; i++)
         draw_text(take_top(area, 1), 0, 0, STYLE_WARNING, monitor_warning(monitor, i).text);
     draw_text(take_top(area, 1), 0, 0, STYLE_PLAIN, monitor_summary(monitor).text);
     draw_text(take_top(area, 1), 0, 0, STYLE_PLAIN, blame_line(monitor->profile).text);
@@ -161,7 +162,9 @@ static void draw_ongoing(struct area area, const struct monitor *monitor)
               safe_format(" %s: %zu", ongoing_title(monitor->profile, count), count).text);
     for (int i = 0; i < area.height - 1 && (size_t)i < count; i++)
         draw_text(area, i + 1, 0,
-                  waits[i].age_ns > NS_PER_SECOND && !monitor->idle ? STYLE_WARNING : STYLE_PLAIN,
+                  waits[i].age_ns > NS_PER_SECOND && monitor->class == CLASS_CONTENTION
+                      ? STYLE_WARNING
+                      : STYLE_PLAIN,
                   wait_line(&waits[i]).text);
 }
 
@@ -176,8 +179,8 @@ void draw_monitor(const struct monitor *monitor, struct display *display)
     } else if (display->expanded && monitor->row_count > 0) {
         draw_site(area, monitor, display);
     } else {
-        bool waiting = monitor->profile->running ||
-                       (!monitor->idle && profile_contending(monitor->profile) > 0);
+        bool waiting = monitor->profile->running || (monitor->class == CLASS_CONTENTION &&
+                                                     profile_contending(monitor->profile) > 0);
         /* With no waits ending, which is how a hang looks, those that go on get the room. */
         if (waiting && (LINES >= ONGOING_SCREEN_MIN || monitor->row_count == 0))
             draw_ongoing(take_bottom(&area, monitor->row_count ? 1 + ONGOING_LINES

@@ -7,7 +7,7 @@
 #include "tools/cli/units.h"
 #include "tools/show/values.h"
 
-static double measured(uint64_t value, double seconds)
+static double measured(total_t value, double seconds)
 {
     return value == UNMEASURED ? -1 : (double)value / seconds;
 }
@@ -16,13 +16,13 @@ static struct row row_for(const struct monitor *monitor, const struct profile_si
 {
     const struct profile *profile = monitor->profile;
     double seconds = monitor->rates ? (double)profile->duration_ns / (double)NS_PER_SECOND : 1;
-    uint64_t wait_ns = site->figures[FIGURE_WAIT_NS];
-    bool has_share = !monitor->idle && profile->wait_ns > 0;
+    total_t wait_ns = site_wait_ns(site);
+    bool has_share = site->class == CLASS_CONTENTION && profile->wait_ns > 0;
     return (struct row){
         site,
         {[COLUMN_SHARE] = has_share ? (double)wait_ns / (double)profile->wait_ns : -1,
          [COLUMN_WAIT] = measured(wait_ns, seconds),
-         [COLUMN_WAITS] = measured(site->waits, seconds),
+         [COLUMN_WAITS] = measured(site_waits(site), seconds),
          [COLUMN_P50] = measured(site_percentile(site, P50), 1),
          [COLUMN_P99] = measured(site_percentile(site, P99), 1),
          [COLUMN_CPU] = site_cpu_share(profile, site),
@@ -75,8 +75,7 @@ bool monitor_arrange(struct monitor *monitor, char error[ERROR_MAX])
     monitor->rows = allocate(profile->site_count, sizeof *monitor->rows);
     monitor->row_count = 0;
     for (size_t i = 0; i < profile->site_count; i++)
-        if (profile->sites[i].waits > 0 &&
-            kind_has(profile->sites[i].kind, ABILITY_IDLE) == monitor->idle)
+        if (site_waited(&profile->sites[i]) && profile->sites[i].class == monitor->class)
             monitor->rows[monitor->row_count++] = row_for(monitor, &profile->sites[i]);
     qsort_r(monitor->rows, monitor->row_count, sizeof *monitor->rows, compare_rows, monitor);
     return true;
@@ -97,10 +96,7 @@ bool monitor_refresh(struct monitor *monitor, char error[ERROR_MAX])
 
 const struct profile_wait *monitor_ongoing(const struct monitor *monitor, size_t *count)
 {
-    const struct profile *profile = monitor->profile;
-    size_t contended = profile_contending(profile);
-    *count = monitor->idle ? profile->ongoing_count - contended : contended;
-    return monitor->idle && *count > 0 ? profile->ongoing + contended : profile->ongoing;
+    return profile_ongoing(monitor->profile, monitor->class, count);
 }
 
 void monitor_free(struct monitor *monitor)

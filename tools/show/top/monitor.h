@@ -33,9 +33,9 @@ struct monitor {
     /* Chosen by the user; monitor_arrange() applies them. */
     enum column_id sort;
     bool reversed;
-    bool totals;  /* since the start, and not per second */
-    bool idle;    /* semaphore and condition waits, in place of contention */
-    bool by_lock; /* a row for each lock name */
+    bool totals;           /* since the start, and not per second */
+    enum wait_class class; /* of the waits that are shown */
+    bool by_lock;          /* a row for each lock name */
     uint64_t interval_ns;
     uint64_t refreshes; /* how many to make; 0 for no end */
 

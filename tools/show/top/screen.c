@@ -100,7 +100,9 @@ static bool handle_arrangement(struct monitor *monitor, int key)
     else if (key == 'l')
         monitor->by_lock = !monitor->by_lock;
     else if (key == 'i')
-        monitor->idle = !monitor->idle;
+        monitor->class = monitor->class == CLASS_IDLE ? CLASS_CONTENTION : CLASS_IDLE;
+    else if (key == 'u')
+        monitor->class = monitor->class == CLASS_UNKNOWN ? CLASS_CONTENTION : CLASS_UNKNOWN;
     else
         return false;
     return true;

@@ -51,7 +51,7 @@ static int draw_stacks(struct area area, int line, const struct profile_site *si
     for (size_t i = 0; i < site->stack_count; i++) {
         const struct profile_stack *stack = &site->stacks[i];
         bool holder = stack->role == STACK_HOLDER;
-        uint64_t whole = site->figures[holder ? FIGURE_BLAMED_NS : FIGURE_WAIT_NS];
+        total_t whole = site_role_ns(site, stack->role);
         draw_text(area, line++, 0, STYLE_STRONG,
                   safe_format("%s of its %s, from %s sample%s",
                               human_share((double)stack->ns, (double)whole).text,

@@ -1,11 +1,13 @@
 /* The texts that the screen and the plain lines share. */
 #include <inttypes.h>
+#include <math.h>
 #include <stdarg.h>
 #include <string.h>
 
 #include "tools/cli/units.h"
 #include "tools/show/top/monitor.h"
 #include "tools/show/values.h"
+#include "tools/show/verdict.h"
 
 const char *const column_names[COLUMN_COUNT + 1] = {"share", "wait", "waits",    "p50",
                                                     "p99",   "cpu",  "sleeps",   "spins",
@@ -35,7 +37,7 @@ const char *monitor_heading(const struct monitor *monitor, enum column_id column
 
 static struct unit_text time_text(double nanoseconds)
 {
-    return human_time(nanoseconds < 0x1p64 ? (uint64_t)nanoseconds : UINT64_MAX);
+    return human_time((total_t)nanoseconds);
 }
 
 struct safe_text row_cell(const struct row *row, enum column_id column)
@@ -52,11 +54,11 @@ struct safe_text row_cell(const struct row *row, enum column_id column)
     case COLUMN_P99:
         return text_terminal(time_text(row->numbers[column]).text);
     case COLUMN_KIND:
-        return text_terminal(kind_names[site->kind]);
+        return text_terminal(site_kind(site));
     case COLUMN_LOCK:
         return lock_title(site);
     case COLUMN_FUNCTION:
-        return safe_format("%s%s", estimate_mark(site->estimated), site->frame.label);
+        return safe_format("%s%s", estimate_mark(site_is_estimate(site)), site->frame.label);
     case COLUMN_WHERE:
         return text_terminal(frame_location(&site->frame).text);
     default:
@@ -79,11 +81,12 @@ struct safe_text monitor_title(const struct monitor *monitor)
 struct safe_text monitor_summary(const struct monitor *monitor)
 {
     const struct profile *profile = monitor->profile;
-    const char *what = monitor->idle ? "idle" : "contended";
+    const char *what =
+        monitor->class == CLASS_CONTENTION ? "contended" : class_names[monitor->class];
     double waits = 0;
     double wait_ns = 0;
     for (size_t i = 0; i < monitor->row_count; i++) {
-        waits += monitor->rows[i].numbers[COLUMN_WAITS];
+        waits += fmax(0, monitor->rows[i].numbers[COLUMN_WAITS]);
         wait_ns += monitor->rows[i].numbers[COLUMN_WAIT];
     }
     if (monitor->rates)
@@ -98,19 +101,10 @@ struct safe_text monitor_summary(const struct monitor *monitor)
 
 struct safe_text monitor_warning(const struct monitor *monitor, size_t index)
 {
-    const struct profile *profile = monitor->profile;
-    size_t failed = 0;
-    while (failed < profile->hook_count && profile->hooks[failed].state == NOTE_FAILED)
-        failed++;
-    if (index < failed) {
-        const struct profile_note *hook = &profile->hooks[index];
-        return safe_format("%s is not attached: %s", hook->name, hook->reason ? hook->reason : "");
-    }
-    if (index == failed && profile->dropped > 0)
-        return safe_format("The profile is full: %s wait%s (%s) dropped; see SPINSHIM_SIZE",
-                           human_count(profile->dropped).text, plural(profile->dropped),
-                           human_time(profile->dropped_ns).text);
-    return text_terminal("");
+    struct verdict verdict = profile_verdict(monitor->profile);
+    if (!verdict.doubt[0])
+        return profile_caveat(monitor->profile, index);
+    return index == 0 ? text_terminal(verdict.doubt) : profile_caveat(monitor->profile, index - 1);
 }
 
 struct safe_text wait_line(const struct profile_wait *wait)
@@ -119,7 +113,7 @@ struct safe_text wait_line(const struct profile_wait *wait)
     if (wait->pid != 0)
         (void)snprintf(pid, sizeof pid, "%" PRId32, wait->pid);
     return safe_format("%8s  pid %s thread %" PRId32 "  %s%s%s in %s",
-                       figure_time(wait->age_ns).text, pid, wait->thread, kind_names[wait->kind],
+                       figure_time(wait->age_ns).text, pid, wait->thread, wait_kind(wait),
                        wait->lock ? " " : "", wait->lock ? wait->lock : "",
                        frame_title(&wait->frame).text);
 }
