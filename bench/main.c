@@ -30,6 +30,7 @@ static const struct option options[] = {
     {"steps-per-us", required_argument, NULL, NUMBER_STEPS},
     {"lock", required_argument, NULL, 'l'},
     {"workload", required_argument, NULL, 'w'},
+    {"worker-cpus", required_argument, NULL, 'a'},
     {"processes", no_argument, NULL, 'p'},
     {"calibrate", no_argument, NULL, 'c'},
     {"help", no_argument, NULL, 'h'},
@@ -51,6 +52,7 @@ static void print_help(void)
            "  --workload NAME    section (default), refcount, or uncontended: no work at all\n"
            "  --workers N        threads (2)\n"
            "  --processes        processes instead; one alone is a single-threaded program\n"
+           "  --worker-cpus A,B  where the workers run, whatever CPUs the program was given\n"
            "  --inside NS        work with the lock, or the reference, held (20)\n"
            "  --outside NS       work in between (20)\n"
            "  --reads PERCENT    an rwlock's share of readers (80)\n"
@@ -75,6 +77,16 @@ static enum workload find_workload(const char *name)
             return (enum workload)i;
     }
     errx(2, "unknown workload \"%s\"; choose from section, refcount, uncontended", name);
+}
+
+static void read_cpus(char *list, cpu_set_t *cpus)
+{
+    for (char *item; (item = strsep(&list, ","));) {
+        uint32_t cpu = 0;
+        if (!word_number(word_of(item), CPU_SETSIZE - 1, &cpu))
+            errx(2, "--worker-cpus has \"%s\"; give the CPUs' numbers, such as 0,1", item);
+        CPU_SET(cpu, cpus);
+    }
 }
 
 static int finish_output(void)
@@ -128,6 +140,8 @@ int main(int argc, char **argv)
             plan.driver = find_driver(optarg);
         } else if (option == 'w') {
             plan.start.workload = find_workload(optarg);
+        } else if (option == 'a') {
+            read_cpus(optarg, &plan.worker_cpus);
         } else if (option == 'p') {
             plan.processes = true;
         } else if (option == 'c') {

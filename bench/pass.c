@@ -24,6 +24,7 @@ enum {
 struct crew {
     struct arena arena;
     const struct lock_driver *driver;
+    cpu_set_t cpus;
     pthread_barrier_t ready;
     pthread_barrier_t go;
     struct worker workers[];
@@ -60,6 +61,8 @@ static void *worker_main(void *argument)
 {
     struct worker *worker = argument;
     struct crew *crew = (struct crew *)worker->arena;
+    if (CPU_COUNT(&crew->cpus) > 0 && sched_setaffinity(0, sizeof crew->cpus, &crew->cpus) != 0)
+        warn("cannot move a worker to its CPUs");
     pthread_barrier_wait(&crew->ready);
     pthread_barrier_wait(&crew->go);
     uint64_t cpu_before = read_clock(CLOCK_THREAD_CPUTIME_ID);
@@ -200,6 +203,7 @@ struct pass_result pass_run(const struct pass_plan *plan)
         err(1, "cannot map memory for the workers");
     crew->arena = plan->start;
     crew->driver = plan->driver;
+    crew->cpus = plan->worker_cpus;
     /* One process alone gets a private lock, which is the single-threaded case. */
     if (!plan->driver->prepare(crew->arena.lock, plan->processes && plan->workers > 1))
         errx(1, "cannot set up the lock %s for these workers", plan->driver->name);

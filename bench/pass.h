@@ -2,6 +2,8 @@
 #ifndef SPINSHIM_BENCH_PASS_H
 #define SPINSHIM_BENCH_PASS_H
 
+#include <sched.h>
+
 #include "bench/limits.h"
 #include "bench/workload.h"
 
@@ -10,6 +12,7 @@ struct pass_plan {
     struct arena start; /* the arena as the pass begins */
     unsigned workers;
     bool processes;
+    cpu_set_t worker_cpus; /* empty: those of the main thread */
     uint64_t duration_ns;
 };
 

@@ -1,136 +1,152 @@
-"""The targets. Each is a least ratio to the program without the library; above 1 is better."""
+"""The rows: which load runs under which arms, and in which table it is shown."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum
 
 from bench import loads
-from bench.arms import FIFO_PEERS, PEERS, Arm, preloaded
+from bench.arms import MUTEXES, SPIN_THEN_PARK, SPINLOCKS, STOCK, Arm, preloaded
 from tests.support import BACKENDS
 from tests.support.postgres import POUND, WAL_POSITION
 
-# Within what the runs of one arm differ by.
-LEVEL = 0.97
-AHEAD = 1.0
-# A target close to 1, or a run that is short and noisy, needs more rounds for a steady median.
-CLOSE = 3
-START_UP_US = 1000
 # Nanoseconds inside and outside the lock.
 SHORT = (20, 20)
 LONG = (1000, 100)
+EVEN = (700, 700)
 LIGHT = (100, 5000)
+
+
+class Table(Enum):
+    CONTENDED = "Contended locks"
+    TAILS = "Tail latency"
+    QUIET = "Little or no contention"
+    FAIRNESS = "Fairness and steadiness"
+    POSTGRES = "PostgreSQL"
+    COST = "The cost of profiling"
+    BACKENDS = "The other backends"
 
 
 @dataclass(frozen=True)
 class Row:
+    table: Table
     name: str
     title: str
     load: loads.Load
-    targets: Mapping[Arm, float | None]
-    peers: Sequence[Arm] = field(default=())
-    peer_target: float | None = None  # the least ratio to the best peer
-    repeat: int = 1  # multiplies the number of rounds
-    most_added: float | None = None  # in the load's unit: a target that is not a ratio
+    subjects: Sequence[Arm]  # each has a line
+    peers: Sequence[Arm] = ()  # each has a column, and competes with the baseline for "best"
+    baseline: Arm = STOCK
+    weight: float = 1  # multiplies its share of the time; ratios near 1 need more rounds
+    once: bool = False  # the load repeats itself
+    compares_builds: bool = True
 
 
-def synthetic_rows(subjects: Sequence[Arm]) -> list[Row]:
-    rows = []
-    for kind, threaded in (("threaded", True), ("single", False)):
-        title = f"Uncontended lock and unlock, {kind if threaded else 'single-threaded'}"
-        load = loads.uncontended(threaded)
-        targets = dict.fromkeys(subjects, 1.0)
-        rows.append(Row(f"uncontended-{kind}", title, load, targets, PEERS, repeat=CLOSE))
-    for name, work, target, peer_target in (
-        ("short", SHORT, 2.0, AHEAD),
-        ("long", LONG, 1.5, LEVEL),
+def contended_rows(subjects: Sequence[Arm]) -> Iterator[Row]:
+    def row(name: str, title: str, load: loads.Load, peers: Sequence[Arm]) -> Row:
+        return Row(Table.CONTENDED, name, title, load, subjects, peers)
+
+    for name, work, counts in (
+        ("short", SHORT, (2, 8, 64)),
+        ("long", LONG, (2, 8, 64)),
+        ("even", EVEN, (16,)),
     ):
-        for threads in (2, 8, 64):
+        for threads in counts:
             title = f"{work[0]} ns sections, {threads} threads"
-            peers = PEERS + (FIFO_PEERS if threads <= 8 else ())
-            load = loads.sections(threads, *work)
-            targets = dict.fromkeys(subjects, target)
-            rows.append(Row(f"{name}-{threads}", title, load, targets, peers, peer_target))
-    level = dict.fromkeys(subjects, LEVEL)
+            yield row(f"{name}-{threads}", title, loads.sections(threads, *work), MUTEXES)
+    title = f"{SHORT[0]} ns sections, 8 threads"
+    yield row("pinned", f"{title}, main thread pinned", loads.pinned_main(8, *SHORT), MUTEXES)
+    busy = loads.beside_neighbour(loads.sections(8, *SHORT))
+    yield row("neighbour", f"{title}, busy neighbour", busy, MUTEXES)
+    server = loads.request_server(8, 2)
     for name, title, load in (
-        ("light", "Light contention, 2 threads", loads.sections(2, *LIGHT)),
-        ("one-cpu", "One CPU, 8 threads", loads.sections(8, *LONG, cpus=1)),
+        *((f"cache-{n}", f"`cache_bench`, {n} threads", loads.cache_bench(n)) for n in (2, 8)),
+        *((f"kyoto-{n}", f"`kccachetest`, {n} threads", loads.kccachetest(n)) for n in (2, 8)),
+        ("sysbench", "`sysbench threads`", loads.sysbench()),
+        ("server-8", "Request server, 8 clients", server),
+        ("server-16", "Request server, 16 clients, long sections", loads.request_server(16, 40)),
+        ("server-neighbour", "Request server, busy neighbour", loads.beside_neighbour(server)),
+        ("readrandom", "`db_bench readrandom`, 8 threads", loads.db_bench(8)),
+        ("memcached", "memcached, 16 clients", loads.memcached(16)),
     ):
-        rows.append(Row(name, title, load, level, PEERS, repeat=2))
+        yield row(name, title, load, [SPIN_THEN_PARK])
+
+
+def quiet_rows(subjects: Sequence[Arm]) -> Iterator[Row]:
+    for name, title, load, weight in (
+        ("uncontended-threaded", "Lock and unlock, threaded", loads.uncontended(True), 0.3),
+        ("uncontended-single", "Lock and unlock, single-threaded", loads.uncontended(False), 0.3),
+        ("light", "Light contention, 2 threads", loads.sections(2, *LIGHT), 0.6),
+        ("one-cpu", "One CPU, 8 threads", loads.sections(8, *LONG, cpus=1), 0.6),
+    ):
+        yield Row(Table.QUIET, name, title, load, subjects, MUTEXES, weight=weight)
+
+
+def fairness_rows(subjects: Sequence[Arm]) -> Iterator[Row]:
     for name, work in (("short", SHORT), ("long", LONG)):
-        title = f"Longest wait, {work[0]} ns sections, 8 threads on 2 cores"
+        title = f"{work[0]} ns sections, 8 threads on 2 CPUs"
         load = loads.longest_wait(8, *work, cpus=2)
-        rows.append(Row(f"wait-{name}", title, load, dict.fromkeys(subjects, 1.0), PEERS))
-    return rows
+        yield Row(Table.FAIRNESS, f"wait-{name}", title, load, subjects, MUTEXES, weight=0.5)
+        title = f"{work[0]} ns sections, 64 threads"
+        load = loads.steadiness(loads.sections(64, *work), 20)
+        name = f"steady-{name}"
+        yield Row(Table.FAIRNESS, name, title, load, subjects, once=True, compares_builds=False)
+    title = "A spinlock's occasional user"
+    yield Row(Table.FAIRNESS, "starved", title, loads.starved_spinner(), subjects, weight=0.5)
 
 
-def program_rows(subjects: Sequence[Arm]) -> list[Row]:
-    rows = []
-    for name, title, make, targets in (
-        ("cache", "cache_bench", loads.cache_bench, {2: 2.2, 8: 2.5}),
-        ("kyoto", "kccachetest wicked", loads.kccachetest, {2: 2.8, 8: 2.2}),
+def postgres_rows(subjects: Sequence[Arm]) -> Iterator[Row]:
+    for name, title, load in (
+        *(
+            (f"pound-{n}", f"Spinlock pounding, {n} clients", loads.pgbench(n, POUND))
+            for n in (2, 4, 32)
+        ),
+        ("wal-32", "WAL position, 32 clients", loads.pgbench(32, WAL_POSITION)),
+        ("pgbench", "TPC-B, 8 clients", loads.pgbench(8)),
     ):
-        for threads, target in targets.items():
-            work = f"{title}, {threads} threads"
-            wanted = dict.fromkeys(subjects, target)
-            rows.append(Row(f"{name}-{threads}", work, make(threads), wanted, repeat=CLOSE))
-    level = dict.fromkeys(subjects, LEVEL)
-    rows.append(Row("sysbench", "sysbench threads", loads.sysbench(), level, repeat=CLOSE))
-    rows += postgres_rows("", subjects, 3.0, LEVEL)
-    rows.append(Row("pgbench", "pgbench, TPC-B, 8 clients", loads.pgbench(8), level, repeat=CLOSE))
-    return rows
+        yield Row(Table.POSTGRES, name, title, load, subjects, weight=1.4)
 
 
-def postgres_rows(prefix: str, arms: Sequence[Arm], pounding: float, position: float) -> list[Row]:
-    rows = []
-    for clients in (2, 4, 32):
-        title = f"PostgreSQL spinlock pounding, {clients} clients"
-        load = loads.pgbench(clients, POUND)
-        rows.append(Row(f"{prefix}pound-{clients}", title, load, dict.fromkeys(arms, pounding)))
-    title = "PostgreSQL WAL position, 32 clients"
-    load = loads.pgbench(32, WAL_POSITION)
-    return [*rows, Row(f"{prefix}wal-32", title, load, dict.fromkeys(arms, position), repeat=2)]
+def cost_rows(subject: Arm) -> Iterator[Row]:
+    off = subject.having("profiling off", SPINSHIM_PROFILE="off")
+    stacks = subject.having("stacks", SPINSHIM_STACKS="on")
+    for name, title, load in (
+        ("cache-2", "`cache_bench`, 2 threads", loads.cache_bench(2)),
+        ("cache-8", "`cache_bench`, 8 threads", loads.cache_bench(8)),
+        ("sysbench", "`sysbench threads`", loads.sysbench()),
+    ):
+        arms = [subject, stacks]
+        yield Row(Table.COST, f"cost-{name}", title, load, arms, (), off, compares_builds=False)
+    full = subject.having("`full`", SPINSHIM_PROFILE="full")
+    title = "Lock and unlock, threaded"
+    load = loads.uncontended(True)
+    yield Row(Table.COST, "cost-full", title, load, [full], weight=0.1, compares_builds=False)
+    for name, title, load in (
+        ("syscall", "`syscall()`", loads.system_call()),
+        ("start-0", "Starting `/bin/true`", loads.start_up(0)),
+        ("start-2000", "Starting `/bin/true` beside 2,000 programs", loads.start_up(2000)),
+    ):
+        yield Row(Table.COST, f"cost-{name}", title, load, [subject], weight=0.15)
 
 
-def other_backend_rows() -> list[Row]:
-    threads = 8 * len(loads.CPUS)
-    others = {preloaded(name): 0.25 for name in BACKENDS if name != "adaptive"}
-    rows = []
+def backend_rows() -> Iterator[Row]:
+    others = [preloaded(name) for name in BACKENDS if name != "adaptive"]
+    threads = 4 * len(loads.CPUS)
+
+    def row(name: str, title: str, load: loads.Load, arms: Sequence[Arm]) -> Row:
+        return Row(Table.BACKENDS, name, title, load, arms, weight=0.7, compares_builds=False)
+
     for name, work in (("short", SHORT), ("long", LONG)):
         title = f"{work[0]} ns sections, {threads} threads"
-        load = loads.sections(threads, *work)
-        rows.append(Row(f"crowded-{name}", title, load, others, FIFO_PEERS))
-    return rows + postgres_rows("backoff-", [preloaded("backoff")], 2.0, 0.95)
-
-
-def overhead_rows() -> list[Row]:
-    plain = preloaded("native")
-    heavy = {preloaded("native SPINSHIM_STACKS=on SPINSHIM_PERF=task-clock"): 0.95}
-    full = {preloaded("native SPINSHIM_PROFILE=full"): 1 / 3}
-    rows = [
-        Row(f"overhead-{name}", f"Profiling {title}", load, targets, repeat=CLOSE)
-        for name, title, load, targets in (
-            ("pgbench", "pgbench, TPC-B, 8 clients", loads.pgbench(8), {plain: 0.99, **heavy}),
-            ("cache", "cache_bench, 2 threads", loads.cache_bench(2), {plain: 0.97, **heavy}),
-            ("full", "an uncontended lock and unlock", loads.uncontended(True), full),
-        )
-    ]
-    title = "Profiling a run of /bin/true"
-    start = Row("overhead-start", title, loads.start_up(), {plain: None}, most_added=START_UP_US)
-    return [*rows, start]
-
-
-def alone_rows(subjects: Sequence[Arm]) -> list[Row]:
-    """With one thread there is no contention: a saturated lock can hardly do better than this."""
-    return [
-        Row(f"alone-{name}", f"{title}, alone", load, dict.fromkeys(subjects))
-        for name, title, load in (
-            ("short", f"{SHORT[0]} ns sections", loads.sections(1, *SHORT)),
-            ("long", f"{LONG[0]} ns sections", loads.sections(1, *LONG)),
-            ("cache", "cache_bench", loads.cache_bench(1)),
-            ("pound", "PostgreSQL spinlock pounding", loads.pgbench(1, POUND)),
-        )
-    ]
+        yield row(f"crowded-{name}", title, loads.sections(threads, *work), [*others, *SPINLOCKS])
+    title = "Spinlock pounding, 4 clients"
+    yield row("backoff-pound", title, loads.pgbench(4, POUND), [preloaded("backoff")])
 
 
 def all_rows(subjects: Sequence[Arm]) -> list[Row]:
-    rows = synthetic_rows(subjects) + program_rows(subjects) + alone_rows(subjects)
-    return rows + other_backend_rows() + overhead_rows()
+    return [
+        *contended_rows(subjects),
+        *quiet_rows(subjects),
+        *fairness_rows(subjects),
+        *postgres_rows(subjects),
+        *cost_rows(subjects[0]),
+        *backend_rows(),
+    ]

@@ -117,20 +117,47 @@ class Bench(Case):
 
 class MakeBench(Case):
     def measure(self, *options, status=0):
-        command = [sys.executable, "-m", "bench", "--rounds=1", "--length=0.1", "--no-peers"]
+        command = [sys.executable, "-m", "bench", "--rounds=1", "--length=0.05"]
         environment = self.environment(SPINSHIM_BUILD=str(BUILD))
-        return run([*command, *options], cwd=ROOT, env=environment, status=status)
-
-    def test_the_table_follows_from_the_runs(self):
         file = self.scratch / "runs.json"
-        table = self.measure("short-2", "wait-long", "-bttas", "--json", file).stdout
-        short, wait = json.loads(file.read_text()).values()
-        ratios = (short["ttas"][0] / short["stock"][0], wait["stock"][0] / wait["ttas"][0])
-        for line, ratio, target in zip(table.strip().splitlines()[2:], ratios, (2, 1), strict=True):
-            self.assertIn(f"| {ratio:.3f}x", line)
-            self.assertEqual("MISSED" in line, ratio < target)
+        done = run([*command, "--json", file, *options], cwd=ROOT, env=environment, status=status)
+        return done, json.loads(file.read_text())
+
+    def test_the_tables_follow_from_the_runs(self):
+        done, runs = self.measure("server-8", "server-16", "-bttas", "--against", BUILD)
+        tables = done.stdout.split("### ")
+        rates, tails = (
+            [[cell.strip() for cell in line.split("|")] for line in table.splitlines()[4:]]
+            for table in tables[1:]
+        )
+        product = 1
+        for row, rate_cells, tail_cells in zip(runs.values(), rates, tails):
+            (rate, tail), (stock, stock_tail) = row["ttas"][0], row["stock"][0]
+            peer = row["spin-then-park"][0][0]
+            self.assertEqual(rate_cells[4].split()[0], f"{rate / stock:.2f}")
+            self.assertEqual(rate_cells[5], f"{rate / peer:.2f}")
+            self.assertEqual(rate_cells[6].split()[0], f"{rate / max(peer, stock):.2f}")
+            self.assertEqual(rate_cells[7], f"{rate / row['other build'][0][0]:.2f}")
+            self.assertEqual(tail_cells[4].split()[0], f"{stock_tail / tail:.2f}")
+            product *= rate / stock
+        self.assertIn("Geometric mean", rates[2][1])
+        self.assertEqual(rates[2][4], f"{product ** 0.5:.2f}")
+
+    def test_the_rows_that_need_no_other_package(self):
+        rows = ["pinned", "neighbour", "starved", "cost-syscall", "cost-start-2000"]
+        _, runs = self.measure(*rows, "--no-peers", "--length=0.01")
+        self.assertEqual(list(runs), rows)
+        for row in runs.values():
+            self.assertEqual(list(row), ["stock", "adaptive"])
+            self.assertGreater(min(row["adaptive"][0]), 0)
+
+    def test_the_plain_peer_excludes(self):
+        environment = self.environment(LD_PRELOAD=str(BUILD / "peers" / "spin_then_park.so"))
+        for lock in ("mutex", "rwlock"):
+            options = ["--lock", lock, "--workers=4", "--inside=200000", "--ms=50"]
+            self.assertEqual(run([WORKER, *options], env=environment).stderr, "")
 
     def test_a_backend_that_the_library_refuses_gives_no_figure(self):
-        done = self.measure("short-2", "-bnonesuch", status=1)
+        done, _ = self.measure("short-2", "--no-peers", "-bnonesuch", status=1)
         self.assertIn("nonesuch", done.stderr)
         self.assertNotIn("sections", done.stdout)
