@@ -10,6 +10,8 @@ CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes \
 	-Wold-style-definition -Wformat=2 -Wundef -Wvla -Wwrite-strings $(WERROR)
 BASE_CFLAGS := -std=c11 -D_GNU_SOURCE -I. -DSPINSHIM_VERSION='"$(VERSION)"' $(WARNINGS)
+# `make DEBUG=yes` asserts the invariants.
+BASE_CFLAGS += $(if $(DEBUG),,-DNDEBUG)
 COMPILE = $(CC) $(BASE_CFLAGS) -MMD -MP
 
 # Targets that install packages build in a second make, which looks for them only afterwards.

@@ -66,13 +66,17 @@ bool waiter_sleep(struct waiter *waiter)
 {
     if (waiter->protocol->sleep) {
         waiter->spins_at_sleep = waiter->spins;
-        return waiter->protocol->sleep(waiter);
+        if (waiter->protocol->sleep(waiter))
+            return true;
+    } else {
+        uint64_t nap = waiter_nap_ns(waiter);
+        if (nap == 0)
+            return true;
+        waiter_count_sleep(waiter);
+        system_nap(nap);
     }
-    uint64_t nap = waiter_nap_ns(waiter);
-    if (nap == 0)
-        return true;
-    waiter_count_sleep(waiter);
-    system_nap(nap);
+    if (waiter->after_sleep)
+        waiter->after_sleep();
     return false;
 }
 

@@ -40,6 +40,7 @@ struct waiter {
     void *lock;
     uintptr_t identity; /* the same for all who wait for this lock; picks its station */
     const struct deadline *deadline; /* NULL if none; only with a protocol that can sleep */
+    void (*after_sleep)(void); /* if set, called after a sleep that left the lock unacquired */
     struct backend_spec spec;
     uint64_t started_ns;
     uint64_t seen_ns; /* for the backend: when it last read the clock */

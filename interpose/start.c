@@ -15,7 +15,9 @@
 #include "interpose/record/blame.h"
 #include "interpose/record/choice.h"
 #include "interpose/record/counters/counters.h"
+#include "interpose/record/cpu_time.h"
 #include "interpose/record/stacks/stacks.h"
+#include "interpose/record/thread.h"
 #include "profile/folder.h"
 
 enum {
@@ -24,7 +26,6 @@ enum {
 };
 
 static struct settings settings;
-static bool forked; /* this is not the process that made the profile */
 
 static const char *lookup(const char *name)
 {
@@ -64,13 +65,17 @@ static void complain(const char *name, const char *cause)
     say(name, cause, "using the default");
 }
 
-static void note_fork(void)
+static bool may_call(long number)
 {
-    forked = true;
+    (void)number;
+    return !RELAXED_LOAD(&system_state.confined);
 }
 
 static void create_profile(void)
 {
+    segment.now = system_now;
+    segment.may_call = may_call;
+    segment.call = system_call;
     int error =
         segment_create(settings.folder[0] ? settings.folder : FOLDER_DEFAULT, settings.mebibytes);
     if (error != 0 && settings.folder[0]) {
@@ -81,10 +86,9 @@ static void create_profile(void)
     }
     if (error != 0)
         return;
-    /* Not by pid, which takes a system call, nor by thread id, since any thread may call exit(). */
-    (void)pthread_atfork(NULL, NULL, note_fork);
-    segment.now = system_now;
-    segment.cpu = system_cpu;
+    threads_start();
+    if (settings.event_count > 0)
+        cpu_time_start();
     struct summary *summary = &segment.header->summary;
     summary->flags |= (settings.profile == PROFILE_FULL ? HEADER_FULL : 0U) |
                       (settings.switchable ? HEADER_SWITCHABLE : 0U) |
@@ -161,7 +165,10 @@ __attribute__((destructor)) static void note_exit(void)
     if (!segment.header || (modes() & MODE_OFF))
         return;
     /* A fork's exit can be the program's end only once the first process has gone. */
-    _Atomic uint64_t *exited_ns = &segment.header->summary.exited_ns;
-    if (!forked || RELAXED_LOAD(exited_ns) != 0)
-        RELAXED_STORE(exited_ns, system_now());
+    struct header *header = segment.header;
+    if (process_id() == header->summary.pid || RELAXED_LOAD(&header->summary.exited_ns) != 0) {
+        RELAXED_STORE(&header->exited_pid, process_id());
+        RELAXED_STORE(&header->summary.exited_ns, system_now());
+    }
+    thread_end();
 }

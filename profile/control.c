@@ -9,7 +9,9 @@
 enum {
     /* A writer holds the lock for microseconds, so two seconds of trying is plenty. */
     LOCK_TRIES = 2000,
-    LOCK_RETRY_NS = 1000000
+    LOCK_RETRY_NS = 1000000,
+    /* The first version of the segment has the same rules in another place, for five kinds. */
+    VERSION_1_KINDS = 0x1f
 };
 
 struct rule *control_add(struct control *control, uint64_t spec, uint32_t kinds,
@@ -77,6 +79,41 @@ static int error_of(ssize_t done, size_t wanted)
     return (size_t)done == wanted ? 0 : EIO;
 }
 
+/* Where the rules are, in a segment of any release; 0 if the header makes no sense. */
+static off_t control_offset(int file)
+{
+    struct header header;
+    if (pread(file, &header, offsetof(struct header, switchable_kinds), 0) !=
+        offsetof(struct header, switchable_kinds))
+        return 0;
+    if (header.summary.version == 1)
+        return VERSION_1_CONTROL;
+    const size_t offset = header.geometry.control;
+    return offset >= offsetof(struct header, notes) && offset + sizeof header.control < 1 << 20
+               ? (off_t)offset
+               : 0;
+}
+
+static int load(int file, struct control *control)
+{
+    const off_t offset = control_offset(file);
+    int error =
+        offset ? error_of(pread(file, control, sizeof *control, offset), sizeof *control) : EBADMSG;
+    if (error == 0)
+        control_check(control);
+    return error;
+}
+
+uint32_t control_switchable_kinds(int file)
+{
+    uint32_t kinds = VERSION_1_KINDS;
+    if (control_offset(file) != VERSION_1_CONTROL &&
+        pread(file, &kinds, sizeof kinds, offsetof(struct header, switchable_kinds)) !=
+            sizeof kinds)
+        return 0;
+    return kinds;
+}
+
 int control_begin(int file, struct control *control)
 {
     struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_len = 1};
@@ -85,28 +122,65 @@ int control_begin(int file, struct control *control)
             return errno;
         (void)nanosleep(&(struct timespec){.tv_nsec = LOCK_RETRY_NS}, NULL);
     }
-    int error = error_of(pread(file, control, sizeof *control, offsetof(struct header, control)),
-                         sizeof *control);
-    if (error == 0)
-        control_check(control);
-    return error;
+    return load(file, control);
 }
 
-static int store(int file, const void *data, size_t size, size_t offset)
+static int store(int file, const void *data, size_t size, off_t offset)
 {
-    /* Keeps the three writes of a commit in order, as the library's acquire loads expect. */
+    /* Keeps the writes of a commit in order, as the library's acquire loads expect. */
     atomic_thread_fence(memory_order_seq_cst);
-    return error_of(pwrite(file, data, size, (off_t)(offsetof(struct header, control) + offset)),
-                    size);
+    return error_of(pwrite(file, data, size, offset), size);
+}
+
+static size_t size_in_use(const struct control *control)
+{
+    return offsetof(struct control, rules) + control->rule_count * sizeof(struct rule);
+}
+
+bool control_rules_differ(const struct control *a, const struct control *b)
+{
+    bool differ = a->rule_count != b->rule_count;
+    for (uint32_t i = 0; i < a->rule_count && !differ; i++)
+        differ = a->rules[i].spec != b->rules[i].spec || a->rules[i].kinds != b->rules[i].kinds ||
+                 strcmp(a->rules[i].pattern, b->rules[i].pattern) != 0;
+    return differ;
+}
+
+static int log_switch(int file, const struct control *before)
+{
+    const off_t offset = offsetof(struct header, switches);
+    struct switch_log log;
+    struct timespec now;
+    int error = error_of(pread(file, &log, sizeof log, offset), sizeof log);
+    if (error != 0)
+        return error;
+    (void)clock_gettime(CLOCK_REALTIME, &now);
+    log.latest[log.count % SWITCHES_KEPT].unix_ns =
+        (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    log.latest[log.count++ % SWITCHES_KEPT].spec_before = before->rules[0].spec;
+    return store(file, &log, sizeof log, offset);
 }
 
 int control_commit(int file, const struct control *control)
 {
     const size_t body = offsetof(struct control, rule_count);
+    const size_t rules = offsetof(struct control, rules);
+    const off_t offset = control_offset(file);
     uint32_t generation = control->generation | 1;
-    int error = store(file, &generation, sizeof generation, 0);
+    struct control before;
+    int error = load(file, &before);
     if (error == 0)
-        error = store(file, (const char *)control + body, sizeof *control - body, body);
+        error = store(file, &generation, sizeof generation, offset);
+    /* The count last: in a full folder, the library must not be sent to a page that is not there.
+     */
+    if (error == 0)
+        error = store(file, control->rules, size_in_use(control) - rules, offset + (off_t)rules);
+    if (error == 0)
+        error = store(file, (const char *)control + body, rules - body, offset + (off_t)body);
     generation++;
-    return error ? error : store(file, &generation, sizeof generation, 0);
+    if (error == 0)
+        error = store(file, &generation, sizeof generation, offset);
+    if (error == 0 && offset != VERSION_1_CONTROL && control_rules_differ(&before, control))
+        error = log_switch(file, &before);
+    return error;
 }

@@ -31,4 +31,13 @@ bool pattern_matches(const char *pattern, const char *text);
 int control_begin(int file, struct control *control);
 int control_commit(int file, const struct control *control);
 
+/* The kinds that the library behind this segment can switch, which may be of another release. */
+uint32_t control_switchable_kinds(int file);
+
+bool control_rules_differ(const struct control *a, const struct control *b);
+
+enum {
+    VERSION_1_CONTROL = 5120 /* the offset of `struct control` in a segment of version 1 */
+};
+
 #endif

@@ -8,14 +8,18 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "profile/arena.h"
 #include "profile/folder.h"
-#include "profile/writer.h"
 
 enum {
-    NAME_TRIES = 8
+    NAME_TRIES = 8,
+    BYTES_PER_CHAIN = 4096,
+    /* A segment that cannot ask the folder again takes this fraction of what was spare at first. */
+    UNCHECKED_DIVISOR = 8
 };
 
 static uint64_t read_clock(clockid_t clock)
@@ -41,27 +45,57 @@ static int create_file(const char *folder, char path[PATH_MAX])
     return file;
 }
 
+static uint32_t whole_lines(size_t size)
+{
+    return (uint32_t)((size + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE);
+}
+
+static struct geometry geometry_for(size_t size)
+{
+    struct geometry geometry = {.control = offsetof(struct header, control),
+                                .schema = whole_lines(sizeof(struct header)),
+                                .schema_rows =
+                                    KIND_COUNT + FIGURE_COUNT + HISTOGRAM_COUNT + CONTEXT_COUNT};
+    geometry.index =
+        geometry.schema + whole_lines(geometry.schema_rows * sizeof(struct schema_row));
+    geometry.arena = geometry.index + whole_lines(size / BYTES_PER_CHAIN * sizeof(ref_t));
+    return geometry;
+}
+
+/* Notes how far the segment may grow. False if the folder is too full for it to start at all. */
+static bool measure_folder(int file)
+{
+    struct statfs status;
+    segment.roomy =
+        !segment.may_call(SYS_fstatfs) || fstatfs(file, &status) != 0 || status.f_blocks == 0;
+    if (segment.roomy)
+        return true;
+    const uint64_t spare = folder_spare(&status, HOST_PERCENT_TO_GROW);
+    segment.roomy = spare >= HOST_BYTES_AT_MOST;
+    segment.folder_blocks = status.f_blocks;
+    segment.unchecked_size = spare / UNCHECKED_DIVISOR;
+    return folder_spare(&status, HOST_PERCENT_TO_START) >= SMALLEST_USEFUL_SIZE;
+}
+
 static int map_file(int file)
 {
-    const struct geometry *geometry = &segment.geometry;
     struct stat status;
     /* The lock comes before the size: folder_walk() takes an empty file to be in use. */
     (void)flock(file, LOCK_SH | LOCK_NB);
     if (fstat(file, &status) == 0 && (status.st_mode & ALLPERMS) != (S_IRUSR | S_IWUSR))
         (void)fchmod(file, S_IRUSR | S_IWUSR); /* whatever the umask */
-    if (ftruncate(file, (off_t)geometry->size) != 0)
+    if (!measure_folder(file))
+        return ENOSPC;
+    if (ftruncate(file, (off_t)segment.size) != 0)
         return errno;
-    bool allocated = fallocate(file, 0, 0, (off_t)geometry->fixed_size) == 0;
-    if (!allocated && (errno == ENOSPC || errno == EDQUOT))
-        return errno;
-    void *base = mmap(NULL, geometry->size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    void *base = mmap(NULL, segment.size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     if (base == MAP_FAILED)
         return errno;
     segment.header = base;
-    if (allocated || segment_commit(0, geometry->fixed_size))
+    if (segment_commit(0, SMALLEST_PAGE))
         return 0;
     segment.header = NULL;
-    (void)munmap(base, geometry->size);
+    (void)munmap(base, segment.size);
     return ENOSPC;
 }
 
@@ -81,10 +115,13 @@ int segment_create(const char *folder, uint32_t mebibytes)
     char path[PATH_MAX];
     struct rlimit limit;
     struct stat namespace;
-    if (!geometry_for((uint64_t)mebibytes << 20, &segment.geometry))
+    segment.size = (size_t)mebibytes << 20;
+    if (!segment_size_is_valid(segment.size))
         return EINVAL;
+    segment.geometry = geometry_for(segment.size);
+    text_copy(segment.folder, sizeof segment.folder, folder);
     /* Going past the limit would raise SIGXFSZ. */
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < segment.geometry.size)
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < segment.size)
         return EFBIG;
     segment.page_size = (size_t)sysconf(_SC_PAGESIZE);
 
@@ -99,10 +136,13 @@ int segment_create(const char *folder, uint32_t mebibytes)
         return error;
     }
 
+    segment.header->geometry = segment.geometry;
+    segment.header->switchable_kinds = KINDS_SWITCHABLE;
+    segment.header->clock_offset_ns = clock_offset_ns();
     struct summary *summary = &segment.header->summary;
     summary->version = SEGMENT_VERSION;
     summary->flags = lock_has_lasted(path) ? 0 : HEADER_ALIVE_BY_PID;
-    summary->size = segment.geometry.size;
+    summary->size = segment.size;
     summary->started_unix_ns = read_clock(CLOCK_REALTIME);
     summary->started_ns = read_clock(CLOCK_MONOTONIC);
     summary->pid = getpid();

@@ -17,7 +17,13 @@ enum {
     SUFFIX_DIGITS = 8,
     /* A file without a header is being made, unless it is older than this. */
     UNFINISHED_SECONDS = 60,
-    BLOCK_BYTES = 512
+    BLOCK_BYTES = 512,
+    /* About 40 names. A folder with more is crowded. */
+    UNCROWDED_BYTES = 2048,
+    /* A folder's size grows by this much for each file, on tmpfs; on a disk by a little more. */
+    BYTES_PER_FILE = 20,
+    /* In a crowded folder a start looks at this many files on average. */
+    FILES_PER_START = 16
 };
 
 bool segment_read_summary(int file, struct summary *summary)
@@ -28,7 +34,7 @@ bool segment_read_summary(int file, struct summary *summary)
     summary->program[NAME_MAX_BYTES - 1] = '\0';
     summary->group[NAME_MAX_BYTES - 1] = '\0';
     return memcmp(summary->magic, SEGMENT_MAGIC, sizeof summary->magic) == 0 &&
-           summary->version == SEGMENT_VERSION;
+           summary->version >= 1 && summary->version <= SEGMENT_VERSION;
 }
 
 bool is_segment_name(const char *name)
@@ -206,8 +212,44 @@ static void consider(const struct folder_entry *entry, void *context)
     enforce_limits(pruning, entry->folder);
 }
 
+static bool is_due_for_pruning(const char *path)
+{
+    alignas(struct dirent64) char names[UNCROWDED_BYTES];
+    struct stat status;
+    struct timespec now;
+    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return false;
+    const bool crowded = getdents64(folder, names, sizeof names) > 0 &&
+                         getdents64(folder, names, sizeof(struct dirent64)) > 0 &&
+                         fstat(folder, &status) == 0;
+    (void)close(folder);
+    if (!crowded)
+        return true;
+    (void)clock_gettime(CLOCK_MONOTONIC, &now);
+    const uint64_t random = (uint64_t)now.tv_nsec * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+    return random % ((uint64_t)status.st_size / BYTES_PER_FILE + 1) < FILES_PER_START;
+}
+
 void folder_prune(const char *path)
 {
     struct pruning pruning = {.user = geteuid()};
-    (void)folder_walk(path, consider, &pruning);
+    if (is_due_for_pruning(path))
+        (void)folder_walk(path, consider, &pruning);
+}
+
+int64_t clock_offset_ns(void)
+{
+    static const char clock_name[] = "monotonic";
+    char text[128] = "";
+    int file = open("/proc/self/timens_offsets", O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return 0;
+    const ssize_t length = read(file, text, sizeof text - 1);
+    (void)close(file);
+    if (length < 0 || strncmp(text, clock_name, strlen(clock_name)) != 0)
+        return 0;
+    char *rest;
+    const int64_t seconds = strtol(text + strlen(clock_name), &rest, 10);
+    return seconds * 1000000000 + strtol(rest, NULL, 10);
 }

@@ -8,6 +8,7 @@
 #define SPINSHIM_PROFILE_FOLDER_H
 
 #include <sys/stat.h>
+#include <sys/statfs.h>
 
 #include "profile/layout.h"
 
@@ -26,6 +27,27 @@ enum {
     KEEP_FOR_GROUPS = 256
 };
 
+/*
+ * How much of the folder must stay free for the host. A profile may still start when others have
+ * stopped growing, so that it can at least tell of the waits that it had no room for.
+ */
+enum {
+    HOST_PERCENT_TO_GROW = 65,
+    HOST_PERCENT_TO_START = 55,
+    HOST_BYTES_AT_MOST = 1 << 30,
+    /* The header, the schema, the index and a few records. */
+    SMALLEST_USEFUL_SIZE = 32768
+};
+
+/* The free bytes beyond the host's share. */
+static inline uint64_t folder_spare(const struct statfs *status, unsigned host_percent)
+{
+    const uint64_t free_bytes = status->f_bavail * (uint64_t)status->f_bsize;
+    uint64_t kept = status->f_blocks * (uint64_t)status->f_bsize / 100 * host_percent;
+    kept = kept < HOST_BYTES_AT_MOST ? kept : HOST_BYTES_AT_MOST;
+    return free_bytes > kept ? free_bytes - kept : 0;
+}
+
 /* Ends the name of a group whose command takes finished members away as it goes. */
 #define GROUP_COLLECTED "+"
 
@@ -35,7 +57,7 @@ struct folder_entry {
     int file;
     struct stat status;
     bool running;
-    bool readable; /* it is a segment of this version, so `summary` is valid */
+    bool readable; /* it is a segment of a known version, so `summary` is valid */
     struct summary summary;
 };
 
@@ -49,7 +71,7 @@ bool is_segment_name(const char *name);
 int folder_walk(const char *path, void (*visit)(const struct folder_entry *, void *),
                 void *context);
 
-/* Reads the summary with its strings terminated; false if it is not a segment of this version. */
+/* Reads the summary with its strings terminated; false if it is no segment of a known version. */
 bool segment_read_summary(int file, struct summary *summary);
 
 /* Whether any process still has the segment mapped. `summary` may be NULL. */
@@ -61,8 +83,14 @@ bool segment_is_running(int file, const struct summary *summary);
  */
 bool segment_is_awaited(const struct summary *summary);
 
-/* Removes this user's oldest finished profiles beyond the limits above. */
+/*
+ * Removes this user's oldest finished profiles beyond the limits above. In a crowded folder only
+ * some calls do, picked at random, so that the average cost does not grow with the crowd.
+ */
 void folder_prune(const char *path);
+
+/* How far this process's CLOCK_MONOTONIC is ahead of the machine's, in a time namespace. */
+int64_t clock_offset_ns(void);
 
 /* The value for SPINSHIM_GROUP: the calling process's pid, a dot, and `serial`. */
 void group_format(char group[NAME_MAX_BYTES], uint64_t serial);

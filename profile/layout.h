@@ -1,46 +1,46 @@
 /*
- * The shared-memory segment: one file, mapped by a program and all its forks.
+ * The shared-memory segment: one sparse file, mapped by a program and all its forks.
  *
- *     header | three indexes | waiters | modules | stacks | records
+ *     header | schema | index | arena
  *
- * The file is sparse. Everything before the waiters is allocated when the file is made, and the
- * rest when it is needed. Any change to these structures needs a new SEGMENT_VERSION.
+ * A program that never waits touches only the header's first page. The schema and the index are
+ * written at the first wait, and the arena grows by one entry (profile/entries.h) at a time.
  *
- * Ordering: figures are relaxed atomics, because no other memory depends on them. An entry is
- * filled in and then published by a release store of its `key`, which is 0 until then. Neither
- * side trusts what it reads here: the host may scribble on it, and the reader may be root.
+ * The segment describes itself, so that releases can differ. The header says where the other parts
+ * are, the schema names each kind, figure, histogram and context field, and each entry states its
+ * type and size. New rows, new types of entry and new fields at the end of an entry therefore need
+ * no new SEGMENT_VERSION. Any other change does.
+ *
+ * Ordering: figures are relaxed atomics, because no other memory depends on them. Neither side
+ * trusts what it reads here: the host may scribble on it, and the reader may be root.
  */
 #ifndef SPINSHIM_PROFILE_LAYOUT_H
 #define SPINSHIM_PROFILE_LAYOUT_H
 
 #include <stdalign.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
 
-#include "profile/histogram.h"
 #include "profile/schema.h"
 
 #define SEGMENT_MAGIC "SPINSHIM"
 
 enum {
-    SEGMENT_VERSION = 1,
+    SEGMENT_VERSION = 2,
     SEGMENT_MIB_DEFAULT = 10,
     SEGMENT_MIB_MIN = 1,
     SEGMENT_MIB_MAX = 256,
     CACHE_LINE = 64,
+    SMALLEST_PAGE = 4096,
     NAME_MAX_BYTES = 128,
-    NOTES_MAX = 12,
+    NOTES_MAX = 24,
+    NOTE_BYTES = 2688,
     RULES_MAX = 16,
     RULE_PATTERN_MAX = 112,
     RULE_PLACES_MAX = 48,
-    WAITERS_MAX = 2048,
-    MODULES_MAX = 255,
-    BUILD_ID_MAX = 32,
-    SHARDS_MAX = 64,
-    FRAMES_MAX = 60,
-    SITE_QUOTAS = 8192
+    SWITCHES_KEPT = 4,
+    SCHEMA_ROWS_MAX = 1024,
+    ENTRY_TYPES_MAX = 16
 };
 
 /*
@@ -84,6 +84,14 @@ struct note {
     char reason[216];
 };
 
+/* A note as the header keeps it. A later one replaces an earlier one with the same name. */
+struct packed_note {
+    _Atomic uint8_t size;  /* claimed first, so that the next note goes behind this one */
+    _Atomic uint8_t state; /* stored last, with release */
+    uint8_t counter;       /* 1 + the perf counter that it is about, or 0 */
+    char text[];           /* the name and the reason, each terminated */
+};
+
 /* Chooses a backend for some waits. The last rule that matches wins; rule 0 matches all. */
 struct rule {
     _Atomic uint64_t spec;           /* spec_pack() */
@@ -104,11 +112,13 @@ struct control {
 /* Not 1, so that a stray write is unlikely to start the unwinder. */
 #define STACKS_ON UINT32_C(0x57ac4501)
 
-enum table_id {
-    TABLE_MODULES,
-    TABLE_STACKS,
-    TABLE_RECORDS,
-    TABLE_COUNT
+/* The latest changes of the rules. The command writes it, so that a report can tell of them. */
+struct switch_log {
+    uint64_t count;
+    struct {
+        uint64_t unix_ns;
+        uint64_t spec_before; /* of rule 0 */
+    } latest[SWITCHES_KEPT];  /* change number N, from 0, is at N % SWITCHES_KEPT */
 };
 
 enum header_flag {
@@ -118,131 +128,91 @@ enum header_flag {
     HEADER_ALIVE_BY_PID = 8 /* the file system forgets the lock that shows a running program */
 };
 
-/* The start of the file: enough to list a profile. */
+/* The start of the file: enough to list a profile. It is the same in every version. */
 struct summary {
     char magic[8]; /* written last */
     uint32_t version;
     uint32_t flags;
     uint64_t size;
     uint64_t started_unix_ns;
-    uint64_t started_ns;        /* CLOCK_MONOTONIC, as are all other times */
+    uint64_t started_ns;        /* the program's CLOCK_MONOTONIC, as are all other times */
     _Atomic uint64_t exited_ns; /* the last exit(); 0 until the first process's own */
     uint64_t pid_namespace;     /* its inode, or 0 if unknown */
     int32_t pid;
     uint32_t cpus; /* how many the program may use */
     char name[NAME_MAX_BYTES];
     char program[NAME_MAX_BYTES];
-    char group[NAME_MAX_BYTES];         /* SPINSHIM_GROUP: marks all that one command started */
-    _Atomic uint32_t used[TABLE_COUNT]; /* entries handed out */
-    _Atomic uint32_t contended;         /* not 0 once there is more to see than idle waits */
+    char group[NAME_MAX_BYTES]; /* SPINSHIM_GROUP: marks all that one command started */
+    uint32_t version_1_used[3];
+    _Atomic uint32_t contended; /* not 0 once there is more to see than idle waits */
+};
+
+/* Where the parts are, in bytes. The library keeps a private copy, which nothing can bend. */
+struct geometry {
+    uint32_t control;
+    uint32_t schema;
+    uint32_t schema_rows;
+    uint32_t index;
+    uint32_t arena;
+};
+
+enum schema_table {
+    SCHEMA_KIND = 1,  /* `place` is the kind's number, and `traits` are its abilities */
+    SCHEMA_FIGURE,    /* `place` is an offset in a record */
+    SCHEMA_HISTOGRAM, /* likewise, of the histogram's reference */
+    SCHEMA_CONTEXT    /* `place` is an offset in a detail */
+};
+
+struct schema_row {
+    char name[24];
+    uint16_t table;
+    uint16_t traits;
+    uint32_t place;
+};
+
+/* A sum that does not wrap: 2,000 idle threads wait for 2^64 ns in 107 days. */
+struct sum {
+    _Atomic uint64_t low;
+    _Atomic uint64_t carries;
+};
+
+/* What found no room in the segment. */
+struct overflow {
+    struct sum waits;
+    struct sum ns;
+    _Atomic uint64_t waiting; /* threads that are in a wait now, and have no slot to show it in */
 };
 
 struct header {
     struct summary summary;
-    struct note hooks[NOTES_MAX];
-    struct note counters[COUNTERS_MAX]; /* [0] is task-clock, in nanoseconds */
-    uint32_t delay_counter;             /* the counter that `delay_histogram` is in */
-    _Atomic uint32_t stacks_used;       /* not 0 once stacks and blame have been on */
+    struct geometry geometry;
+    uint32_t switchable_kinds;
+    int64_t clock_offset_ns;      /* of the program's time namespace */
+    _Atomic int32_t exited_pid;   /* the process that wrote `summary.exited_ns` */
+    _Atomic uint32_t described;   /* not 0 once the schema and the index exist */
+    _Atomic uint32_t stacks_used; /* not 0 once stacks and blame have been on */
+    uint32_t delay_counter;       /* the counter that the delay histogram is in */
+    _Atomic uint32_t counters_on; /* a bit for each; counter 0 is task-clock, in nanoseconds */
+    _Atomic uint32_t modules;     /* how many numbers have been handed out */
+    struct switch_log switches;
+    _Atomic uint32_t arena_used;                    /* in cache lines */
+    _Atomic uint32_t used_by_type[ENTRY_TYPES_MAX]; /* likewise */
+    _Atomic uint32_t newest_slot;
+    _Atomic uint32_t slot_cursor; /* where the next search for a free slot starts */
+    struct overflow overflow[2];  /* [1] is for the kinds with ABILITY_IDLE */
+    struct sum dropped_acquisitions;
+    struct sum dropped_stacks;
+    struct sum dropped_details;
+    char notes[NOTE_BYTES];
     alignas(CACHE_LINE) struct control control;
-    alignas(CACHE_LINE) _Atomic uint64_t dropped; /* waits that found no record */
-    _Atomic uint64_t dropped_ns;
-    _Atomic uint64_t dropped_acquisitions;
-    _Atomic uint64_t dropped_stacks;
-    /* By hash of a site: how many of its locks have a record of their own. */
-    alignas(CACHE_LINE) _Atomic uint8_t site_locks[SITE_QUOTAS];
 };
 
-enum waiter_state {
-    WAITER_WAITING = 1,
-    /*
-     * A spin_delay wait has no end that the library sees. Between two delays its figures are
-     * parked here, until the thread's next wait adds them to the record. The reader adds those
-     * that are left.
-     */
-    WAITER_PARKED
-};
+_Static_assert(offsetof(struct header, control.rules[1]) <= SMALLEST_PAGE,
+               "a program that never waits must cost the folder one page");
 
-/* A wait that is still going on. */
-struct waiter_entry {
-    alignas(CACHE_LINE) _Atomic uint32_t thread; /* its id; 0 when the entry is free */
-    _Atomic uint32_t state;                      /* 0 while the entry is being filled in */
-    _Atomic uint32_t record;                     /* numbered from 1 */
-    _Atomic uint32_t sleeps;
-    _Atomic uint64_t lock;
-    _Atomic uint64_t started_ns;
-    _Atomic uint64_t parked_ns;
-    _Atomic uint64_t spins;
-};
-
-struct module_entry {
-    _Atomic uint64_t key;
-    uint32_t build_id_size; /* 0 if it has none */
-    uint8_t build_id[BUILD_ID_MAX];
-    char path[980]; /* absolute where that could be known */
-};
-
-enum stack_role {
-    STACK_WAITER,
-    STACK_HOLDER /* taken just after the unlock */
-};
-
-/* The sampled waits (or blame) of one record under one stack. */
-struct stack_entry {
-    _Atomic uint64_t key;
-    uint32_t record;
-    uint16_t role;
-    uint16_t depth;
-    _Atomic uint64_t samples;
-    _Atomic uint64_t sampled_ns;
-    place_t frames[FRAMES_MAX]; /* innermost first, without the library's own */
-};
-
-/* Who waits for what. */
-struct site {
-    place_t caller;
-    uint64_t lock;      /* its address; 0 if there is none to tell, or `other_locks` is set */
-    place_t lock_place; /* module 0 unless the lock is a global variable */
-    uint16_t kind;
-    uint16_t other_locks; /* all of the site's locks that have no record of their own */
-    int32_t line;         /* these three are PostgreSQL's own arguments, else 0 and empty */
-    char file[56];
-    char function[96];
-    char lock_name[56]; /* an LWLock's tranche or a wait event */
-};
-
-/*
- * One call site and lock. A busy record gets shards, one to a CPU, so that recording does not
- * pass a cache line around. A shard is a record with a `parent` and no site of its own.
- */
-struct record {
-    _Atomic uint64_t key;
-    uint32_t parent;
-    _Atomic uint32_t stack_samples; /* counted only for the first few */
-    struct site site;
-    _Atomic uint16_t shards[SHARDS_MAX];
-    alignas(CACHE_LINE) _Atomic uint64_t uses; /* by CPUs that have no shard */
-    _Atomic uint64_t lap_ns;                   /* when `uses` last passed a round number */
-    _Atomic uint64_t figures[FIGURE_COUNT];
-    _Atomic uint64_t histograms[HISTOGRAM_COUNT][HISTOGRAM_BUCKETS];
-};
-
-struct table_geometry {
-    size_t index_offset;
-    size_t offset;
-    size_t entry_size;
-    uint32_t index_slots; /* a power of two */
-    uint32_t capacity;
-};
-
-/* Where everything is. It follows from the size alone, so nothing in the file can bend it. */
-struct geometry {
-    size_t size;
-    size_t waiters_offset;
-    size_t fixed_size; /* what is allocated at once */
-    struct table_geometry tables[TABLE_COUNT];
-};
-
-/* False if no segment has that size. */
-bool geometry_for(uint64_t size, struct geometry *geometry);
+static inline bool segment_size_is_valid(uint64_t size)
+{
+    return size % (1 << 20) == 0 && size >> 20 >= SEGMENT_MIB_MIN && size >> 20 <= SEGMENT_MIB_MAX;
+}
 
 #endif

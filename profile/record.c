@@ -1,5 +1,6 @@
 #include "profile/record.h"
 
+#include <assert.h>
 #include <string.h>
 
 enum {
@@ -7,138 +8,219 @@ enum {
     LOCKS_PER_SITE = 32,
     /* Condition variables come one to a thread or a request, and say little by their address. */
     IDLE_LOCKS_PER_SITE = 4,
-    /*
-     * A record is busy when a lap of so many uses takes less than so long, which is 20,000 a
-     * second. Below that, moving its cache lines between CPUs costs under 1% of one of them.
-     */
-    LAP_USES = 1024,
-    BUSY_LAP_NS = 50000000
+    /* A lock wrapper is one site, with all the program's functions as its callers. */
+    PATHS_PER_SITE = 256,
+    /* Past this many eighths of the records' room, the rest is kept for new sites. */
+    CROWDED = 5
 };
 
-static uint32_t create(uint64_t key, const struct site *site,
-                       void (*describe)(struct site *, const void *), const void *context)
+/* Keys of different types share one index. */
+static uint64_t key_for(enum entry_type type, uint64_t a, uint64_t b)
 {
-    uint32_t number = table_reserve(TABLE_RECORDS, key);
-    if (number == 0)
-        return table_find(TABLE_RECORDS, key);
-    struct record *record = table_entry(TABLE_RECORDS, number);
-    record->site = *site;
-    describe(&record->site, context);
-    if (!kind_has((enum lock_kind)site->kind, ABILITY_IDLE))
+    return key_mix(a + (uint64_t)type * UINT64_C(0x9e3779b97f4a7c15), b);
+}
+
+/*
+ * Takes one of the `most` records that a site may have of some sort. The count is kept in an entry
+ * of its own, which has no site and which the reader passes over.
+ */
+static bool take_quota(uint64_t key, unsigned most)
+{
+    struct arena_entry *counter = entry_find(key, sizeof *counter);
+    if (!counter && (counter = entry_reserve(ENTRY_RECORD, sizeof *counter)))
+        counter = entry_publish(counter, key, sizeof *counter);
+    if (arena_is_over(ENTRY_RECORD, CROWDED))
+        most = 1;
+    return counter && atomic_load_explicit(&counter->quota, memory_order_relaxed) < most &&
+           atomic_fetch_add_explicit(&counter->quota, 1, memory_order_relaxed) < most;
+}
+
+static struct record *create(uint64_t key, struct site site, bool with_callers,
+                             site_describer *describe, const void *context)
+{
+    if (!kind_has((enum lock_kind)site.kind, ABILITY_IDLE))
         atomic_store_explicit(&segment.header->summary.contended, 1, memory_order_relaxed);
-    return table_publish(TABLE_RECORDS, number, key);
+    struct record *record = entry_reserve(ENTRY_RECORD, sizeof *record);
+    if (!record)
+        return NULL;
+    record->site = site;
+    describe(&record->site, with_callers, context);
+    return entry_publish(&record->entry, key, sizeof *record);
 }
 
-/* The second half of the table is kept for new sites and for shards. */
-static bool take_lock_quota(uint64_t site_key, enum lock_kind kind)
+/* The lock's own record, or else one for the rest of the locks of that site and callers. */
+static struct record *find_on_path(const struct record_key *wanted, uint64_t callers,
+                                   site_describer *describe, const void *context)
 {
-    _Atomic uint8_t *taken = &segment.header->site_locks[(site_key >> 1) % SITE_QUOTAS];
-    unsigned quota = kind_has(kind, ABILITY_IDLE) ? IDLE_LOCKS_PER_SITE : LOCKS_PER_SITE;
-    if (table_is_over(TABLE_RECORDS, 2))
-        quota = 1;
-    if (atomic_load_explicit(taken, memory_order_relaxed) >= quota)
-        return false;
-    atomic_fetch_add_explicit(taken, 1, memory_order_relaxed);
-    return true;
-}
-
-uint32_t record_find(uint64_t site_key, enum lock_kind kind, uint64_t lock,
-                     void (*describe)(struct site *, const void *), const void *context)
-{
-    uint64_t key = key_mix(site_key, lock);
-    uint32_t number = table_find(TABLE_RECORDS, key);
-    if (number != 0)
-        return number;
-    if (lock == 0 || take_lock_quota(site_key, kind))
-        number =
-            create(key, &(struct site){.kind = (uint16_t)kind, .lock = lock}, describe, context);
-    if (number != 0 || lock == 0)
-        return number;
-    key = key_mix(site_key, UINT64_MAX);
-    number = table_find(TABLE_RECORDS, key);
-    if (number != 0)
-        return number;
-    return create(key, &(struct site){.kind = (uint16_t)kind, .other_locks = 1}, describe, context);
-}
-
-static bool lap_was_busy(struct record *record)
-{
-    uint64_t now = segment.now();
-    return now - atomic_exchange_explicit(&record->lap_ns, now, memory_order_relaxed) < BUSY_LAP_NS;
-}
-
-struct record *record_shard(uint32_t number)
-{
-    struct record *record = table_entry(TABLE_RECORDS, number);
-    _Atomic uint16_t *slot = &record->shards[segment.cpu() % SHARDS_MAX];
-    uint32_t shard = atomic_load_explicit(slot, memory_order_relaxed);
-    if (shard != 0 && shard <= segment.geometry.tables[TABLE_RECORDS].capacity)
-        return table_entry(TABLE_RECORDS, shard);
-
-    /* The CPU that ends a busy lap moves out, and so on until the rest are few enough. */
-    if (atomic_fetch_add_explicit(&record->uses, 1, memory_order_relaxed) % LAP_USES != 0 ||
-        !lap_was_busy(record) || table_is_over(TABLE_RECORDS, 3))
+    const uint64_t path = wanted->site ^ callers << 1;
+    const uint64_t own = key_for(ENTRY_RECORD, path, wanted->lock);
+    const uint64_t rest = key_for(ENTRY_RECORD, path, UINT64_MAX);
+    const uint64_t locks = key_for(ENTRY_NONE, path, 0);
+    const uint16_t kind = (uint16_t)wanted->kind;
+    struct record *record = entry_find(own, sizeof *record);
+    if (record || (record = entry_find(rest, sizeof *record)))
         return record;
-    shard = table_reserve(TABLE_RECORDS, 0);
-    if (shard == 0)
-        return record;
-    struct record *own = table_entry(TABLE_RECORDS, shard);
-    own->parent = number;
-    atomic_store_explicit(&own->key, 1, memory_order_release); /* for the reader; in no index */
-    atomic_store_explicit(slot, (uint16_t)shard, memory_order_relaxed);
-    return own;
+    const bool is_new_path = callers != 0 && !entry_find(locks, sizeof(struct arena_entry));
+    if (is_new_path && !take_quota(key_for(ENTRY_NONE, wanted->site, 2), PATHS_PER_SITE))
+        return NULL;
+    if (wanted->lock == 0 ||
+        take_quota(locks,
+                   kind_has(wanted->kind, ABILITY_IDLE) ? IDLE_LOCKS_PER_SITE : LOCKS_PER_SITE))
+        return create(own, (struct site){.kind = kind, .lock = wanted->lock}, callers != 0,
+                      describe, context);
+    return create(rest, (struct site){.kind = kind, .other_locks = 1}, callers != 0, describe,
+                  context);
+}
+
+struct record *record_find(const struct record_key *key, site_describer *describe,
+                           const void *context)
+{
+    struct record *record = find_on_path(key, key->callers, describe, context);
+    return record || key->callers == 0 ? record : find_on_path(key, 0, describe, context);
+}
+
+/* Relaxed, here and below: a histogram starts as zeroes, so there is nothing to publish. */
+static struct histogram_entry *histogram_of(const struct record *record, enum histogram_id id)
+{
+    return entry_at(atomic_load_explicit(&record->histograms[id], memory_order_relaxed),
+                    sizeof(struct histogram_entry));
+}
+
+bool record_prepare(struct record *record, enum histogram_id id)
+{
+    if (histogram_of(record, id))
+        return true;
+    struct histogram_entry *made = entry_reserve(ENTRY_HISTOGRAM, sizeof *made);
+    ref_t none = 0;
+    if (made) {
+        entry_publish_unlisted(&made->entry);
+        (void)atomic_compare_exchange_strong_explicit(&record->histograms[id], &none,
+                                                      entry_ref(made), memory_order_relaxed,
+                                                      memory_order_relaxed);
+    }
+    return histogram_of(record, id);
+}
+
+struct detail *detail_find(const struct record *record, enum stack_role role,
+                           const uint64_t context[CONTEXT_COUNT])
+{
+    uint64_t key = key_for(ENTRY_DETAIL, entry_ref(record), (uint64_t)role << 32);
+    for (unsigned i = 0; i < CONTEXT_COUNT; i++)
+        key = context[i] ? key_mix(key + (uint64_t)i * 2, context[i]) : key;
+    struct detail *detail = entry_find(key, sizeof *detail);
+    if (detail || !(detail = entry_reserve(ENTRY_DETAIL, sizeof *detail)))
+        return detail;
+    detail->record = entry_ref(record);
+    detail->role = role;
+    memcpy(detail->context, context, sizeof detail->context);
+    return entry_publish(&detail->entry, key, sizeof *detail);
+}
+
+struct stack_entry *stack_find(const struct record *record, enum stack_role role,
+                               const place_t *frames, unsigned depth)
+{
+    assert(depth > 0 && depth <= FRAMES_MAX);
+    const size_t size = offsetof(struct stack_entry, frames) + depth * sizeof *frames;
+    uint64_t key = key_for(ENTRY_STACK, entry_ref(record), (uint64_t)role << 32);
+    for (unsigned i = 0; i < depth; i++)
+        key = key_mix(key, frames[i]);
+    struct stack_entry *stack = entry_find(key, size);
+    if (stack)
+        return stack;
+    if (!(stack = entry_reserve(ENTRY_STACK, size))) {
+        sum_add(&segment.header->dropped_stacks, 1);
+        return NULL;
+    }
+    stack->record = entry_ref(record);
+    stack->role = (uint16_t)role;
+    stack->depth = (uint16_t)depth;
+    memcpy(stack->frames, frames, depth * sizeof *frames);
+    return entry_publish(&stack->entry, key, size);
+}
+
+static __attribute__((noinline)) struct module_entry *
+add_module(uint64_t key, void (*fill)(struct module_entry *, const void *), const void *context)
+{
+    _Atomic uint32_t *count = &segment.header->modules;
+    struct module_entry *entry = atomic_load_explicit(count, memory_order_relaxed) < MODULES_MAX
+                                     ? entry_reserve(ENTRY_MODULE, sizeof *entry)
+                                     : NULL;
+    if (!entry)
+        return NULL;
+    fill(entry, context);
+    entry->number = 1 + atomic_fetch_add_explicit(count, 1, memory_order_relaxed);
+    return entry_publish(&entry->entry, key, sizeof *entry);
+}
+
+uint32_t module_number(uint64_t key, void (*fill)(struct module_entry *, const void *),
+                       const void *context)
+{
+    key = key_for(ENTRY_MODULE, key, 0);
+    const struct module_entry *entry = entry_find(key, sizeof *entry);
+    entry = entry ? entry : add_module(key, fill, context);
+    const uint32_t number = entry ? entry->number : 0;
+    return number <= MODULES_MAX ? number : 0;
 }
 
 void record_raise(struct record *record, enum figure figure, uint64_t value)
 {
-    _Atomic uint64_t *maximum = &record->figures[figure];
+    _Atomic uint64_t *maximum = &record->figures[figure].low;
     uint64_t old = atomic_load_explicit(maximum, memory_order_relaxed);
     while (value > old && !atomic_compare_exchange_weak_explicit(
                               maximum, &old, value, memory_order_relaxed, memory_order_relaxed))
         continue;
 }
 
-void record_wait(struct record *record, uint64_t wait_ns, uint64_t spins, uint64_t sleeps)
+void record_sample(struct record *record, enum histogram_id id, uint64_t value)
 {
-    if (!record) {
-        counter_add(&segment.header->dropped, 1);
-        counter_add(&segment.header->dropped_ns, wait_ns);
-        return;
-    }
-    record_add(record, FIGURE_WAIT_NS, wait_ns);
-    record_raise(record, FIGURE_MAX_NS, wait_ns);
-    record_add(record, sleeps == UNSEEN ? FIGURE_SLEEPS_UNSEEN : FIGURE_SLEEPS,
-               sleeps == UNSEEN ? 1 : sleeps);
-    if (spins != UNSEEN) {
-        record_add(record, FIGURE_SPINS, spins);
-        record_sample(record, HISTOGRAM_SPIN, spins);
-    }
-    record_sample(record, HISTOGRAM_WAIT, wait_ns); /* last, as it is what makes the wait count */
+    struct histogram_entry *histogram = histogram_of(record, id);
+    if (histogram)
+        counter_add(&histogram->counts[histogram_bucket(value)], 1);
 }
 
-struct stack_entry *stack_find(uint32_t record, enum stack_role role, const place_t *frames,
-                               unsigned depth)
+/* Waits with one record and detail: their figures are added up here, and reach the record once. */
+static void record_run(struct record *record, const struct finished_wait *waits, size_t count)
 {
-    uint64_t key = key_mix(record, (uint64_t)role << 32);
-    for (unsigned i = 0; i < depth; i++)
-        key = key_mix(key, frames[i]);
-    uint32_t number = table_find(TABLE_STACKS, key);
-    if (number == 0 && (number = table_reserve(TABLE_STACKS, key)) != 0) {
-        struct stack_entry *stack = table_entry(TABLE_STACKS, number);
-        stack->record = record;
-        stack->role = (uint16_t)role;
-        stack->depth = (uint16_t)depth;
-        memcpy(stack->frames, frames, depth * sizeof *frames);
-        number = table_publish(TABLE_STACKS, number, key);
-    } else if (number == 0 && (number = table_find(TABLE_STACKS, key)) == 0) {
-        counter_add(&segment.header->dropped_stacks, 1);
-        return NULL;
+    uint64_t figures[FIGURE_COUNT] = {0};
+    for (size_t i = 0; i < count; i++)
+        finished_wait_add(&waits[i], figures);
+    for (unsigned i = 0; i < FIGURE_COUNT; i++) {
+        if (figures[i] != 0)
+            (figure_has(i, TRAIT_MAXIMUM) ? record_raise : record_add)(record, (enum figure)i,
+                                                                       figures[i]);
     }
-    return table_entry(TABLE_STACKS, number);
+    detail_add(entry_at(waits->detail, sizeof(struct detail)), count, figures[FIGURE_WAIT_NS]);
+    for (size_t i = 0; i < count; i++) {
+        if (waits[i].spins != UNSEEN)
+            record_sample(record, HISTOGRAM_SPIN, waits[i].spins);
+        record_sample(record, HISTOGRAM_WAIT, waits[i].ns); /* last: it makes the wait count */
+    }
+}
+
+void record_waits(const struct finished_wait *waits, size_t count)
+{
+    for (size_t first = 0, end = 1; first < count; first = end++) {
+        struct record *record = record_at(waits[first].record);
+        while (end < count && waits[end].record == waits[first].record &&
+               waits[end].detail == waits[first].detail)
+            end++;
+        if (record)
+            record_run(record, &waits[first], end - first);
+    }
+}
+
+void detail_add(struct detail *detail, uint64_t count, uint64_t ns)
+{
+    if (!detail)
+        return;
+    sum_add(&detail->ns, ns);
+    counter_add(&detail->count, count);
 }
 
 void stack_add(struct stack_entry *stack, uint64_t sampled_ns)
 {
+    if (!stack)
+        return;
     counter_add(&stack->sampled_ns, sampled_ns);
     counter_add(&stack->samples, 1);
 }

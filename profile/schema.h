@@ -17,7 +17,8 @@ enum kind_ability {
     ABILITY_OPT_IN = 2, /* but only under a rule that names the kind */
     ABILITY_BLAME = 4,  /* the hooks see it taken and released, so a meter can blame its holders */
     ABILITY_IDLE = 8, /* threads with nothing to do wait on it too, so the tools judge each site */
-    ABILITY_LOCKED = 16 /* its wait begins with a mutex held, so nothing slow may precede it */
+    ABILITY_LOCKED = 16, /* its wait begins with a mutex held, so nothing slow may precede it */
+    ABILITY_WOKEN = 32   /* the host's own wait ends in a wake-up, before the lock is taken */
 };
 
 /* Rules in running programs hold these numbers as bits, so a new row goes last. */
@@ -27,12 +28,12 @@ enum kind_ability {
     ROW(RWLOCK, "rwlock", ABILITY_SWITCH | ABILITY_BLAME) \
     ROW(S_LOCK, "s_lock", ABILITY_SWITCH)                 \
     ROW(SPIN_DELAY, "spin_delay", ABILITY_SWITCH)         \
-    ROW(LWLOCK, "lwlock", 0)                              \
+    ROW(LWLOCK, "lwlock", ABILITY_WOKEN)                  \
     ROW(SEM, "sem", ABILITY_IDLE)                         \
     ROW(COND, "cond", ABILITY_IDLE | ABILITY_LOCKED)      \
     ROW(FUTEX, "futex", ABILITY_IDLE)                     \
     ROW(LIBC, "libc", 0)                                  \
-    ROW(PG_LOCK, "pg_lock", 0)                            \
+    ROW(PG_LOCK, "pg_lock", ABILITY_WOKEN)                \
     ROW(OTHER, "other", ABILITY_IDLE) /* stands for any kind that only a newer release knows */
 
 enum figure_trait {
@@ -125,11 +126,16 @@ extern const struct figure_info figure_table[FIGURE_COUNT];
 extern const char *const histogram_names[HISTOGRAM_COUNT];
 extern const char *const context_names[CONTEXT_COUNT];
 
-static inline bool kind_has(enum lock_kind kind, enum kind_ability ability)
+static inline uint32_t kind_abilities(enum lock_kind kind)
 {
 #define KIND_ABILITIES(id, name, abilities) abilities,
     static const uint8_t table[KIND_COUNT] = {KIND_TABLE(KIND_ABILITIES)};
-    return table[kind] & ability;
+    return table[kind];
+}
+
+static inline bool kind_has(enum lock_kind kind, enum kind_ability ability)
+{
+    return kind_abilities(kind) & ability;
 }
 
 /* A bit for each kind that has the ability. */

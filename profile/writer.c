@@ -1,20 +1,23 @@
 #include "profile/writer.h"
 
-#include <errno.h>
 #include <linux/futex.h>
 #include <string.h>
 #include <sys/syscall.h>
-#include <unistd.h>
+
+#include "profile/folder.h"
 
 struct segment segment;
 
 enum {
-    /* An index is at most half full, so only scribbling makes a probe this long. */
-    LONGEST_PROBE = 64,
-    /* An index slot is the top of the key above the entry's number. */
-    NUMBER_BITS = 16,
-    NUMBER_MASK = (1 << NUMBER_BITS) - 1
+    /* Without this pause, every wait that finds no room would ask the kernel again. */
+    RETRY_NS = 100000000,
+    /* Once the notes take three quarters of their room, reasons are cut to this. */
+    SHORT_REASON = 48
 };
+
+/* Relaxed, both: the kernel's page tables hold the result, and a stale value costs a call. */
+static _Atomic size_t grown_to;
+static _Atomic uint64_t retry_ns;
 
 bool segment_commit(size_t offset, size_t size)
 {
@@ -24,15 +27,50 @@ bool segment_commit(size_t offset, size_t size)
      * fallocate this needs no descriptor, and unlike madvise it passes a filter that allows futex.
      */
     const long change_nothing = FUTEX_OP(FUTEX_OP_OR, 0, FUTEX_OP_CMP_EQ, 0);
-    int saved = errno;
-    bool done = true;
-    for (size_t at = offset & ~(segment.page_size - 1); done && at < offset + size;
+    for (size_t at = offset & ~(segment.page_size - 1); at < offset + size;
          at += segment.page_size) {
-        char *word = (char *)segment.header + at;
-        done = syscall(SYS_futex, word, FUTEX_WAKE_OP_PRIVATE, 0, NULL, word, change_nothing) >= 0;
+        const long word = (long)segment.header + (long)at;
+        if (segment.call(SYS_futex, word, FUTEX_WAKE_OP_PRIVATE, 0, 0, word, change_nothing) < 0)
+            return false;
     }
-    errno = saved;
-    return done;
+    return true;
+}
+
+static bool folder_has_room(size_t end, size_t size)
+{
+    struct statfs status;
+    if (segment.roomy)
+        return true;
+    if (!segment.may_call(SYS_statfs) ||
+        segment.call(SYS_statfs, (long)segment.folder, (long)&status, 0, 0, 0, 0) != 0 ||
+        status.f_blocks != segment.folder_blocks)
+        return end <= segment.unchecked_size;
+    return folder_spare(&status, HOST_PERCENT_TO_GROW) >= size;
+}
+
+bool segment_grow(size_t offset, size_t size)
+{
+    const size_t end = (offset + size + segment.page_size - 1) & ~(segment.page_size - 1);
+    if (end <= atomic_load_explicit(&grown_to, memory_order_relaxed))
+        return true;
+    const uint64_t now = segment.now();
+    if (now < atomic_load_explicit(&retry_ns, memory_order_relaxed))
+        return false;
+    if (!folder_has_room(end, size) || !segment_commit(offset, size)) {
+        atomic_store_explicit(&retry_ns, now + RETRY_NS, memory_order_relaxed);
+        return false;
+    }
+    atomic_store_explicit(&grown_to, end, memory_order_relaxed);
+    return true;
+}
+
+bool segment_set_control(const struct control *control)
+{
+    const size_t size = offsetof(struct control, rules) + control->rule_count * sizeof(struct rule);
+    if (control->rule_count > 1 && !segment_commit(offsetof(struct header, control), size))
+        return false;
+    memcpy(&segment.header->control, control, size);
+    return true;
 }
 
 void text_copy(char *buffer, size_t size, const char *text)
@@ -43,96 +81,49 @@ void text_copy(char *buffer, size_t size, const char *text)
     buffer[length] = '\0';
 }
 
-void note_set(struct note *note, const char *name, enum note_state state, const char *reason)
+/* Every fork may come to the same conclusion, so a note that says nothing new is left out. */
+static void add_note(unsigned counter, const char *name, enum note_state state, const char *reason)
 {
-    text_copy(note->name, sizeof note->name, name);
-    text_copy(note->reason, sizeof note->reason, reason);
-    note->state = state;
+    struct note note;
+    char text[sizeof note.name + sizeof note.reason];
+    _Static_assert(sizeof(struct packed_note) + sizeof text <= UINT8_MAX, "a size is one byte");
+    text_copy(text, sizeof note.name, name);
+    const size_t name_size = strlen(text) + 1;
+    bool is_news = true;
+    for (size_t at = 0; segment.header;) {
+        text_copy(text + name_size, at < NOTE_BYTES * 3 / 4 ? sizeof note.reason : SHORT_REASON,
+                  reason);
+        const size_t text_size = name_size + strlen(text + name_size) + 1;
+        if (at + sizeof(struct packed_note) + text_size > NOTE_BYTES)
+            return;
+        struct packed_note *packed = (void *)&segment.header->notes[at];
+        /* Relaxed: a size only claims the bytes, and `state` publishes them. */
+        uint8_t size = atomic_load_explicit(&packed->size, memory_order_relaxed);
+        if (size == 0 && !is_news)
+            return;
+        if (size == 0 && atomic_compare_exchange_strong_explicit(
+                             &packed->size, &size, (uint8_t)(sizeof *packed + text_size),
+                             memory_order_relaxed, memory_order_relaxed)) {
+            packed->counter = (uint8_t)counter;
+            memcpy(packed->text, text, text_size);
+            atomic_store_explicit(&packed->state, (uint8_t)state, memory_order_release);
+            return;
+        }
+        const uint8_t its_state = atomic_load_explicit(&packed->state, memory_order_acquire);
+        if (its_state != NOTE_UNUSED && memcmp(packed->text, text, name_size) == 0)
+            is_news = its_state != state || memcmp(packed->text, text, text_size) != 0;
+        at += size;
+    }
 }
 
 void note_hook(const char *name, enum note_state state, const char *reason)
 {
-    for (unsigned i = 0; segment.header && i < NOTES_MAX; i++) {
-        struct note *note = &segment.header->hooks[i];
-        if (note->state == NOTE_UNUSED || strncmp(note->name, name, sizeof note->name) == 0) {
-            note_set(note, name, state, reason);
-            return;
-        }
-    }
+    add_note(0, name, state, reason);
 }
 
-static _Atomic uint32_t *index_slot(enum table_id id, uint64_t key, unsigned probe)
+void note_counter(unsigned counter, const char *name, enum note_state state, const char *reason)
 {
-    const struct table_geometry *table = &segment.geometry.tables[id];
-    _Atomic uint32_t *index = (void *)((char *)segment.header + table->index_offset);
-    return &index[((key >> 1) + probe) & (table->index_slots - 1)];
-}
-
-static uint32_t key_tag(uint64_t key)
-{
-    return (uint32_t)(key >> 32) & ~(uint32_t)NUMBER_MASK;
-}
-
-static _Atomic uint64_t *entry_key(enum table_id id, uint32_t number)
-{
-    return table_entry(id, number);
-}
-
-/* Writers only add to an entry's figures, so they need no ordering to use one that they find. */
-static uint32_t slot_match(enum table_id id, uint32_t slot, uint64_t key)
-{
-    uint32_t number = slot ^ key_tag(key);
-    if (number == 0 || number > segment.geometry.tables[id].capacity)
-        return 0;
-    return atomic_load_explicit(entry_key(id, number), memory_order_relaxed) == key ? number : 0;
-}
-
-uint32_t table_find(enum table_id id, uint64_t key)
-{
-    for (unsigned probe = 0; probe < LONGEST_PROBE; probe++) {
-        /* Acquire: pairs with table_publish(), so that the entry's key is there to compare. */
-        uint32_t slot = atomic_load_explicit(index_slot(id, key, probe), memory_order_acquire);
-        uint32_t number = slot_match(id, slot, key);
-        if (slot == 0 || number != 0)
-            return number;
-    }
-    return 0;
-}
-
-uint32_t table_reserve(enum table_id id, uint64_t key)
-{
-    const struct table_geometry *table = &segment.geometry.tables[id];
-    _Atomic uint32_t *used = &segment.header->summary.used[id];
-    uint32_t before = atomic_load_explicit(used, memory_order_relaxed);
-    /* A crowd can pile up in the kernel, so the entry is taken only afterwards, if still needed. */
-    do {
-        if (before >= table->capacity ||
-            !segment_commit(table->offset + before * table->entry_size, table->entry_size) ||
-            (key != 0 && table_find(id, key) != 0))
-            return 0;
-    } while (!atomic_compare_exchange_strong_explicit(used, &before, before + 1,
-                                                      memory_order_relaxed, memory_order_relaxed));
-    return before + 1;
-}
-
-uint32_t table_publish(enum table_id id, uint32_t number, uint64_t key)
-{
-    atomic_store_explicit(entry_key(id, number), key, memory_order_release);
-    for (unsigned probe = 0; probe < LONGEST_PROBE; probe++) {
-        uint32_t slot = 0;
-        if (atomic_compare_exchange_strong_explicit(index_slot(id, key, probe), &slot,
-                                                    key_tag(key) | number, memory_order_acq_rel,
-                                                    memory_order_acquire))
-            break;
-        uint32_t earlier = slot_match(id, slot, key);
-        if (earlier != 0)
-            return earlier;
-    }
-    return number;
-}
-
-bool table_is_over(enum table_id id, unsigned quarters)
-{
-    return atomic_load_explicit(&segment.header->summary.used[id], memory_order_relaxed) >
-           segment.geometry.tables[id].capacity * quarters / 4;
+    add_note(1 + counter, name, state, reason);
+    if (segment.header && state == NOTE_ON)
+        atomic_fetch_or_explicit(&segment.header->counters_on, 1U << counter, memory_order_relaxed);
 }

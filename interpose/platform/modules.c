@@ -9,13 +9,13 @@
 
 #include "backends/system.h"
 #include "interpose/platform/symbols.h"
-#include "profile/writer.h"
+#include "profile/record.h"
 
 /* Most sites are in the program itself, and it never moves. */
 static struct module program;
 static uintptr_t program_start = UINTPTR_MAX;
 static uintptr_t program_end;
-static char program_path[sizeof((struct module_entry *)NULL)->path];
+static char program_path[MODULE_PATH_MAX];
 
 static size_t padded(size_t size, size_t alignment)
 {
@@ -78,8 +78,6 @@ void modules_start(void)
         program_start = start < program_start ? start : program_start;
         program_end = start + headers[i].p_memsz;
     }
-    if (segment.header)
-        (void)place_of(program_start); /* so that the program is module 1 */
 }
 
 struct module module_at(uintptr_t address)
@@ -113,20 +111,18 @@ static void store_path(struct module_entry *entry, const char *path)
     text_copy(entry->path + used, sizeof entry->path - used, path);
 }
 
+static void fill_module(struct module_entry *entry, const void *context)
+{
+    const struct module *module = context;
+    entry->build_id_size = module->build_id_size;
+    if (module->build_id)
+        memcpy(entry->build_id, module->build_id, module->build_id_size);
+    store_path(entry, module->path);
+}
+
 place_t place_of(uintptr_t address)
 {
-    struct module module = module_at(address);
-    uint32_t number = module.key != 0 ? table_find(TABLE_MODULES, module.key) : 0;
-    if (module.key != 0 && number == 0 &&
-        (number = table_reserve(TABLE_MODULES, module.key)) != 0) {
-        struct module_entry *entry = table_entry(TABLE_MODULES, number);
-        entry->build_id_size = module.build_id_size;
-        if (module.build_id)
-            memcpy(entry->build_id, module.build_id, module.build_id_size);
-        store_path(entry, module.path);
-        number = table_publish(TABLE_MODULES, number, module.key);
-    } else if (module.key != 0 && number == 0) {
-        number = table_find(TABLE_MODULES, module.key);
-    }
+    const struct module module = module_at(address);
+    const uint32_t number = module.key != 0 ? module_number(module.key, fill_module, &module) : 0;
     return place_make(number, number != 0 ? address - module.bias : address);
 }

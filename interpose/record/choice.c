@@ -11,8 +11,8 @@
 #include "interpose/platform/function_name.h"
 #include "interpose/platform/glibc.h"
 #include "interpose/platform/sandbox.h"
+#include "profile/arena.h"
 #include "profile/control.h"
-#include "profile/writer.h"
 
 enum {
     REMEMBERED_SITES = 1024,
@@ -40,9 +40,7 @@ static void renew_salt(void)
 void choice_start(const struct settings *settings)
 {
     initial = current = &settings->control;
-    if (segment.header)
-        memcpy(&segment.header->control, initial, sizeof *initial);
-    if (segment.header && settings->switchable)
+    if (segment.header && segment_set_control(initial) && settings->switchable)
         current = &segment.header->control;
     (void)pthread_atfork(NULL, NULL, renew_salt);
 
@@ -96,7 +94,7 @@ static SLOW_PATH uint64_t work_out_matches(const struct origin *origin)
     uint64_t matches = 0;
     if (module.key != 0 && !origin->function && sandbox_allows_files())
         function_name(&module, call, function, sizeof function);
-    for (unsigned i = 0; i < RULES_MAX; i++) {
+    for (unsigned i = 0; i < RULES_MAX && i < RELAXED_LOAD(&current->rule_count); i++) {
         if (current->rules[i].pattern[0] &&
             rule_matches(&current->rules[i], origin, function, &module))
             matches |= UINT64_C(1) << i;

@@ -1,115 +1,28 @@
 #include "interpose/record/holds.h"
 
+#include <assert.h>
 #include <string.h>
 
+#include "interpose/record/acquisitions.h"
 #include "interpose/record/blame.h"
 #include "interpose/record/counters/counters.h"
+#include "interpose/record/cpu_time.h"
+#include "interpose/record/hold_sampling.h"
 #include "interpose/record/stacks/stacks.h"
 
 enum {
     /* Deeper nesting, or locks that another thread unlocks, push out the second oldest hold. */
     HOLDS_MAX = 8,
-    RECENT_BITS = 3,
     /*
-     * Two clock readings cost several times a lock and unlock. So every hold is timed only at
-     * first, and while holds are long enough for that not to matter. Otherwise one in so many is.
+     * A sample that kept each waiter for longer than any would spin is an accident of scheduling,
+     * and stands only for itself.
      */
-    TIMED_AT_FIRST = 1024,
-    LONG_HOLD_NS = 2000,
-    HOLD_SAMPLING = 64,
-    /* How many acquisitions use a remembered record before the thread looks for its shard again. */
-    RECENT_USES = 64,
-    /*
-     * Reading a meter twice for every hold slows a thread that takes 100,000 mutexes a second by a
-     * third. Such a thread does it for one hold in 16, and for every hold that put somebody to
-     * sleep, as long ones do. A sample that kept each waiter for longer than any would spin is an
-     * accident of scheduling, and stands only for itself.
-     */
-    LAP_HOLDS = 64,
-    BUSY_HOLD_GAP_NS = 10000,
-    BLAME_SAMPLING = 16,
     LONGEST_SPIN_NS = 100000
-};
-
-/* Spares a tight loop the search for its record. */
-struct recent {
-    const void *caller;
-    const volatile void *lock;
-    struct record *record;
-    uint32_t uses_left;
-    bool sampled;
 };
 
 /* A signal handler that locks in the middle of a change can spoil a figure, but no index. */
 static THREAD_LOCAL struct hold holds[HOLDS_MAX];
 static THREAD_LOCAL unsigned hold_count;
-static THREAD_LOCAL struct recent recents[1 << RECENT_BITS];
-/* How many holds to pass over before the next sample. */
-static THREAD_LOCAL uint8_t timing_skips;
-static THREAD_LOCAL uint8_t blame_skips;
-
-/* At random, so that no pattern in the program's holds can keep in step with the samples. */
-static uint8_t skips_for(unsigned sampling)
-{
-    return (uint8_t)(thread_random() % (2 * sampling - 1));
-}
-
-static struct recent *recent_for(const volatile void *lock, const void *caller)
-{
-    uint64_t hash = ((uintptr_t)lock ^ (uintptr_t)caller) * UINT64_C(0x9e3779b97f4a7c15);
-    return &recents[hash >> (64 - RECENT_BITS)];
-}
-
-static struct record *record_of(enum lock_kind kind, const volatile void *lock, const void *caller,
-                                uint32_t *number)
-{
-    *number = origin_record(&(struct origin){.kind = kind, .caller = caller, .lock = lock});
-    return *number ? record_shard(*number) : NULL;
-}
-
-static SLOW_PATH void remember(struct recent *recent, const struct hold *hold)
-{
-    uint32_t number;
-    struct record *record = record_of(hold->kind, hold->lock, hold->caller, &number);
-    uint64_t count = record ? RELAXED_LOAD(&record->figures[FIGURE_ACQUISITIONS]) : 0;
-    *recent = (struct recent){.caller = hold->caller,
-                              .lock = hold->lock,
-                              .record = record,
-                              .uses_left = RECENT_USES,
-                              .sampled = count >= TIMED_AT_FIRST &&
-                                         RELAXED_LOAD(&record->figures[FIGURE_HOLD_NS]) <
-                                             count * LONG_HOLD_NS};
-}
-
-static uint8_t next_mutex_blame_weight(void)
-{
-    static THREAD_LOCAL uint64_t lap_started_ns;
-    static THREAD_LOCAL uint32_t lap_holds;
-    static THREAD_LOCAL bool busy;
-    if (blame_skips > 0) {
-        blame_skips--;
-        return 0;
-    }
-    if (lap_holds >= LAP_HOLDS) {
-        const uint64_t now = system_now();
-        busy = now - lap_started_ns < (uint64_t)lap_holds * BUSY_HOLD_GAP_NS;
-        lap_started_ns = now;
-        lap_holds = 0;
-    }
-    blame_skips = busy ? skips_for(BLAME_SAMPLING) : 0;
-    lap_holds += blame_skips + 1U;
-    return busy ? BLAME_SAMPLING : 1;
-}
-
-static uint8_t next_timing_weight(void)
-{
-    if (timing_skips > 0) {
-        timing_skips--;
-        return 0;
-    }
-    timing_skips = skips_for(HOLD_SAMPLING);
-    return HOLD_SAMPLING;
-}
 
 static void settle_blame(struct hold *hold, bool slept_on)
 {
@@ -126,6 +39,7 @@ static bool take_out(const volatile void *lock, struct hold *hold)
 {
     const unsigned count = hold_count;
     unsigned at = count;
+    assert(count <= HOLDS_MAX);
     while (at > 0 && holds[at - 1].lock != lock)
         at--;
     if (at == 0)
@@ -147,13 +61,11 @@ bool hold_begin_routinely(const volatile void *mutex, const void *caller)
         return false;
     if (mode & MODE_FULL) {
         struct recent *recent = recent_for(mutex, caller);
-        struct record *record = recent->record;
-        if (!record || recent->caller != caller || recent->lock != mutex ||
-            recent->uses_left <= 1 || !recent->sampled || timing_skips == 0)
+        if (!recent_serves(recent, mutex, caller) || !recent->sampled || timing_skips == 0)
             return false;
         recent->uses_left--;
         timing_skips--;
-        record_add(record, FIGURE_ACQUISITIONS, 1);
+        acquisition_count(recent, recent->record);
     }
     if (mode & MODE_STACKS) {
         blame_skips--;
@@ -191,8 +103,9 @@ void hold_prepare(struct hold *hold, enum lock_kind kind, const volatile void *l
     if (!(mode & MODE_FULL))
         return;
     struct recent *recent = recent_for(lock, caller);
-    if (recent->caller != caller || recent->lock != lock || --recent->uses_left == 0)
-        remember(recent, hold);
+    if (!recent_serves(recent, lock, caller))
+        recent_renew(recent, kind, lock, caller);
+    recent->uses_left--;
     hold->record = recent->record;
     if (!hold->record)
         hold->dropped = true;
@@ -205,9 +118,9 @@ void hold_begin(struct hold *hold)
     if (!hold->lock)
         return;
     if (hold->record && !hold->resumed)
-        record_add(hold->record, FIGURE_ACQUISITIONS, 1);
+        acquisition_count(recent_for(hold->lock, hold->caller), hold->record);
     if (hold->dropped && !hold->resumed)
-        counter_add(&segment.header->dropped_acquisitions, 1);
+        sum_add(&segment.header->dropped_acquisitions, 1);
     /* An earlier hold of it is over: another thread unlocked it, or a forked child reset it. */
     if (hold_count > 0 && hold->kind != KIND_RWLOCK)
         (void)take_out(hold->lock, &(struct hold){0});
@@ -229,7 +142,7 @@ void hold_begin(struct hold *hold)
 
 void hold_end(struct hold *hold, const volatile void *lock, bool slept_on)
 {
-    hold->lock = NULL;
+    *hold = (struct hold){0};
     if (!take_out(lock, hold))
         return;
     if (hold->weight)
@@ -237,30 +150,25 @@ void hold_end(struct hold *hold, const volatile void *lock, bool slept_on)
     settle_blame(hold, slept_on && hold->blamed);
 }
 
-/* Returns the number of the record that took blame, or 0. */
-static uint32_t add_hold(const struct hold *hold)
+/* Returns the record that took blame, or NULL. */
+static struct record *add_hold(const struct hold *hold)
 {
-    uint32_t number = 0;
     if (hold->weight) {
         record_add(hold->record, FIGURE_HOLDS_TIMED, !hold->resumed);
         record_add(hold->record, FIGURE_HOLD_NS, hold->clock_ns * hold->weight);
         record_raise(hold->record, FIGURE_HOLD_MAX_NS, hold->clock_ns);
     }
-    struct record *record =
-        hold->blame ? record_of(hold->kind, hold->lock, hold->caller, &number) : NULL;
-    if (record) {
-        record_add(record, FIGURE_BLAMES, hold->blame_weight);
-        record_add(record, FIGURE_BLAMED_NS, hold->blame);
-    }
-    return number;
+    const struct origin origin = {.kind = hold->kind, .caller = hold->caller, .lock = hold->lock};
+    return hold->blame ? origin_blame(&origin, hold->blame_weight, hold->blame) : NULL;
 }
 
 void hold_finish(const struct hold *hold, const volatile void *lock)
 {
-    uint32_t number = hold->lock ? add_hold(hold) : 0;
-    struct stack_entry *stack = number ? stacks_sample(number, STACK_HOLDER, system_now()) : NULL;
-    if (stack)
-        stack_add(stack, hold->blame);
+    if (thread_modes & MODE_CPU_TIME)
+        cpu_time_after_unlock(lock);
+    struct record *blamed = hold->lock ? add_hold(hold) : NULL;
+    if (blamed)
+        stack_add(stacks_sample(blamed, STACK_HOLDER, system_now()), hold->blame);
     if (thread_modes & MODE_COUNTERS)
         counters_after_unlock(lock);
 }
@@ -274,6 +182,8 @@ void hold_suspend(struct hold *hold, const volatile void *lock, bool slept_on)
 
 void hold_resume(struct hold *hold)
 {
+    if (!hold->lock)
+        return;
     hold->resumed = true;
     hold->blame = 0;
     hold->blame_weight = hold->blamed;

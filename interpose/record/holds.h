@@ -21,7 +21,8 @@ static inline bool holds_are_watched(void)
 static inline bool unlocks_are_watched(void)
 {
     uint32_t mode = modes();
-    return (mode & (MODE_HOLDING | MODE_COUNTERS)) && !(mode & (MODE_OFF | MODE_SAMPLING));
+    return (mode & (MODE_HOLDING | MODE_COUNTERS | MODE_CPU_TIME)) &&
+           !(mode & (MODE_OFF | MODE_SAMPLING));
 }
 
 struct hold {

@@ -1,17 +1,31 @@
 #include "interpose/record/origin.h"
 
+#include <assert.h>
+#include <string.h>
+
 #include "interpose/platform/modules.h"
-#include "profile/record.h"
+#include "interpose/record/thread.h"
 
 uint64_t origin_key(const struct origin *origin)
 {
+    _Static_assert(KIND_COUNT <= 32, "a kind has five bits of the key, and one bit of a rule");
     struct module module = module_at((uintptr_t)origin->caller);
     uint64_t key =
-        key_mix(module.key, ((uintptr_t)origin->caller - module.bias) << 4 | origin->kind);
+        key_mix(module.key, ((uintptr_t)origin->caller - module.bias) << 5 | origin->kind);
     return key_mix(key, (uint64_t)origin->event << 32 | (uint32_t)origin->line);
 }
 
-static void describe(struct site *site, const void *context)
+/* Forks have their callers at the same addresses, so the addresses themselves will do. */
+static uint64_t callers_key(const struct origin *origin)
+{
+    uint64_t key = 0;
+    assert(origin->caller_count <= CALLERS_MAX);
+    for (unsigned i = 0; i < origin->caller_count; i++)
+        key = (key + origin->callers[i]) * UINT64_C(0x9e3779b97f4a7c15);
+    return key;
+}
+
+static void describe(struct site *site, bool with_callers, const void *context)
 {
     const struct origin *origin = context;
     site->caller = place_of((uintptr_t)origin->caller);
@@ -20,11 +34,45 @@ static void describe(struct site *site, const void *context)
     site->line = origin->line;
     text_copy(site->file, sizeof site->file, origin->file ? base_name(origin->file) : NULL);
     text_copy(site->function, sizeof site->function, origin->function);
-    if (origin->event != 0)
-        text_copy(site->lock_name, sizeof site->lock_name, origin->name_event(origin->event));
+    if (!site->other_locks || origin->event != 0)
+        text_copy(site->lock_name, sizeof site->lock_name, origin->lock_name);
+    for (unsigned i = 0; with_callers && i < origin->caller_count; i++)
+        site->callers[i] = place_of(origin->callers[i]);
 }
 
-uint32_t origin_record(const struct origin *origin)
+struct record *origin_record(const struct origin *origin)
 {
-    return record_find(origin_key(origin), origin->kind, (uintptr_t)origin->lock, describe, origin);
+    const struct record_key key = {.site = origin_key(origin),
+                                   .callers = callers_key(origin),
+                                   .lock = (uintptr_t)origin->lock,
+                                   .kind = origin->kind};
+    return record_find(&key, describe, origin);
+}
+
+struct detail *origin_detail(const struct origin *origin, const struct record *record,
+                             enum stack_role role)
+{
+    uint64_t context[CONTEXT_COUNT] = {0};
+    if (origin->context)
+        memcpy(context, origin->context, sizeof context);
+    memcpy(&context[CONTEXT_THREAD_NAME], own_name, sizeof own_name);
+    struct detail *detail = detail_find(record, role, context);
+    if (!detail && context[CONTEXT_BLOCK] != 0) {
+        context[CONTEXT_BLOCK] &= ~(uint64_t)UINT32_MAX; /* the fork stays */
+        detail = detail_find(record, role, context);
+    }
+    if (!detail && origin->context)
+        sum_add(&segment.header->dropped_details, 1);
+    return detail;
+}
+
+struct record *origin_blame(const struct origin *origin, uint64_t holds, uint64_t blamed_ns)
+{
+    struct record *record = origin_record(origin);
+    if (!record)
+        return NULL;
+    record_add(record, FIGURE_BLAMES, holds);
+    record_add(record, FIGURE_BLAMED_NS, blamed_ns);
+    detail_add(origin_detail(origin, record, STACK_HOLDER), holds, blamed_ns);
+    return record;
 }

@@ -2,24 +2,34 @@
 #ifndef SPINSHIM_INTERPOSE_RECORD_ORIGIN_H
 #define SPINSHIM_INTERPOSE_RECORD_ORIGIN_H
 
-#include "profile/layout.h"
+#include "profile/record.h"
 
+/* A host fills in the first three, and whatever else it knows. */
 struct origin {
     enum lock_kind kind;
-    int line;                  /* with `file` and `function`: PostgreSQL's own arguments, if any */
     const void *caller;        /* a return address */
     const volatile void *lock; /* NULL if unknown */
+    uint32_t holder;           /* the id of a thread that has the lock */
+    int line;                  /* with `file` and `function`: PostgreSQL's own arguments */
     const char *file;
     const char *function;
-    uint32_t event; /* PostgreSQL's wait event, with the function that names it; or 0 */
-    const char *(*name_event)(uint32_t);
+    const char *lock_name; /* it is read only for a new record, so it must follow from the rest */
+    uint32_t event;        /* part of the key: tells apart locks that have a name but no address */
+    unsigned caller_count; /* at most CALLERS_MAX */
+    const uintptr_t *callers; /* return addresses, outwards from `caller` */
+    const uint64_t *context;  /* CONTEXT_COUNT words, without the thread's name */
 };
 
 /* The same in every process, and different for a module loaded where another one was. */
 uint64_t origin_key(const struct origin *origin);
 
-/* 0 if the segment is full. This may make a system call. */
-uint32_t origin_record(const struct origin *origin);
+/* These may make system calls, and give NULL if the segment is full. */
+struct record *origin_record(const struct origin *origin);
+struct detail *origin_detail(const struct origin *origin, const struct record *record,
+                             enum stack_role role);
+
+/* Charges a holder, for whom `origin` stands, with others' waiting. Returns its record. */
+struct record *origin_blame(const struct origin *origin, uint64_t holds, uint64_t blamed_ns);
 
 static inline const char *base_name(const char *path)
 {

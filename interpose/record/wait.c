@@ -1,37 +1,83 @@
 #include "interpose/record/wait.h"
 
+#include <assert.h>
 #include <errno.h>
-#include <sys/syscall.h>
 
-#include "interpose/platform/glibc.h"
+#include "interpose/platform/modules.h"
 #include "interpose/record/blame.h"
 #include "interpose/record/choice.h"
+#include "interpose/record/cpu_time.h"
 #include "interpose/record/stacks/stacks.h"
+#include "interpose/record/thread.h"
 
-static bool is_gone(uint32_t thread)
+enum {
+    /*
+     * A longer wait goes straight to its record, which costs it under a thousandth. A reader can
+     * miss a batch that moves while it looks, so batches must hold little time.
+     */
+    LONGEST_BATCHED_NS = 500000
+};
+
+static bool measures_cpu(const struct wait *wait)
 {
-    return !RELAXED_LOAD(&system_state.confined) &&
-           system_call(SYS_getpgid, thread, 0, 0, 0, 0, 0) == -ESRCH;
+    return wait->record && wait->level.index == 0 && !kind_has(wait->kind, ABILITY_IDLE);
 }
 
-/* A condition wait begins with its mutex held, so it does not ask the kernel. */
-static bool is_never_gone(uint32_t thread)
+/* The wait's place in the slot, if it has one and the slot is still this thread's. */
+static struct slot_wait *shown(const struct wait *wait)
 {
-    (void)thread;
-    return false;
+    return wait->slot && level_is_current(&wait->level) && thread_slot() == wait->slot
+               ? &wait->slot->waits[wait->level.index]
+               : NULL;
 }
 
-struct waiter_entry *wait_show(const struct origin *origin, uint32_t record, uint64_t now)
+static void find_entries(struct wait *wait, const struct origin *origin)
 {
-    struct ongoing ongoing = {.thread = thread_id(),
-                              .record = record,
-                              .kind = origin->kind,
-                              .lock = (uintptr_t)origin->lock,
-                              .started_ns = now};
-    return ongoing_begin(&ongoing, origin->kind == KIND_COND ? is_never_gone : is_gone);
+    /* glibc does not tell of its own spins, but PostgreSQL's are seen. */
+    const bool counts_spins = wait->has_backend || origin->function;
+    wait->slot =
+        wait->level.index < SLOT_WAITS ? thread_claim_slot(wait->kind, wait->started_ns) : NULL;
+    if (wait->slot && wait->level.index == 0 && RELAXED_LOAD(&wait->slot->batched) >= SLOT_BATCH)
+        slot_flush_batch(wait->slot);
+    wait->record = origin_record(origin);
+    if (wait->record && !record_prepare(wait->record, HISTOGRAM_WAIT))
+        wait->record = NULL;
+    if (wait->record && counts_spins)
+        (void)record_prepare(wait->record, HISTOGRAM_SPIN);
+    wait->detail = wait->record ? origin_detail(origin, wait->record, STACK_WAITER) : NULL;
 }
 
-void wait_begin(struct wait *wait, const struct origin *origin)
+/* Takes a stack, opens counters and reads the CPU clock, where each is due. */
+static void take_samples(struct wait *wait, bool stacks)
+{
+    if (stacks && wait->record)
+        wait->stack = stacks_sample(wait->record, STACK_WAITER, wait->started_ns);
+    const bool opened = counters_before_wait(wait->kind, wait->started_ns);
+    const uint64_t now = opened || wait->stack ? system_now() : wait->started_ns;
+    const bool read = measures_cpu(wait) && cpu_time_before_wait(now);
+    wait->own_work_ns = (read ? system_now() : now) - wait->started_ns;
+    wait->started_ns += wait->own_work_ns;
+}
+
+static void show(const struct wait *wait, const struct origin *origin)
+{
+    if (!wait->slot) {
+        counter_add(&overflow_of(wait->kind)->waiting, 1);
+        return;
+    }
+    assert(wait->level.index < SLOT_WAITS);
+    struct slot_wait *entry = &wait->slot->waits[wait->level.index];
+    entry->kind = wait->kind;
+    entry->lock = (uintptr_t)origin->lock;
+    entry->started_ns = wait->started_ns;
+    entry->caller = wait->record ? 0 : place_of((uintptr_t)origin->caller);
+    RELAXED_STORE(&entry->holder, origin->holder);
+    entry->so_far.record = entry_ref(wait->record);
+    entry->so_far.detail = entry_ref(wait->detail);
+    atomic_store_explicit(&entry->state, WAIT_WAITING, memory_order_release); /* for the reader */
+}
+
+static void begin(struct wait *wait, const struct origin *origin, bool has_backend)
 {
     wait->started_ns = system_now();
     wait->thread = 0;
@@ -39,26 +85,65 @@ void wait_begin(struct wait *wait, const struct origin *origin)
         return;
     choice_follow_stacks();
     const bool stacks = modes_hint() & MODE_STACKS;
-    const uint32_t number = origin_record(origin);
+    level_enter(&wait->level, (uintptr_t)__builtin_frame_address(0));
     wait->thread = thread_id();
-    wait->record = number ? record_shard(number) : NULL;
+    wait->holder = origin->holder;
+    wait->kind = origin->kind;
+    wait->has_backend = has_backend;
+    wait->lock = origin->lock;
     wait->stack = NULL;
-    wait->own_work_ns = 0;
-
-    /* A condition wait begins with its mutex held. */
-    if (origin->kind != KIND_COND) {
-        if (stacks && number)
-            wait->stack = stacks_sample(number, STACK_WAITER, wait->started_ns);
-        if (counters_before_wait(origin->kind, wait->started_ns) || wait->stack) {
-            wait->own_work_ns = system_now() - wait->started_ns;
-            wait->started_ns += wait->own_work_ns;
-        }
-    }
-    wait->entry = number ? wait_show(origin, number, wait->started_ns) : NULL;
-    wait->meter = stacks && kind_has(origin->kind, ABILITY_BLAME)
+    wait->own_work_ns = wait->parked_ns = 0;
+    find_entries(wait, origin);
+    if (!kind_has(wait->kind, ABILITY_LOCKED))
+        take_samples(wait, stacks);
+    show(wait, origin);
+    wait->meter = stacks && kind_has(wait->kind, ABILITY_BLAME)
                       ? blame_arrive(origin->lock, wait->started_ns)
                       : NULL;
-    counters_begin(&wait->counting, origin->kind, origin->lock, wait->started_ns);
+    counters_begin(&wait->counting, wait->record, wait->kind, origin->lock, wait->started_ns);
+}
+
+void wait_begin(struct wait *wait, const struct origin *origin)
+{
+    begin(wait, origin, false);
+}
+
+static struct finished_wait figures_of(const struct wait *wait, uint64_t now, uint64_t spins,
+                                       uint64_t sleeps)
+{
+    const uint64_t wait_ns = now > wait->started_ns ? now - wait->started_ns : 0;
+    /*
+     * A wait that outlasts the library's own work was a wait during that work too. Otherwise the
+     * lock may have been free for most of it, and counting it would make short waits look long.
+     */
+    return (struct finished_wait){.record = entry_ref(wait->record),
+                                  .detail = entry_ref(wait->detail),
+                                  .ns = wait_ns +
+                                        (wait_ns > wait->own_work_ns ? wait->own_work_ns : 0),
+                                  .spins = spins,
+                                  .sleeps = sleeps < UNSEEN_32 ? (uint32_t)sleeps : UNSEEN_32,
+                                  .cpu_share = UNSEEN_32};
+}
+
+static void record(const struct wait *wait, const struct finished_wait *finished, bool timed_out)
+{
+    struct slot_wait *entry = shown(wait);
+    if (entry)
+        RELAXED_STORE(&entry->state, WAIT_NONE); /* first, so that no reader counts it twice */
+    else if (!wait->slot && wait->thread == thread_id())
+        counter_add(&overflow_of(wait->kind)->waiting, UINT64_MAX);
+    const uint32_t batched = entry ? RELAXED_LOAD(&wait->slot->batched) : SLOT_BATCH;
+    if (!wait->record) {
+        sum_add(&overflow_of(wait->kind)->waits, 1);
+        sum_add(&overflow_of(wait->kind)->ns, finished->ns);
+    } else if (batched < SLOT_BATCH && wait->level.index == 0 && !timed_out &&
+               finished->ns <= LONGEST_BATCHED_NS) {
+        wait->slot->batch[batched] = *finished;
+        atomic_store_explicit(&wait->slot->batched, batched + 1, memory_order_release);
+    } else {
+        record_add(wait->record, FIGURE_TIMEOUTS, timed_out);
+        record_waits(finished, 1);
+    }
 }
 
 void wait_end(struct wait *wait, uint64_t spins, uint64_t sleeps, bool timed_out)
@@ -66,23 +151,21 @@ void wait_end(struct wait *wait, uint64_t spins, uint64_t sleeps, bool timed_out
     if (wait->thread == 0)
         return;
     const uint64_t now = system_now();
-    uint64_t wait_ns = now - wait->started_ns;
-    /*
-     * A wait that outlasts the library's own work was a wait during that work too. Otherwise the
-     * lock may have been free for most of it, and counting it would make short waits look long.
-     */
-    if (wait_ns > wait->own_work_ns)
-        wait_ns += wait->own_work_ns;
+    struct finished_wait finished = figures_of(wait, now, spins, sleeps);
     if (wait->meter)
         blame_depart(wait->meter, now, !timed_out);
-    if (wait->entry)
-        ongoing_end(wait->entry, wait->thread);
-    if (wait->stack)
-        stack_add(wait->stack, wait_ns);
-    if (timed_out && wait->record)
-        record_add(wait->record, FIGURE_TIMEOUTS, 1);
-    record_wait(wait->record, wait_ns, spins, sleeps);
-    counters_end(&wait->counting, wait->record, now, wait_ns);
+    if (measures_cpu(wait)) {
+        const struct wait_span span = {
+            .started_ns = wait->started_ns,
+            .ended_ns = now,
+            .held = kind_has(wait->kind, ABILITY_BLAME) ? wait->lock : NULL,
+            .may_call = timed_out || (kind_has(wait->kind, ABILITY_WOKEN) && !wait->has_backend)};
+        cpu_time_after_wait(wait->record, &finished, &span);
+    }
+    stack_add(wait->stack, finished.ns);
+    record(wait, &finished, timed_out);
+    counters_end(&wait->counting, wait->record, now, finished.ns);
+    level_leave(&wait->level);
 }
 
 int wait_end_unseen(struct wait *wait, int status)
@@ -95,7 +178,8 @@ int wait_with_backend(struct waiter *waiter, const struct origin *origin, bool s
 {
     struct wait wait;
     waiter->spec = choice_for(origin);
-    wait_begin(&wait, origin);
+    waiter->after_sleep = cpu_time_after_sleep;
+    begin(&wait, origin, waiter->spec.backend != BACKEND_native);
     choice_prepare(waiter, origin, shared, wait.started_ns);
     backends[waiter->spec.backend]->wait(waiter);
     if (waiter->gave_up)
@@ -103,4 +187,37 @@ int wait_with_backend(struct waiter *waiter, const struct origin *origin, bool s
     wait_end(&wait, waiter->spins_unseen ? UNSEEN : waiter->spins,
              waiter->sleeps_unseen ? UNSEEN : waiter->sleeps, waiter->status == ETIMEDOUT);
     return waiter->status;
+}
+
+void wait_park(struct wait *wait, uint64_t now, uint64_t spins, uint64_t sleeps)
+{
+    if (wait->thread == 0)
+        return;
+    struct slot_wait *entry = shown(wait);
+    if (!entry) {
+        /* With nowhere to park it, the first delay has to stand for the whole wait. */
+        wait_end(wait, spins, sleeps, false);
+        wait->thread = 0;
+        return;
+    }
+    struct finished_wait so_far = figures_of(wait, now, spins, sleeps);
+    if (measures_cpu(wait))
+        so_far.cpu_share =
+            cpu_time_so_far(wait->record, &so_far,
+                            &(struct wait_span){.started_ns = wait->started_ns, .ended_ns = now});
+    if (wait->stack && so_far.ns >= wait->parked_ns) {
+        counter_add(&wait->stack->samples, wait->parked_ns == 0);
+        counter_add(&wait->stack->sampled_ns, so_far.ns + 1 - wait->parked_ns);
+        wait->parked_ns = so_far.ns + 1;
+    }
+    entry->so_far = so_far;
+    atomic_store_explicit(&entry->state, WAIT_PARKED, memory_order_release); /* for the reader */
+}
+
+bool wait_resume(struct wait *wait)
+{
+    struct slot_wait *entry = wait->thread != 0 ? shown(wait) : NULL;
+    if (entry)
+        RELAXED_STORE(&entry->state, WAIT_WAITING);
+    return entry || wait->thread == 0;
 }

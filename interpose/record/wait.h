@@ -2,22 +2,30 @@
  * One contended wait, from the hook's failed attempt to its record.
  *
  * wait_begin() does all that may be slow or may enter the kernel. wait_end() runs with the lock
- * held, so it only reads the clock and adds to memory that wait_begin() has found.
+ * held, where every waiter pays for it. So for a short wait it only reads the clock and leaves the
+ * figures in the thread's slot, and a later wait_begin() moves them to the record.
  */
 #ifndef SPINSHIM_INTERPOSE_RECORD_WAIT_H
 #define SPINSHIM_INTERPOSE_RECORD_WAIT_H
 
 #include "backends/waiter.h"
 #include "interpose/record/counters/counters.h"
+#include "interpose/record/nesting.h"
 #include "interpose/record/origin.h"
-#include "profile/ongoing.h"
 
 struct wait {
     uint64_t started_ns;
-    uint64_t own_work_ns; /* spent just before `started_ns` on a stack or on opening counters */
+    uint64_t own_work_ns; /* spent just before `started_ns`, on a stack or in the kernel */
+    uint64_t parked_ns;   /* 1 + the time that a parked wait has added to `stack`; 0 at first */
     uint32_t thread;      /* 0 if the wait is not recorded */
+    uint32_t holder;      /* from the origin; a host that learns better may set it later */
+    enum lock_kind kind;
+    bool has_backend;
+    const volatile void *lock;
+    struct level level;
+    struct slot *slot; /* these five are NULL where there was no room, or no need */
     struct record *record;
-    struct waiter_entry *entry;
+    struct detail *detail;
     struct stack_entry *stack;
     struct meter *meter;
     struct counting counting;
@@ -25,7 +33,10 @@ struct wait {
 
 void wait_begin(struct wait *wait, const struct origin *origin);
 
-/* `spins` and `sleeps` may be UNSEEN. */
+/*
+ * `spins` and `sleeps` may be UNSEEN. A host whose wait can be left by longjmp may keep `wait` off
+ * the stack, and call this afterwards; otherwise such a wait counts as abandoned.
+ */
 void wait_end(struct wait *wait, uint64_t spins, uint64_t sleeps, bool timed_out);
 
 /* For a wait that the host's own code made, with `status` as it returned. Returns that. */
@@ -34,8 +45,13 @@ int wait_end_unseen(struct wait *wait, int status);
 /* Waits with the chosen backend, and records it. The waiter has its protocol and deadline. */
 int wait_with_backend(struct waiter *waiter, const struct origin *origin, bool shared);
 
-/* Shows a wait that is going on; NULL if there is no room. */
-struct waiter_entry *wait_show(const struct origin *origin, uint32_t record, uint64_t now);
+/*
+ * In place of wait_end(), where the host makes the attempts and the library sees only the delays
+ * between them: park the wait after each delay, and resume it before the next. The last figures
+ * that were parked stand for the whole wait. wait_resume() is false if a later wait has ended it.
+ */
+void wait_park(struct wait *wait, uint64_t now, uint64_t spins, uint64_t sleeps);
+bool wait_resume(struct wait *wait);
 
 /* Whether the deadline is one that a backend can wait for. glibc gives the error for others. */
 static inline bool deadline_is_valid(const struct deadline *deadline)

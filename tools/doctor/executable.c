@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "profile/layout.h"
+#include "profile/entries.h"
 
 struct clue {
     const char *pattern;

@@ -91,14 +91,13 @@ static void check_folder(struct checkup *checkup)
         checkup_advise("set SPINSHIM_DIR to a folder that the program's user may write to");
         return;
     }
-    struct geometry geometry;
-    (void)geometry_for((uint64_t)SEGMENT_MIB_DEFAULT << 20, &geometry);
-    uint64_t room = (uint64_t)system.f_bavail * (uint64_t)system.f_bsize;
-    if (system.f_blocks > 0 && room < geometry.size) {
-        checkup_say(checkup, room < geometry.fixed_size ? OUTCOME_BLOCKED : OUTCOME_LIMITED,
-                    "folder", "%s has only %s free; a profile takes from %s to %s", folder,
-                    human_bytes(room).text, human_bytes(geometry.fixed_size).text,
-                    human_bytes(geometry.size).text);
+    const uint64_t largest = (uint64_t)SEGMENT_MIB_DEFAULT << 20;
+    const uint64_t room = folder_spare(&system, HOST_PERCENT_TO_GROW);
+    if (system.f_blocks > 0 && room < largest) {
+        checkup_say(checkup, room < SMALLEST_USEFUL_SIZE ? OUTCOME_BLOCKED : OUTCOME_LIMITED,
+                    "folder",
+                    "%s has only %s free beyond what is left to the host; a profile takes up to %s",
+                    folder, human_bytes(room).text, human_bytes(largest).text);
         checkup_advise("run spinshim clean, enlarge it (Docker: --shm-size), or set SPINSHIM_DIR");
     } else if (system.f_type != TMPFS_MAGIC) {
         checkup_say(checkup, OUTCOME_NOTE, "folder",

@@ -11,8 +11,8 @@
 struct snapshot {
     struct segment_copy *copy; /* if it is running, with only the waits of live threads */
     struct stat status;
-    int32_t pid; /* as this command sees it, where it can */
-    int32_t wait_pids[WAITERS_MAX];
+    int32_t pid;        /* as this command sees it, where it can */
+    int32_t *wait_pids; /* likewise, for each of the copy's waits */
 };
 
 /* An empty profile. */

@@ -56,7 +56,7 @@ static uint64_t duration_of(const struct segment_copy *copy)
 void profile_describe(struct profile *profile, const struct snapshot *snapshot)
 {
     const struct segment_copy *copy = snapshot->copy;
-    const struct header *header = &copy->header;
+    const struct header_copy *header = &copy->header;
     const struct summary *summary = &header->summary;
     profile->name = text_or(profile->pool, summary->name, "unknown");
     profile->program = text_or(profile->pool, summary->program, "unknown");
@@ -119,6 +119,9 @@ static void add_ongoing(struct profile *profile, const struct profile_site *site
     const struct wait_copy *wait = &snapshot->copy->waits[index];
     uint64_t age_ns = snapshot->copy->running ? wait->age_ns : UNMEASURED;
     const char *lock = site->lock;
+    /* Idle threads outlast most programs, but a contended wait that did may be a deadlock. */
+    if (!snapshot->copy->running && site->class != CLASS_CONTENTION)
+        return;
     if (!lock && wait->lock)
         lock = pool_take_text(profile->pool, format_text("0x%" PRIx64, wait->lock));
     profile->ongoing = grow(profile->ongoing, profile->ongoing_count, sizeof *profile->ongoing);
@@ -170,13 +173,13 @@ static void add_sites(struct naming *naming)
 
 void profile_add_snapshot(struct profile *profile, const struct snapshot *snapshot, unsigned flags)
 {
-    const struct header *header = &snapshot->copy->header;
+    const struct header_copy *header = &snapshot->copy->header;
     profile->merged++;
     profile->running |= snapshot->copy->running;
     profile->full |= (header->summary.flags & HEADER_FULL) != 0;
     profile->stacks_used |= header->stacks_used || header->control.stacks == STACKS_ON;
-    profile->dropped += header->dropped;
-    profile->dropped_ns += header->dropped_ns;
+    profile->dropped += header->overflow[0].waits;
+    profile->dropped_ns += header->overflow[0].ns;
     profile->dropped_acquisitions += header->dropped_acquisitions;
     profile->dropped_stacks += header->dropped_stacks;
     for (const struct note *hook = header->hooks; hook < header->hooks + NOTES_MAX; hook++) {

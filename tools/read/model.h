@@ -7,7 +7,7 @@
 #ifndef SPINSHIM_TOOLS_READ_MODEL_H
 #define SPINSHIM_TOOLS_READ_MODEL_H
 
-#include "profile/layout.h"
+#include "profile/entries.h"
 
 /* What the functions below return for a figure that was not measured. */
 #define UNMEASURED UINT64_MAX

@@ -17,14 +17,33 @@ static void keep_live_waits(struct snapshot *snapshot)
     if (finder.foreign && thread_find(&finder, summary->pid, 0, &identity) && identity.pid)
         snapshot->pid = identity.pid;
     for (size_t i = 0; i < copy->wait_count; i++) {
-        if (!thread_find(&finder, copy->waits[i].thread, copy->waits[i].age_ns, &identity))
+        if (!thread_find(&finder, copy->waits[i].thread, copy->waits[i].age_ns, &identity)) {
+            copy->tallies[copy->waits[i].tally].figures[FIGURE_ABANDONED]++;
             continue;
+        }
         copy->waits[kept] = copy->waits[i];
         copy->waits[kept].thread = identity.thread;
         snapshot->wait_pids[kept++] = identity.pid;
     }
     copy->wait_count = kept;
     thread_finder_close(&finder);
+}
+
+/* With the time so far in the totals, a window gets just the part of a wait that lies inside it. */
+static void count_unfinished(struct segment_copy *copy)
+{
+    for (const struct wait_copy *wait = copy->waits; wait < copy->waits + copy->wait_count;
+         wait++) {
+        struct tally *tally = &copy->tallies[wait->tally];
+        const uint64_t age_ns = wait->age_ns == UNSEEN ? 0 : wait->age_ns;
+        tally->figures[FIGURE_UNFINISHED]++;
+        if (tally->record == NO_RECORD)
+            copy->header.overflow[kind_has(tally->site.kind, ABILITY_IDLE)].ns += age_ns;
+        else
+            tally->figures[FIGURE_WAIT_NS] += age_ns;
+        if (wait->detail != NO_DETAIL)
+            copy->details[wait->detail].ns += age_ns;
+    }
 }
 
 struct snapshot *snapshot_take(int file, char error[ERROR_MAX])
@@ -36,15 +55,19 @@ struct snapshot *snapshot_take(int file, char error[ERROR_MAX])
     snapshot->copy = copy;
     snapshot->pid = copy->header.summary.pid;
     (void)fstat(file, &snapshot->status);
+    snapshot->wait_pids = allocate(copy->wait_count, sizeof *snapshot->wait_pids);
     if (copy->running)
         keep_live_waits(snapshot);
+    count_unfinished(copy);
     return snapshot;
 }
 
 void snapshot_free(struct snapshot *snapshot)
 {
-    if (snapshot)
-        segment_copy_free(snapshot->copy);
+    if (!snapshot)
+        return;
+    segment_copy_free(snapshot->copy);
+    free(snapshot->wait_pids);
     free(snapshot);
 }
 
@@ -55,6 +78,11 @@ bool program_is_running(int file)
 }
 
 static uint64_t less(uint64_t later, uint64_t earlier)
+{
+    return later > earlier ? later - earlier : 0;
+}
+
+static total_t less_total(total_t later, total_t earlier)
 {
     return later > earlier ? later - earlier : 0;
 }
@@ -71,7 +99,7 @@ static uint64_t subtract_counts(uint64_t *later, const uint64_t *earlier, uint64
 }
 
 /* A maximum that has risen was reached in the window; one that has not tells nothing of it. */
-static void subtract_maximum(uint64_t *later, uint64_t earlier, uint64_t events)
+static void subtract_maximum(total_t *later, total_t earlier, total_t events)
 {
     if (events == 0)
         *later = 0;
@@ -81,14 +109,14 @@ static void subtract_maximum(uint64_t *later, uint64_t earlier, uint64_t events)
 
 static void subtract_tally(struct tally *later, const struct tally *earlier)
 {
-    uint64_t *figures = later->figures;
+    total_t *figures = later->figures;
     uint64_t totals[HISTOGRAM_COUNT];
     for (unsigned i = 0; i < HISTOGRAM_COUNT; i++)
         totals[i] = subtract_counts(later->histograms[i], earlier->histograms[i],
                                     i == HISTOGRAM_WAIT ? UINT64_MAX : totals[HISTOGRAM_WAIT]);
     for (unsigned i = 0; i < FIGURE_COUNT; i++) {
-        if (!figure_has(i, TRAIT_MAXIMUM))
-            figures[i] = less(figures[i], earlier->figures[i]);
+        if (!figure_has(i, TRAIT_MAXIMUM) && !figure_has(i, TRAIT_GAUGE))
+            figures[i] = less_total(figures[i], earlier->figures[i]);
     }
     later->waits = totals[HISTOGRAM_WAIT];
     figures[FIGURE_SPINS_UNSEEN] = later->waits - totals[HISTOGRAM_SPIN];
@@ -106,8 +134,23 @@ static void subtract_tallies(struct segment_copy *window, const struct segment_c
         struct tally *tally = &window->tallies[i];
         while (next < earlier->tally_count && earlier->tallies[next].record < tally->record)
             next++;
-        if (next < earlier->tally_count && earlier->tallies[next].record == tally->record)
+        if (next < earlier->tally_count && earlier->tallies[next].record == tally->record &&
+            tally->record != NO_RECORD)
             subtract_tally(tally, &earlier->tallies[next]);
+    }
+}
+
+static void subtract_details(struct segment_copy *window, const struct segment_copy *earlier)
+{
+    size_t next = 0;
+    for (size_t i = 0; i < window->detail_count; i++) {
+        struct detail_copy *detail = &window->details[i];
+        while (next < earlier->detail_count && earlier->details[next].entry < detail->entry)
+            next++;
+        if (next < earlier->detail_count && earlier->details[next].entry == detail->entry) {
+            detail->count = less(detail->count, earlier->details[next].count);
+            detail->ns = less_total(detail->ns, earlier->details[next].ns);
+        }
     }
 }
 
@@ -132,15 +175,23 @@ static void subtract_stacks(struct segment_copy *window, const struct segment_co
 static struct snapshot *subtract(const struct snapshot *later, const struct segment_copy *earlier)
 {
     struct snapshot *window = copy_array(later, 1, sizeof *later);
-    struct segment_copy *copy = must(aligned_alloc(alignof(struct segment_copy), sizeof *copy));
-    window->copy = memcpy(copy, later->copy, sizeof *copy);
+    struct segment_copy *copy = window->copy = copy_array(later->copy, 1, sizeof *copy);
+    window->wait_pids = copy_array(later->wait_pids, copy->wait_count, sizeof *later->wait_pids);
     copy->tallies = copy_array(copy->tallies, copy->tally_count, sizeof *copy->tallies);
+    copy->details = copy_array(copy->details, copy->detail_count, sizeof *copy->details);
     copy->stacks = copy_array(copy->stacks, copy->stack_count, sizeof *copy->stacks);
+    copy->threads = copy_array(copy->threads, copy->thread_count, sizeof *copy->threads);
+    copy->waits = copy_array(copy->waits, copy->wait_count, sizeof *copy->waits);
     subtract_tallies(copy, earlier);
+    subtract_details(copy, earlier);
     subtract_stacks(copy, earlier);
-    struct header *header = &copy->header;
-    header->dropped = less(header->dropped, earlier->header.dropped);
-    header->dropped_ns = less(header->dropped_ns, earlier->header.dropped_ns);
+    struct header_copy *header = &copy->header;
+    for (size_t i = 0; i < COUNT_OF(header->overflow); i++) {
+        struct overflow_copy *overflow = &header->overflow[i];
+        overflow->waits = less(overflow->waits, earlier->header.overflow[i].waits);
+        overflow->ns = less_total(overflow->ns, earlier->header.overflow[i].ns);
+    }
+    header->dropped_details = less(header->dropped_details, earlier->header.dropped_details);
     header->dropped_stacks = less(header->dropped_stacks, earlier->header.dropped_stacks);
     header->dropped_acquisitions =
         less(header->dropped_acquisitions, earlier->header.dropped_acquisitions);

@@ -32,7 +32,8 @@ bool program_is_running(int file);
 
 /*
  * What happened between two snapshots of one segment, or up to `later` if `earlier` is NULL.
- * Divide by `duration_ns` for rates. A wait counts in the window in which it ends.
+ * Divide by `duration_ns` for rates. A wait's time is shared among the windows that it spans,
+ * while its count and its whole length go to the one in which it ends.
  */
 struct profile *profile_between(const struct snapshot *earlier, const struct snapshot *later,
                                 unsigned flags);

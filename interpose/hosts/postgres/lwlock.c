@@ -51,7 +51,7 @@ void postgres_name_sleep(struct origin *origin)
     if (!wait_event || !is_passage((uintptr_t)origin->caller))
         return;
     origin->event = *(volatile uint32_t *)*wait_event;
-    origin->name_event = name_event;
+    origin->lock_name = origin->event ? name_event(origin->event) : NULL;
     origin->lock = NULL; /* the semaphore is the sleeper's, not the lock's */
     if ((origin->event & EVENT_CLASS_BITS) == EVENT_CLASS_LWLOCK)
         origin->kind = KIND_LWLOCK;

@@ -10,7 +10,7 @@
 #include "interpose/hosts/postgres/hooks.h"
 #include "interpose/platform/glibc.h"
 #include "interpose/record/choice.h"
-#include "interpose/record/stacks/stacks.h"
+#include "interpose/record/cpu_time.h"
 #include "interpose/record/wait.h"
 
 typedef void delay_function(struct spin_delay_status *);
@@ -25,8 +25,7 @@ static const struct protocol delay_protocol = {POSTGRES_NAPS};
 static THREAD_LOCAL struct {
     const struct spin_delay_status *status;
     struct waiter waiter;
-    struct waiter_entry *entry;
-    struct stack_entry *stack;
+    struct wait wait;
     uint64_t parked_ns;
     uint64_t parked_spins;
 } current;
@@ -38,21 +37,12 @@ static SLOW_PATH void begin(const struct spin_delay_status *status, const void *
                                   .file = status->file,
                                   .line = status->line,
                                   .function = status->function};
-    const uint32_t record = segment.header ? origin_record(&origin) : 0;
-    choice_follow_stacks();
     current.status = status;
-    current.stack = record && (modes() & MODE_STACKS)
-                        ? stacks_sample(record, STACK_WAITER, system_now())
-                        : NULL;
-    if (current.stack)
-        stack_add(current.stack, 0);
     current.waiter = (struct waiter){.protocol = &delay_protocol, .spec = choice_for(&origin)};
-    current.parked_ns = system_now();
+    wait_begin(&current.wait, &origin);
+    current.parked_ns = current.wait.started_ns;
     current.parked_spins = 0;
     choice_prepare(&current.waiter, &origin, true, current.parked_ns);
-    current.entry = record ? wait_show(&origin, record, current.parked_ns) : NULL;
-    if (segment.header && !current.entry)
-        record_wait(NULL, 0, 0, 0);
 }
 
 static void delay_once(struct spin_delay_status *status, struct waiter *waiter)
@@ -73,29 +63,27 @@ static void spin_delay_hook(struct spin_delay_status *status, uintptr_t unused1,
                             uintptr_t unused3, const void *caller)
 {
     (void)unused1, (void)unused2, (void)unused3;
+    const int delays = status->delays;
     if ((modes() & MODE_OFF) || s_lock_owns_delay(status)) {
         ((delay_function *)spin_delay_patch.original)(status);
+        if (status->delays != delays)
+            cpu_time_after_sleep();
         return;
     }
-    if (current.status != status || (status->spins == 0 && status->delays == 0))
+    if (current.status != status || (status->spins == 0 && delays == 0) ||
+        !wait_resume(&current.wait))
         begin(status, caller);
     struct waiter *waiter = &current.waiter;
     const uint64_t sleeps = waiter->sleeps;
-    if (current.entry)
-        ongoing_resume(current.entry, thread_id());
     delay_once(status, waiter);
-    if (!current.entry)
-        return;
-
+    if (waiter->sleeps != sleeps)
+        cpu_time_after_sleep();
     if (waiter->sleeps != sleeps ||
         waiter->spins - current.parked_spins > current.parked_spins >> CLOCK_SHIFT) {
-        uint64_t now = system_now();
-        if (current.stack)
-            counter_add(&current.stack->sampled_ns, now - current.parked_ns);
-        current.parked_ns = now;
+        current.parked_ns = system_now();
         current.parked_spins = waiter->spins;
     }
-    ongoing_park(current.entry, thread_id(), current.parked_ns, waiter->spins, waiter->sleeps);
+    wait_park(&current.wait, current.parked_ns, waiter->spins, waiter->sleeps);
 }
 
 struct patch spin_delay_patch = {.name = "perform_spin_delay",

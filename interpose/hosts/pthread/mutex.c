@@ -60,7 +60,10 @@ static bool would_block(pthread_mutex_t *mutex, uint32_t kind)
 static SLOW_PATH int contend(pthread_mutex_t *mutex, const struct deadline *deadline,
                              bool steps_aside, const void *caller)
 {
-    const struct origin origin = {.kind = KIND_MUTEX, .caller = caller, .lock = mutex};
+    const struct origin origin = {.kind = KIND_MUTEX,
+                                  .caller = caller,
+                                  .lock = mutex,
+                                  .holder = (uint32_t)RELAXED_LOAD(mutex_owner(mutex))};
     struct waiter waiter = {
         .protocol = &mutex_protocol, .deadline = deadline, .steps_aside = steps_aside};
     return wait_with_backend(&waiter, &origin, mutex_kind(mutex) & MUTEX_SHARED);

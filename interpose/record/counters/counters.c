@@ -52,11 +52,6 @@ void counters_start(const struct settings *settings)
     }
 }
 
-static bool has_unlock_hook(enum lock_kind kind)
-{
-    return kind_has(kind, ABILITY_BLAME);
-}
-
 bool counters_before_wait(enum lock_kind kind, uint64_t now)
 {
     if (!wanted)
@@ -69,7 +64,7 @@ bool counters_before_wait(enum lock_kind kind, uint64_t now)
         return true;
     }
     /* Only its next wait can return a lease that a thread takes for an s_lock. */
-    const bool suits = wanted->events_named || kind == KIND_LWLOCK ||
+    const bool suits = wanted->events_named || kind_has(kind, ABILITY_WOKEN) ||
                        (kind == KIND_S_LOCK && mine.streak >= STREAK_WAITS);
     if (kind_has(kind, ABILITY_IDLE) || !suits || !leases_are_possible() ||
         !budget_allows(now, true))
@@ -102,14 +97,15 @@ void counters_after_unlock(const volatile void *lock)
     thread_modes &= ~(uint32_t)MODE_COUNTERS;
 }
 
-void counters_begin(struct counting *counting, enum lock_kind kind, const volatile void *lock,
-                    uint64_t now)
+void counters_begin(struct counting *counting, struct record *record, enum lock_kind kind,
+                    const volatile void *lock, uint64_t now)
 {
     counting->kind = kind;
     counting->lock = lock;
     counting->started_ns = now;
-    counting->counted =
-        wanted && !kind_has(kind, ABILITY_IDLE) && lease_read(counting->readings, now);
+    counting->counted = wanted && !kind_has(kind, ABILITY_IDLE) && lease_is_held() && record &&
+                        record_prepare(record, HISTOGRAM_DELAY) &&
+                        lease_read(counting->readings, now);
 }
 
 static void add_counts(const struct counting *counting, struct record *record, uint64_t now)
@@ -143,15 +139,15 @@ void counters_end(const struct counting *counting, struct record *record, uint64
     mine.last_wait_ns = now;
     mine.waits += counting->counted;
     budget_add_waiting(now, wait_ns);
-    if (counting->counted && record)
+    if (counting->counted)
         add_counts(counting, record, now);
-    if (has_unlock_hook(counting->kind) &&
+    if (kind_has(counting->kind, ABILITY_BLAME) &&
         (counting->counted || (leases_are_possible() && budget_allows(now, false)))) {
         mine.held = counting->lock;
         mine.inner_unlocks = 0;
         thread_modes |= MODE_COUNTERS;
     }
-    /* A process that is woken does not have the LWLock yet, and may never wait again. */
-    if (counting->kind == KIND_LWLOCK && counting->counted)
+    /* A process that is woken does not have the lock yet, and may never wait again. */
+    if (kind_has(counting->kind, ABILITY_WOKEN) && counting->counted)
         lease_return();
 }

@@ -24,9 +24,9 @@ bool counters_before_wait(enum lock_kind kind, uint64_t now);
 /* Likewise, with MODE_COUNTERS set, once the lock that was waited for has been released. */
 void counters_after_unlock(const volatile void *lock);
 
-/* These two make no system call while a lock is held. */
-void counters_begin(struct counting *counting, enum lock_kind kind, const volatile void *lock,
-                    uint64_t now);
+/* Before the wait and after it. The second makes no system call while a lock is held. */
+void counters_begin(struct counting *counting, struct record *record, enum lock_kind kind,
+                    const volatile void *lock, uint64_t now);
 void counters_end(const struct counting *counting, struct record *record, uint64_t now,
                   uint64_t wait_ns);
 

@@ -31,8 +31,8 @@ static THREAD_LOCAL struct lease *own_lease;
 static void note_all(enum note_state state, const char *reason)
 {
     for (unsigned i = 0; i < wanted->event_count; i++) {
-        if (segment.header->counters[i].state != NOTE_ON)
-            note_set(&segment.header->counters[i], wanted->events[i]->name, state, reason);
+        if (!counter_is_on(i))
+            note_counter(i, wanted->events[i]->name, state, reason);
     }
 }
 
@@ -54,11 +54,10 @@ void leases_confine(void)
  */
 static bool open_counters(struct lease *lease)
 {
-    struct note *notes = segment.header->counters;
-    const bool first = notes[0].state != NOTE_ON;
+    const bool first = !counter_is_on(0);
     for (unsigned i = 0; i < wanted->event_count; i++) {
         const struct event *event = wanted->events[i];
-        if (!first && i > 0 && notes[i].state != NOTE_ON)
+        if (!first && i > 0 && !counter_is_on(i))
             continue;
         const char *reason = counter_open(&lease->counters[i], event, segment.page_size);
         if (reason && first && i == 0) {
@@ -68,12 +67,12 @@ static bool open_counters(struct lease *lease)
         if (reason && (!first || i == 0))
             return false;
         if (first && i > 0)
-            note_set(&notes[i], event->name, reason ? state_when_unavailable() : NOTE_ON, reason);
+            note_counter(i, event->name, reason ? state_when_unavailable() : NOTE_ON, reason);
         if (!reason && event == &event_catalogue[EVENT_CYCLES])
             segment.header->delay_counter = i;
     }
     if (first)
-        note_set(&notes[0], wanted->events[0]->name, NOTE_ON, NULL);
+        note_counter(0, wanted->events[0]->name, NOTE_ON, NULL);
     return true;
 }
 
@@ -178,8 +177,7 @@ bool leases_start(const struct settings *settings)
 {
     const size_t size = LEASES_MAX * sizeof *leases;
     if (settings->event_count == 0) {
-        note_set(&segment.header->counters[0], event_catalogue[0].name, NOTE_NOT_DUE,
-                 "SPINSHIM_PERF is off");
+        note_counter(0, event_catalogue[0].name, NOTE_NOT_DUE, "SPINSHIM_PERF is off");
         return false;
     }
     wanted = settings;

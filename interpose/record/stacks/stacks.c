@@ -83,9 +83,8 @@ static uintptr_t usable_stack_top(void)
     return stack_known <= here - STACK_NEEDED ? top : 0;
 }
 
-static bool is_due(uint32_t number, enum stack_role role, uint64_t now)
+static bool is_due(struct record *record, enum stack_role role, uint64_t now)
 {
-    struct record *record = table_entry(TABLE_RECORDS, number);
     const unsigned shift = role == STACK_HOLDER ? 16 : 0;
     if ((uint16_t)(RELAXED_LOAD(&record->stack_samples) >> shift) < SAMPLES_AT_FIRST) {
         atomic_fetch_add_explicit(&record->stack_samples, 1U << shift, memory_order_relaxed);
@@ -97,7 +96,7 @@ static bool is_due(uint32_t number, enum stack_role role, uint64_t now)
                                                    memory_order_relaxed, memory_order_relaxed);
 }
 
-static SLOW_PATH struct stack_entry *take_sample(uint32_t record, enum stack_role role,
+static SLOW_PATH struct stack_entry *take_sample(const struct record *record, enum stack_role role,
                                                  uintptr_t stack_top)
 {
     _Static_assert(sizeof(uintptr_t) == sizeof(place_t), "addresses become places where they are");
@@ -112,7 +111,7 @@ static SLOW_PATH struct stack_entry *take_sample(uint32_t record, enum stack_rol
     return frames.depth > 0 ? stack_find(record, role, addresses, frames.depth) : NULL;
 }
 
-struct stack_entry *stacks_sample(uint32_t record, enum stack_role role, uint64_t now)
+struct stack_entry *stacks_sample(struct record *record, enum stack_role role, uint64_t now)
 {
     const uintptr_t stack_top =
         next_sample_ns && is_due(record, role, now) ? usable_stack_top() : 0;

@@ -8,6 +8,6 @@
 void stacks_start(bool wanted);
 
 /* The entry for the calling thread's stack, or NULL if this is not a sample. */
-struct stack_entry *stacks_sample(uint32_t record, enum stack_role role, uint64_t now);
+struct stack_entry *stacks_sample(struct record *record, enum stack_role role, uint64_t now);
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef SPINSHIM_TOOLS_READ_SYMBOLS_BINARY_H
 #define SPINSHIM_TOOLS_READ_SYMBOLS_BINARY_H
 
-#include "profile/layout.h"
+#include "profile/entries.h"
 #include "tools/read/symbols/debug_info.h"
 #include "tools/read/symbols/rights.h"
 

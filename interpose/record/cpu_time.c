@@ -1,0 +1,230 @@
+#include "interpose/record/cpu_time.h"
+
+#include <sys/syscall.h>
+
+#include "interpose/platform/glibc.h"
+
+enum {
+    /* Going to sleep and being woken takes longer than this, or is itself nearly all CPU time. */
+    TOO_SHORT_TO_SLEEP_NS = 2000,
+    /* A thread that did not choose to sleep has been on its CPU throughout a time this short. */
+    UNBROKEN_NS = 50000,
+    /* A wait that only sleeps, and lasts this long, costs little beside the work around it. */
+    LONG_SLEEP_NS = 200000,
+    /* One reading for this much of a thread's CPU time costs it about a quarter of a per cent. */
+    CPU_PER_READING_NS = 250000,
+    /* But a thread that waits less often than this measures every wait. */
+    SELDOM_NS = 10000000,
+    /* An earlier reading serves a wait that is this many times longer than the reading is old. */
+    STALENESS_FACTOR = 8,
+    /* Bounds that differ by this fraction of the wait leave their middle within ten points. */
+    SPREAD_DIVISOR = 5,
+    /* Each measured wait moves its class's share this fraction of the way. */
+    SMOOTHING = 4,
+    FIRST_CLASS_BITS = 12,
+    /* Another thread may be the one to unlock it. */
+    UNLOCKS_AT_MOST = 64
+};
+
+struct reading {
+    uint64_t time_ns; /* 0 if there is none */
+    uint64_t cpu_ns;
+};
+
+struct interval {
+    uint64_t started_ns;
+    uint64_t ended_ns;
+    bool only_sleeps;
+};
+
+static bool enabled;
+
+static THREAD_LOCAL struct {
+    struct reading before;
+    struct reading after_sleep;
+    uint64_t waiting_since_ns; /* 0 outside a wait */
+    uint32_t thread;           /* a fork has a CPU clock of its own */
+    uint32_t waits;            /* since `before` */
+    uint32_t skips;
+    uint32_t unlocks;
+    /* The last wait, if it needs its second reading. */
+    struct record *record;
+    const volatile void *lock;
+    struct interval interval;
+    uint64_t wait_ns;
+} mine;
+
+void cpu_time_start(void)
+{
+    enabled = true;
+}
+
+static struct reading read_clock(uint64_t now)
+{
+    struct timespec time;
+    if (!segment.may_call(SYS_clock_gettime) ||
+        system_call(SYS_clock_gettime, CLOCK_THREAD_CPUTIME_ID, (long)&time, 0, 0, 0, 0) != 0)
+        return (struct reading){0};
+    return (struct reading){now ? now : system_now(),
+                            (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec};
+}
+
+static uint64_t less(uint64_t a, uint64_t b)
+{
+    return a > b ? a - b : 0;
+}
+
+static uint64_t least(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+/* From `mine.before` and a later reading; UNSEEN_32 if they leave too much doubt. */
+static uint32_t measure(const struct interval *wait, struct reading after)
+{
+    const uint64_t length = wait->ended_ns - wait->started_ns;
+    if (after.time_ns <= wait->started_ns || mine.before.time_ns == 0 || length == 0)
+        return UNSEEN_32;
+    const uint64_t used = less(after.cpu_ns, mine.before.cpu_ns);
+    const uint64_t outside =
+        less(wait->started_ns, mine.before.time_ns) + less(after.time_ns, wait->ended_ns);
+    const uint64_t uncovered = less(wait->ended_ns, after.time_ns);
+    const bool ran_outside =
+        outside <= UNBROKEN_NS || (wait->only_sleeps && length >= LONG_SLEEP_NS);
+    const uint64_t low =
+        least(less(used, outside) + (uncovered <= UNBROKEN_NS ? uncovered : 0), length);
+    const uint64_t high = least((ran_outside ? less(used, outside) : used) + uncovered, length);
+    if (high - low > length / SPREAD_DIVISOR)
+        return UNSEEN_32;
+    return (uint32_t)((total_t)(low + high) * CPU_SHARE_ALL / 2 / length);
+}
+
+/* It holds 1 + the share, or 0. Relaxed: a lost update only leaves out one sample. */
+static _Atomic uint16_t *class_of(struct record *record, uint64_t wait_ns)
+{
+    const unsigned bits = 64 - (unsigned)__builtin_clzll(wait_ns | 1);
+    return &record->cpu_shares[least(less(bits + 1, FIRST_CLASS_BITS) / 2, CPU_CLASSES - 1)];
+}
+
+/* Learns from a share that was measured, and stands in for one that was not. */
+static uint32_t with_class(struct record *record, uint64_t wait_ns, uint32_t share)
+{
+    _Atomic uint16_t *class = class_of(record, wait_ns);
+    const uint32_t known = RELAXED_LOAD(class) - 1U;
+    if (share == UNSEEN_32)
+        return known <= CPU_SHARE_ALL ? known : UNSEEN_32;
+    RELAXED_STORE(class, (uint16_t)(1 + (known <= CPU_SHARE_ALL
+                                             ? (known * (SMOOTHING - 1) + share) / SMOOTHING
+                                             : share)));
+    return share;
+}
+
+void cpu_time_settle(void)
+{
+    struct record *record = mine.record;
+    thread_modes &= ~(uint32_t)MODE_CPU_TIME;
+    mine.record = NULL;
+    if (!record || mine.thread != thread_id())
+        return;
+    const uint32_t share = with_class(record, mine.wait_ns, measure(&mine.interval, read_clock(0)));
+    if (share == UNSEEN_32)
+        return;
+    record_add(record, FIGURE_CPU_NS, cpu_share_of(mine.wait_ns, share));
+    record_add(record, FIGURE_CPU_KNOWN_NS, mine.wait_ns);
+}
+
+void cpu_time_after_unlock(const volatile void *lock)
+{
+    if (lock == mine.lock)
+        cpu_time_settle();
+    else if (++mine.unlocks == UNLOCKS_AT_MOST)
+        thread_modes &= ~(uint32_t)MODE_CPU_TIME;
+}
+
+static SLOW_PATH void start_afresh(uint64_t now)
+{
+    const struct reading last = mine.before;
+    cpu_time_settle();
+    mine.before = read_clock(now);
+    const uint64_t used = mine.thread == thread_id() ? less(mine.before.cpu_ns, last.cpu_ns) : 0;
+    /* At random, so that no pattern in the program's waits can keep in step with the samples. */
+    const uint64_t gap = used ? (uint64_t)CPU_PER_READING_NS * mine.waits / used : 0;
+    mine.skips = thread_random() % (2 * (uint32_t)least(gap, UINT16_MAX) + 1);
+    mine.thread = thread_id();
+    mine.waits = 0;
+}
+
+bool cpu_time_before_wait(uint64_t now)
+{
+    if (!enabled)
+        return false;
+    const bool seldom = now - mine.before.time_ns >= SELDOM_NS && mine.before.time_ns != 0;
+    const bool due = ++mine.waits > mine.skips || seldom || mine.thread != thread_id();
+    const bool unsettled = mine.record;
+    if (due)
+        start_afresh(now);
+    else if (unsettled)
+        cpu_time_settle();
+    mine.waiting_since_ns = now;
+    return due || unsettled;
+}
+
+static bool has_first_reading(uint64_t started_ns, uint64_t now)
+{
+    return mine.before.time_ns != 0 &&
+           less(started_ns, mine.before.time_ns) <= (now - started_ns) / STALENESS_FACTOR;
+}
+
+void cpu_time_after_sleep(void)
+{
+    if (mine.waiting_since_ns != 0 && has_first_reading(mine.waiting_since_ns, system_now()))
+        mine.after_sleep = read_clock(0);
+}
+
+static struct interval interval_of(const struct finished_wait *wait, const struct wait_span *span)
+{
+    return (struct interval){span->started_ns, span->ended_ns,
+                             wait->spins == UNSEEN && wait->sleeps == UNSEEN_32};
+}
+
+static bool is_all_cpu(const struct finished_wait *wait)
+{
+    return wait->ns < (wait->sleeps == 0 ? UNBROKEN_NS : TOO_SHORT_TO_SLEEP_NS);
+}
+
+uint32_t cpu_time_so_far(struct record *record, const struct finished_wait *wait,
+                         const struct wait_span *span)
+{
+    const struct interval interval = interval_of(wait, span);
+    if (!enabled || is_all_cpu(wait))
+        return enabled ? CPU_SHARE_ALL : UNSEEN_32;
+    const uint32_t share = measure(&interval, mine.after_sleep);
+    return share != UNSEEN_32 ? share : with_class(record, wait->ns, share);
+}
+
+void cpu_time_after_wait(struct record *record, struct finished_wait *wait,
+                         const struct wait_span *span)
+{
+    const uint64_t since_ns = mine.waiting_since_ns;
+    mine.waiting_since_ns = 0;
+    if (!enabled || is_all_cpu(wait)) {
+        wait->cpu_share = enabled ? CPU_SHARE_ALL : UNSEEN_32;
+        return;
+    }
+    const struct interval interval = interval_of(wait, span);
+    uint32_t share = UNSEEN_32;
+    if (since_ns != 0 && has_first_reading(since_ns, span->ended_ns)) {
+        share = measure(&interval, span->may_call ? read_clock(0) : mine.after_sleep);
+        if (share == UNSEEN_32 && !span->may_call) {
+            mine.interval = interval;
+            mine.wait_ns = wait->ns;
+            mine.lock = span->held;
+            mine.unlocks = 0;
+            mine.record = record;
+            thread_modes |= span->held ? MODE_CPU_TIME : 0U;
+            wait->cpu_share = UNSEEN_32;
+            return;
+        }
+    }
+    wait->cpu_share = with_class(record, wait->ns, share);
+}

@@ -1,0 +1,64 @@
+#include "interpose/record/hold_sampling.h"
+
+enum {
+    /*
+     * Two clock readings cost several times a lock and unlock. So every hold is timed only at
+     * first, and while holds are long enough for that not to matter. Otherwise one in so many is.
+     */
+    TIMED_AT_FIRST = 1024,
+    LONG_HOLD_NS = 2000,
+    HOLD_SAMPLING = 64,
+    /*
+     * Reading a meter twice for every hold slows a thread that takes 100,000 mutexes a second by a
+     * third. Such a thread does it for one hold in 16, and for every hold that put somebody to
+     * sleep, as long ones do.
+     */
+    LAP_HOLDS = 64,
+    BUSY_HOLD_GAP_NS = 10000,
+    BLAME_SAMPLING = 16
+};
+
+THREAD_LOCAL uint8_t timing_skips;
+THREAD_LOCAL uint8_t blame_skips;
+
+bool timing_is_sampled(const struct record *record)
+{
+    const uint64_t count = record_figure(record, FIGURE_ACQUISITIONS);
+    return count >= TIMED_AT_FIRST && record_figure(record, FIGURE_HOLD_NS) < count * LONG_HOLD_NS;
+}
+
+/* At random, so that no pattern in the program's holds can keep in step with the samples. */
+static uint8_t skips_for(unsigned sampling)
+{
+    return (uint8_t)(thread_random() % (2 * sampling - 1));
+}
+
+uint8_t next_mutex_blame_weight(void)
+{
+    static THREAD_LOCAL uint64_t lap_started_ns;
+    static THREAD_LOCAL uint32_t lap_holds;
+    static THREAD_LOCAL bool busy;
+    if (blame_skips > 0) {
+        blame_skips--;
+        return 0;
+    }
+    if (lap_holds >= LAP_HOLDS) {
+        const uint64_t now = system_now();
+        busy = now - lap_started_ns < (uint64_t)lap_holds * BUSY_HOLD_GAP_NS;
+        lap_started_ns = now;
+        lap_holds = 0;
+    }
+    blame_skips = busy ? skips_for(BLAME_SAMPLING) : 0;
+    lap_holds += blame_skips + 1U;
+    return busy ? BLAME_SAMPLING : 1;
+}
+
+uint8_t next_timing_weight(void)
+{
+    if (timing_skips > 0) {
+        timing_skips--;
+        return 0;
+    }
+    timing_skips = skips_for(HOLD_SAMPLING);
+    return HOLD_SAMPLING;
+}

@@ -1,0 +1,87 @@
+#include "interpose/record/nesting.h"
+
+#include <assert.h>
+#include <signal.h>
+#include <sys/syscall.h>
+
+#include "interpose/record/thread.h"
+
+/* Only this thread's own signal handlers can come between, so signal fences order all of it. */
+static THREAD_LOCAL unsigned depth;
+static THREAD_LOCAL struct {
+    const struct level *level; /* NULL while it is being entered */
+    uintptr_t frame;
+} levels[SLOT_WAITS];
+
+static uintptr_t mark_for(const struct level *level)
+{
+    return (uintptr_t)level ^ UINT64_C(0x77a17ed5eed0c0de);
+}
+
+static bool is_on_signal_stack(void)
+{
+    stack_t stack;
+    return segment.may_call(SYS_sigaltstack) &&
+           system_call(SYS_sigaltstack, 0, (long)&stack, 0, 0, 0, 0) == 0 &&
+           (stack.ss_flags & SS_ONSTACK);
+}
+
+static bool is_over(unsigned index, const struct level *entering, uintptr_t frame)
+{
+    const struct level *level = levels[index].level;
+    const struct slot *slot = thread_slot();
+    if (!level)
+        return false;
+    if (level == entering || (slot && RELAXED_LOAD(&slot->waits[index].state) == WAIT_PARKED))
+        return true;
+    if (!system_can_read((uintptr_t)&level->mark) || level->mark != mark_for(level))
+        return true;
+    /* Stacks grow downwards, but a handler may have one of its own anywhere. */
+    return frame >= levels[index].frame && !is_on_signal_stack();
+}
+
+static void pop(void)
+{
+    assert(depth > 0 && depth <= SLOT_WAITS);
+    levels[depth - 1].level = NULL;
+    atomic_signal_fence(memory_order_seq_cst);
+    depth--;
+}
+
+static SLOW_PATH void close_top(void)
+{
+    struct slot *slot = thread_slot();
+    if (slot)
+        slot_close_wait(&slot->waits[depth - 1]);
+    pop();
+}
+
+void level_enter(struct level *level, uintptr_t frame)
+{
+    while (depth > 0 && is_over(depth - 1, level, frame))
+        close_top();
+    level->mark = mark_for(level);
+    level->index = depth;
+    if (level->index == SLOT_WAITS)
+        return;
+    depth = level->index + 1;
+    atomic_signal_fence(memory_order_seq_cst);
+    levels[level->index].frame = frame;
+    atomic_signal_fence(memory_order_seq_cst);
+    levels[level->index].level = level;
+}
+
+bool level_is_current(const struct level *level)
+{
+    if (level->index >= depth || levels[level->index].level != level)
+        return false;
+    while (depth > level->index + 1)
+        close_top();
+    return true;
+}
+
+void level_leave(const struct level *level)
+{
+    if (level_is_current(level))
+        pop();
+}

@@ -1,0 +1,26 @@
+/*
+ * The waits that the calling thread is in. A signal handler's wait lies above the one that it
+ * interrupted, and each level has its own place in the thread's slot.
+ *
+ * A thread can leave a wait without ending it, by longjmp or by being cancelled. Its next wait
+ * finds that out from the stack, and counts the old one as abandoned.
+ */
+#ifndef SPINSHIM_INTERPOSE_RECORD_NESTING_H
+#define SPINSHIM_INTERPOSE_RECORD_NESTING_H
+
+#include "profile/entries.h"
+
+/* Lives as long as its wait. */
+struct level {
+    uintptr_t mark; /* shows that the memory has not been put to another use */
+    unsigned index; /* SLOT_WAITS if the waits are nested too deep to be shown */
+};
+
+/* `frame` is where the stack ended when the wait began. */
+void level_enter(struct level *level, uintptr_t frame);
+
+/* Also ends any level above. False if this one was taken for abandoned meanwhile. */
+bool level_is_current(const struct level *level);
+void level_leave(const struct level *level);
+
+#endif

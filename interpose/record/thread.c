@@ -1,0 +1,115 @@
+#include "interpose/record/thread.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "interpose/record/cpu_time.h"
+
+enum {
+    /* glibc keeps this many keys' values in the thread itself, and allocates for later ones. */
+    KEYS_WITHOUT_MALLOC = 32,
+    /* A search of a full table is slow, so a thread that found no slot goes without for a while. */
+    RETRY_NS = 200000000,
+    /* A thread may be given its name after its first wait. Asking costs a system call. */
+    RENAME_NS = 500000000
+};
+
+THREAD_LOCAL struct slot *own_slot;
+THREAD_LOCAL uint64_t own_name[2];
+
+static THREAD_LOCAL uint64_t next_try_ns;
+static THREAD_LOCAL uint64_t next_name_ns;
+
+static pthread_key_t exit_key;
+static bool has_exit_key;
+static int32_t pid;
+
+int32_t process_id(void)
+{
+    return pid;
+}
+
+void thread_end(void)
+{
+    struct slot *slot = thread_slot();
+    cpu_time_settle();
+    own_slot = NULL;
+    atomic_signal_fence(memory_order_seq_cst); /* a handler must not use it from here on */
+    if (slot)
+        slot_release(slot);
+}
+
+static void end_by_key(void *unused)
+{
+    (void)unused;
+    thread_end();
+}
+
+static void note_fork(void)
+{
+    pid = (int32_t)thread_id();
+    own_slot = NULL;
+    next_try_ns = 0;
+}
+
+void threads_start(void)
+{
+    pid = segment.header->summary.pid;
+    (void)pthread_atfork(NULL, NULL, note_fork);
+    has_exit_key = pthread_key_create(&exit_key, end_by_key) == 0;
+    if (has_exit_key && exit_key >= KEYS_WITHOUT_MALLOC) {
+        (void)pthread_key_delete(exit_key);
+        has_exit_key = false;
+    }
+}
+
+static bool is_gone(const struct slot *slot)
+{
+    return segment.may_call(SYS_getpgid) &&
+           system_call(SYS_getpgid, RELAXED_LOAD(&slot->thread), 0, 0, 0, 0, 0) == -ESRCH;
+}
+
+static void read_name(struct slot *slot, uint64_t now)
+{
+    uint64_t name[2] = {0};
+    _Static_assert(sizeof name == THREAD_NAME_MAX, "the kernel's length for a name");
+    next_name_ns = now + RENAME_NS;
+    if (segment.may_call(SYS_prctl) &&
+        system_call(SYS_prctl, PR_GET_NAME, (long)name, 0, 0, 0, 0) == 0)
+        memcpy(own_name, name, sizeof name);
+    memcpy(slot->name, own_name, sizeof name);
+}
+
+static SLOW_PATH struct slot *claim(enum lock_kind kind, uint64_t now)
+{
+    if (now < next_try_ns)
+        return NULL;
+    next_try_ns = now + RETRY_NS;
+    atomic_signal_fence(memory_order_seq_cst); /* so that a handler does not claim a second one */
+    struct slot *slot = slot_claim(
+        &(struct slot_request){.thread = thread_id(),
+                               .pid = pid,
+                               .now = now,
+                               .idle = kind_has(kind, ABILITY_IDLE),
+                               .is_gone = kind_has(kind, ABILITY_LOCKED) ? NULL : is_gone});
+    if (!slot)
+        return NULL;
+    read_name(slot, now);
+    if (has_exit_key)
+        (void)pthread_setspecific(exit_key, slot);
+    own_slot = slot;
+    next_try_ns = 0;
+    return slot;
+}
+
+struct slot *thread_claim_slot(enum lock_kind kind, uint64_t now)
+{
+    struct slot *slot = thread_slot();
+    if (!slot)
+        return claim(kind, now);
+    RELAXED_STORE(&slot->active_ns, now);
+    if (now >= next_name_ns && !kind_has(kind, ABILITY_LOCKED))
+        read_name(slot, now);
+    return slot;
+}

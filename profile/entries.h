@@ -1,0 +1,217 @@
+/*
+ * What the segment's arena holds. An entry never moves and is never removed. It is filled in, and
+ * then published by a release store of its `key`, which is 0 until then.
+ */
+#ifndef SPINSHIM_PROFILE_ENTRIES_H
+#define SPINSHIM_PROFILE_ENTRIES_H
+
+#include "profile/histogram.h"
+#include "profile/layout.h"
+
+enum {
+    MODULES_MAX = 255,
+    MODULE_PATH_MAX = 980,
+    BUILD_ID_MAX = 32,
+    FRAMES_MAX = 60,
+    CALLERS_MAX = 8,
+    LOCK_NAME_MAX = 56,
+    THREAD_NAME_MAX = 16,
+    SLOT_WAITS = 4,
+    SLOT_HOLDS = 8,
+    SLOT_BATCH = 16,
+    SLOT_COUNTS = 8
+};
+
+/* Names an entry: its offset in the segment, in cache lines. 0 means none. */
+typedef uint32_t ref_t;
+
+/*
+ * A row is a type, and how many sixteenths of the arena its entries may take, so that no type can
+ * crowd out another. Running programs hold these numbers, so a new row goes last.
+ */
+#define ENTRY_TABLE(ROW)                                      \
+    ROW(MODULE, 1)                                            \
+    ROW(RECORD, 8)                                            \
+    ROW(HISTOGRAM, 0) /* counts towards the records' share */ \
+    ROW(DETAIL, 2)                                            \
+    ROW(STACK, 2)                                             \
+    ROW(SLOT, 5)
+
+#define ENTRY_ID(id, share) ENTRY_##id,
+enum entry_type {
+    ENTRY_NONE,
+    ENTRY_TABLE(ENTRY_ID) ENTRY_TYPE_COUNT
+};
+
+struct arena_entry {
+    _Atomic uint64_t head; /* entry_head() */
+    _Atomic uint64_t key;
+    _Atomic ref_t next;     /* in its chain of the index, or in the list of slots */
+    _Atomic uint32_t quota; /* for the writer: what has been handed out in this entry's name */
+};
+
+/* The check bits let a reader step over a hole or scribbles, and find the next entry. */
+static inline uint64_t entry_head(ref_t ref, unsigned type, size_t lines)
+{
+    return (uint64_t)(ref * UINT32_C(0x9e3779b1) | 1) << 32 | (uint64_t)type << 24 | lines;
+}
+
+struct module_entry {
+    struct arena_entry entry;
+    uint32_t number;        /* as place_module() gives it */
+    uint32_t build_id_size; /* 0 if it has none */
+    uint8_t build_id[BUILD_ID_MAX];
+    char path[MODULE_PATH_MAX]; /* absolute where that could be known */
+};
+
+/* Who waits for what. */
+struct site {
+    place_t caller;
+    uint64_t lock;      /* its address; 0 if there is none to tell, or `other_locks` is set */
+    place_t lock_place; /* module 0 unless the lock is a global variable */
+    uint16_t kind;
+    uint16_t other_locks; /* all of the site's locks that have no record of their own */
+    int32_t line;         /* these three are PostgreSQL's own arguments, else 0 and empty */
+    char file[56];
+    char function[96];
+    char lock_name[LOCK_NAME_MAX]; /* if the host knows one: an LWLock's tranche, for instance */
+    place_t callers[CALLERS_MAX];  /* outwards from `caller`, as far as known; then 0 */
+};
+
+enum {
+    /* Waits are classed by length, each class four times as long as the last, from 4 us. */
+    CPU_CLASSES = 12
+};
+
+/* One call site and lock. The schema says where the last two members' items are. */
+struct record {
+    struct arena_entry entry;
+    struct site site;
+    _Atomic uint32_t stack_samples;           /* counted only for the first few */
+    _Atomic uint16_t cpu_shares[CPU_CLASSES]; /* see interpose/record/cpu_time.h */
+    _Atomic ref_t histograms[HISTOGRAM_COUNT];
+    alignas(CACHE_LINE) struct sum figures[FIGURE_COUNT];
+};
+
+struct histogram_entry {
+    struct arena_entry entry;
+    _Atomic uint64_t counts[HISTOGRAM_BUCKETS];
+};
+
+enum stack_role {
+    STACK_WAITER,
+    STACK_HOLDER /* its stack is taken just after the unlock */
+};
+
+/* The part of a record's waits (or blame) that had one context. */
+struct detail {
+    struct arena_entry entry;
+    ref_t record;
+    uint32_t role;
+    _Atomic uint64_t count;
+    struct sum ns;
+    uint64_t context[CONTEXT_COUNT]; /* the schema says where each is */
+};
+
+/* The sampled waits (or blame) of one record under one stack. */
+struct stack_entry {
+    struct arena_entry entry;
+    ref_t record;
+    uint16_t role;
+    uint16_t depth;
+    _Atomic uint64_t samples;
+    _Atomic uint64_t sampled_ns;
+    place_t frames[FRAMES_MAX]; /* innermost first, without the library's own; `depth` are there */
+};
+
+/* For a figure of one wait that nobody could see. */
+#define UNSEEN UINT64_MAX
+#define UNSEEN_32 UINT32_MAX
+
+/* A wait that is over. */
+struct finished_wait {
+    ref_t record;
+    ref_t detail;
+    uint64_t ns;
+    uint64_t spins;     /* may be UNSEEN */
+    uint32_t sleeps;    /* these two may be UNSEEN_32 */
+    uint32_t cpu_share; /* from 0 to CPU_SHARE_ALL */
+};
+
+enum {
+    CPU_SHARE_ALL = 1 << 14
+};
+
+static inline uint64_t cpu_share_of(uint64_t ns, uint32_t share)
+{
+    return ns / CPU_SHARE_ALL * share + ns % CPU_SHARE_ALL * share / CPU_SHARE_ALL;
+}
+
+/* What a wait adds to the figures of its record. The writer and the reader both go by this. */
+static inline void finished_wait_add(const struct finished_wait *wait,
+                                     uint64_t figures[FIGURE_COUNT])
+{
+    figures[FIGURE_WAIT_NS] += wait->ns;
+    if (wait->ns > figures[FIGURE_MAX_NS])
+        figures[FIGURE_MAX_NS] = wait->ns;
+    figures[FIGURE_SPINS] += wait->spins == UNSEEN ? 0 : wait->spins;
+    figures[FIGURE_SLEEPS] += wait->sleeps == UNSEEN_32 ? 0 : wait->sleeps;
+    figures[FIGURE_SLEEPS_UNSEEN] += wait->sleeps == UNSEEN_32;
+    if (wait->cpu_share != UNSEEN_32) {
+        figures[FIGURE_CPU_NS] += cpu_share_of(wait->ns, wait->cpu_share);
+        figures[FIGURE_CPU_KNOWN_NS] += wait->ns;
+    }
+}
+
+enum wait_state {
+    WAIT_NONE,
+    WAIT_WAITING,
+    /*
+     * The host makes the attempts itself, so the library never sees the last one. Between two
+     * attempts the wait is parked with its figures so far, and the thread's next wait ends it.
+     */
+    WAIT_PARKED
+};
+
+struct slot_wait {
+    _Atomic uint32_t state; /* stored last, with release */
+    uint32_t kind;
+    uint64_t lock;
+    uint64_t started_ns;
+    place_t caller;          /* only if there was no room for a record */
+    _Atomic uint32_t holder; /* a thread's id, or 0 if it is not known */
+    uint32_t unused;
+    struct finished_wait so_far; /* its figures are valid only while it is parked */
+};
+
+struct slot_hold {
+    uint64_t lock; /* 0 if this one is free */
+    place_t caller;
+    uint64_t query;
+    uint32_t kind;
+    uint32_t shared;
+};
+
+/*
+ * One thread's own entry, from its first wait until it ends; another thread may then take it. Only
+ * the owner writes here, so recording a short wait moves no cache line between CPUs, however many
+ * there are. The reader adds `batch` and `counts` to the records that they name.
+ */
+struct slot {
+    struct arena_entry entry;
+    _Atomic uint32_t thread; /* 0 when the slot is free */
+    int32_t pid;
+    char name[THREAD_NAME_MAX];
+    _Atomic uint64_t active_ns; /* when its latest wait began */
+    _Atomic uint32_t batched;   /* stored with release, after the wait that it adds */
+    uint32_t unused;
+    struct slot_wait waits[SLOT_WAITS]; /* a signal handler's wait goes above the one it stopped */
+    struct finished_wait batch[SLOT_BATCH];
+    struct {
+        _Atomic ref_t record;
+        _Atomic uint32_t acquisitions;
+    } counts[SLOT_COUNTS];
+    struct slot_hold holds[SLOT_HOLDS]; /* those that a host's hooks know of */
+};
+
+#endif
