@@ -147,11 +147,12 @@ const struct command serve_command = {
     .name = "serve",
     .synopsis = "[--listen ADDRESS:PORT] [--sites N] [--profiles N]",
     .summary = "export every profile to Prometheus and pprof",
-    .details = "Serves the profiles that you may read, until Ctrl-C or SIGTERM:\n"
-               "  /                        a list of them\n"
-               "  /metrics                 all of them, for Prometheus\n"
-               "  /debug/pprof/contention  one of them, for pprof; /folded and /report likewise\n"
-               "The last three take ?profile=NAME, &seconds=N and &view=waiters|holders|idle.\n",
+    .details =
+        "Serves the profiles that you may read, until Ctrl-C or SIGTERM:\n"
+        "  /                        a list of them\n"
+        "  /metrics                 all of them, for Prometheus\n"
+        "  /debug/pprof/contention  one of them, for pprof; /folded and /report likewise\n"
+        "The last three take ?profile=NAME, &seconds=N and &view=waiters|holders|idle|unknown.\n",
     .examples = "  spinshim serve\n"
                 "  go tool pprof -top 'http://" LISTEN_DEFAULT
                 "/debug/pprof/contention?profile=postgres&seconds=10'\n",

@@ -22,6 +22,15 @@ static bool would_vanish(const struct monitor *monitor)
     return monitor->refreshes > 0 && (monitor->target.saved || !monitor->profile->running);
 }
 
+static enum wait_class chosen_class(const struct arguments *arguments)
+{
+    if (argument_text(arguments, "idle") && argument_text(arguments, "unknown"))
+        usage_error("give --idle or --unknown, not both");
+    if (argument_text(arguments, "unknown"))
+        return CLASS_UNKNOWN;
+    return argument_text(arguments, "idle") ? CLASS_IDLE : CLASS_CONTENTION;
+}
+
 static int run(const struct arguments *arguments)
 {
     struct monitor monitor = {
@@ -29,7 +38,8 @@ static int run(const struct arguments *arguments)
                     ? (enum column_id)argument_choice(arguments, "sort", column_names)
                     : COLUMN_WAIT,
         .totals = argument_text(arguments, "totals") != NULL,
-        .class = argument_text(arguments, "idle") ? CLASS_IDLE : CLASS_CONTENTION,
+        .class = chosen_class(arguments),
+        .threads = argument_text(arguments, "threads") != NULL,
         .by_lock = argument_text(arguments, "by-lock") != NULL,
         .interval_ns = argument_duration(arguments, "interval", NS_PER_SECOND),
         .refreshes = argument_count(arguments, "count", 0, 1, UINT32_MAX)};
@@ -66,6 +76,8 @@ const struct command top_command = {
             {"by-lock", 0, NULL, "a row for each lock name, and not for each call site"},
             {"totals", 0, NULL, "figures since the start, and not per second"},
             {"idle", 0, NULL, "idle waits, and not contention"},
+            {"unknown", 0, NULL, "the waits that may be contention or idleness"},
+            {"threads", 0, NULL, "a row for each thread name"},
             {"plain", 0, NULL, "plain lines on a terminal too"},
             {"top", 0, "N", "the most rows in plain lines; default 20"},
             {0}},

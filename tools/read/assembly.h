@@ -30,6 +30,18 @@ void profile_add_snapshot(struct profile *profile, const struct snapshot *snapsh
 /* Each adds a zeroed item, which is valid until the next is added. */
 struct profile_site *profile_add_site(struct profile *profile);
 struct profile_stack *site_add_stack(struct profile_site *site);
+struct profile_detail *site_add_detail(struct profile_site *site);
+
+/* Frees the site's lists. */
+void site_free(struct profile_site *site);
+
+struct profile_detail detail_from(struct pool *pool, const struct detail_copy *source);
+
+/* Adds up equal details, leaves out empty ones, and puts the rest in order. */
+void site_settle_details(struct profile_site *site);
+
+/* Gives `to` the same share of one role's details as it has just been given of the figures. */
+void site_move_details(struct profile_site *from, struct profile_site *to, enum stack_role role);
 
 /* Sets the label from the frame's other parts. */
 void frame_set_label(struct frame *frame, struct pool *pool);

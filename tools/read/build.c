@@ -125,15 +125,16 @@ static void add_ongoing(struct profile *profile, const struct profile_site *site
     if (!lock && wait->lock)
         lock = pool_take_text(profile->pool, format_text("0x%" PRIx64, wait->lock));
     profile->ongoing = grow(profile->ongoing, profile->ongoing_count, sizeof *profile->ongoing);
-    profile->ongoing[profile->ongoing_count++] =
-        (struct profile_wait){.kind = site->kind,
-                              .other_kind = site->other_kind,
-                              .class = site->class,
-                              .frame = site->frame,
-                              .lock = lock,
-                              .pid = snapshot->wait_pids[index],
-                              .thread = wait->thread,
-                              .age_ns = age_ns};
+    profile->ongoing[profile->ongoing_count++] = (struct profile_wait){
+        .kind = site->kind,
+        .other_kind = site->other_kind,
+        .class = site->class,
+        .frame = site->frame,
+        .lock = lock,
+        .pid = snapshot->wait_pids[index],
+        .thread = wait->thread,
+        .thread_name = pool_text(profile->pool, snapshot->copy->threads[wait->owner].name),
+        .age_ns = age_ns};
 }
 
 static void add_sites(struct naming *naming)
@@ -152,6 +153,9 @@ static void add_sites(struct naming *naming)
             site->figures[i] = tally->figures[i];
         memcpy(site->histograms, tally->histograms, sizeof site->histograms);
     }
+    for (size_t i = 0; i < copy->detail_count; i++)
+        *site_add_detail(&profile->sites[first + copy->details[i].tally]) =
+            detail_from(profile->pool, &copy->details[i]);
     for (size_t i = 0; i < copy->stack_count; i++) {
         struct profile_site *site = &profile->sites[first + copy->stacks[i].tally];
         if (stacks || (estimates && site->frame.wrapper))
@@ -182,6 +186,7 @@ void profile_add_snapshot(struct profile *profile, const struct snapshot *snapsh
     profile->dropped_ns += header->overflow[0].ns;
     profile->dropped_acquisitions += header->dropped_acquisitions;
     profile->dropped_stacks += header->dropped_stacks;
+    profile->dropped_details += header->dropped_details;
     for (const struct note *hook = header->hooks; hook < header->hooks + NOTES_MAX; hook++) {
         if (hook->state != NOTE_UNUSED)
             profile_add_hook(profile, note_from(profile->pool, hook));

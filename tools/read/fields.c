@@ -1,5 +1,7 @@
 #include "tools/read/fields.h"
 
+#include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "tools/read/pool.h"
@@ -100,6 +102,26 @@ const json_t *field_array(struct fields *fields, const json_t *object, const cha
         return value;
     field_refuse(fields, key, json_is_array(value) ? "has too many items" : "is not an array");
     return NULL;
+}
+
+const json_t *field_array_or_null(struct fields *fields, const json_t *object, const char *key)
+{
+    return is_absent(json_object_get(object, key)) ? NULL
+                                                   : field_array(fields, object, key, SIZE_MAX);
+}
+
+uint64_t field_word(struct fields *fields, const json_t *object, const char *key)
+{
+    const json_t *value = json_object_get(object, key);
+    if (is_absent(value))
+        return 0;
+    const char *text = json_is_string(value) ? json_string_value(value) : "";
+    char *end;
+    errno = 0;
+    long long word = strtoll(text, &end, 10);
+    if (end == text || *end || errno != 0)
+        field_refuse(fields, key, "is not a string that holds a 64-bit number");
+    return (uint64_t)word;
 }
 
 unsigned field_choice(struct fields *fields, const json_t *value, const char *key,

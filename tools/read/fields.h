@@ -45,6 +45,12 @@ bool field_flag(struct fields *fields, const json_t *object, const char *key);
 const json_t *field_array(struct fields *fields, const json_t *object, const char *key,
                           size_t most);
 
+/* Likewise of any length, and it may be left out. */
+const json_t *field_array_or_null(struct fields *fields, const json_t *object, const char *key);
+
+/* 64 bits, written as a signed decimal number in a string. 0 if it is null or left out. */
+uint64_t field_word(struct fields *fields, const json_t *object, const char *key);
+
 /* The index of a string among `names`, or `count` for one that a newer release may have written. */
 unsigned field_choice(struct fields *fields, const json_t *value, const char *key,
                       const char *const names[], unsigned count);

@@ -75,6 +75,8 @@ static void absorb(struct profile_site *sum, const struct profile_site *site)
     sum->estimated |= site->estimated;
     for (size_t i = 0; i < site->stack_count; i++)
         *site_add_stack(sum) = site->stacks[i];
+    for (size_t i = 0; i < site->detail_count; i++)
+        *site_add_detail(sum) = site->details[i];
 }
 
 static int by_frames(const void *left, const void *right)
@@ -166,6 +168,7 @@ static void add_group(struct profile *profile, const struct profile_site *sites,
     sum->lock = one_lock ? worst->lock : NULL;
     sum->lock_name = worst->lock_name;
     settle_stacks(sum);
+    site_settle_details(sum);
 }
 
 /* A window can have the time of a wait whose count was copied in the window before or after. */
@@ -291,7 +294,7 @@ void profile_finish(struct profile *profile)
         settle_stacks(&sites[i]); /* each record has a sampling rate of its own */
     merge_sites(profile, sites, count, GROUP_BY_LOCK);
     for (size_t i = 0; i < count; i++)
-        free(sites[i].stacks);
+        site_free(&sites[i]);
     free(sites);
     find_holders(profile);
     sort(profile->ongoing, profile->ongoing_count, sizeof *profile->ongoing, oldest_first);

@@ -21,12 +21,18 @@ struct profile *profile_new(void)
     return profile;
 }
 
+void site_free(struct profile_site *site)
+{
+    free(site->stacks);
+    free(site->details);
+}
+
 void profile_free(struct profile *profile)
 {
     if (!profile)
         return;
     for (size_t i = 0; i < profile->site_count; i++)
-        free(profile->sites[i].stacks);
+        site_free(&profile->sites[i]);
     free(profile->sites);
     free(profile->holders);
     free(profile->ongoing);
@@ -207,9 +213,11 @@ static bool is_measured(const struct profile *profile, const struct profile_site
         return profile->full && has_holder && figures[FIGURE_ACQUISITIONS] > 0;
     switch (figure) {
     case FIGURE_SPINS:
-        return site->waits == 0 || figures[FIGURE_SPINS_UNSEEN] < site->waits;
+        return !site_waited(site) || figures[FIGURE_SPINS_UNSEEN] < site->waits;
     case FIGURE_SLEEPS:
-        return site->waits == 0 || figures[FIGURE_SLEEPS_UNSEEN] < site->waits;
+        return !site_waited(site) || figures[FIGURE_SLEEPS_UNSEEN] < site->waits;
+    case FIGURE_MAX_NS: /* of the waits that have ended */
+        return !site_waited(site) || site->waits > 0;
     case FIGURE_COUNTED_NS:
         return figures[FIGURE_COUNTED_WAITS] > 0;
     default:

@@ -51,6 +51,18 @@ struct profile_stack {
     const struct frame *frames; /* innermost first, with inlined calls and lock wrappers */
 };
 
+/*
+ * The part of a site's waits (for a holder, of its blame) that had one context. A site's details
+ * add up to less than its totals if some found no room, and a sampled site may have none.
+ */
+struct profile_detail {
+    enum stack_role role;
+    const char *thread_name; /* may be NULL; its words in `context` are 0 */
+    uint64_t context[CONTEXT_COUNT];
+    uint64_t count;
+    total_t ns;
+};
+
 /* One call site and lock. */
 struct profile_site {
     enum lock_kind kind;
@@ -70,6 +82,8 @@ struct profile_site {
     uint64_t histograms[HISTOGRAM_COUNT][HISTOGRAM_BUCKETS];
     struct profile_stack *stacks; /* waiters, then holders; each heaviest first */
     size_t stack_count;
+    struct profile_detail *details; /* in the same order */
+    size_t detail_count;
 };
 
 /* The waiting that one function caused by holding locks. */
@@ -90,7 +104,8 @@ struct profile_wait {
     const char *lock; /* may be NULL */
     int32_t pid;      /* as this command sees it; 0 if it cannot see the process */
     int32_t thread;
-    uint64_t age_ns; /* UNMEASURED if the program has ended */
+    const char *thread_name; /* may be NULL */
+    uint64_t age_ns;         /* UNMEASURED if the program has ended */
 };
 
 struct profile_note {
@@ -137,6 +152,7 @@ struct profile {
     total_t dropped_ns;
     uint64_t dropped_acquisitions;
     uint64_t dropped_stacks;
+    uint64_t dropped_details;
     /* Asleep on futexes that no hook recorded, sampled sites included; UNMEASURED if none looked.
      */
     total_t unseen_futex_ns;

@@ -88,6 +88,21 @@ static void read_stack(struct fields *fields, const json_t *object, struct profi
     stack->frames = frames;
 }
 
+static void read_detail(struct fields *fields, const json_t *object, struct profile_site *site)
+{
+    unsigned role = field_choice(fields, json_object_get(object, "role"), "role", role_names,
+                                 COUNT_OF(role_names));
+    if (role == COUNT_OF(role_names))
+        return;
+    struct profile_detail *detail = site_add_detail(site);
+    detail->role = (enum stack_role)role;
+    detail->count = field_count(fields, object, "count", ANY);
+    detail->ns = field_total(fields, object, "ns", true);
+    detail->thread_name = field_text_or_null(fields, object, "thread_name");
+    for (unsigned i = CONTEXT_THREAD_NAME_END + 1; i < CONTEXT_COUNT; i++)
+        detail->context[i] = field_word(fields, object, context_names[i]);
+}
+
 /* The buckets with a bound must add up to `total`. */
 static void read_histogram(struct fields *fields, const json_t *object, enum histogram_id id,
                            struct profile_site *site, total_t total)
@@ -123,6 +138,8 @@ static void read_figures(struct fields *fields, const json_t *object, const stru
             site->figures[figure] = 0;
         }
     }
+    if (site->waits == 0)
+        site->figures[FIGURE_MAX_NS] = 0;
     if (site->figures[FIGURE_HOLDS_TIMED] == 0)
         site->figures[FIGURE_HOLD_MAX_NS] = 0;
     /* A gap must not turn into a measured 0. */
@@ -162,6 +179,9 @@ static void read_site(struct fields *fields, const json_t *object, struct profil
     const json_t *stacks = field_array(fields, object, "stacks", SIZE_MAX);
     for (size_t i = 0; i < json_array_size(stacks) && !fields->problem[0]; i++)
         read_stack(fields, json_array_get(stacks, i), site);
+    const json_t *details = field_array_or_null(fields, object, "details");
+    for (size_t i = 0; i < json_array_size(details) && !fields->problem[0]; i++)
+        read_detail(fields, json_array_get(details, i), site);
 }
 
 static struct profile_note read_note(struct fields *fields, const json_t *object,
@@ -218,6 +238,7 @@ static void read_wait(struct fields *fields, const json_t *object, struct profil
                               .lock = field_text_or_null(fields, object, "lock"),
                               .pid = (int32_t)field_count_or(fields, object, "pid", INT32_MAX, 0),
                               .thread = (int32_t)field_count(fields, object, "thread", INT32_MAX),
+                              .thread_name = field_text_or_null(fields, object, "thread_name"),
                               .age_ns = field_count_or(fields, object, "age_ns", ANY, UNMEASURED)};
 }
 
@@ -261,6 +282,7 @@ void fields_read_profile(struct fields *fields, const json_t *root, struct profi
         field_total(fields, json_object_get(root, "unseen"), "futex_ns", false);
     profile->dropped_acquisitions = field_count_or(fields, root, "dropped_acquisitions", ANY, 0);
     profile->dropped_stacks = field_count_or(fields, root, "dropped_stacks", ANY, 0);
+    profile->dropped_details = field_count_or(fields, root, "dropped_details", ANY, 0);
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         if (lists[i].optional && !json_object_get(root, lists[i].key))
             continue;

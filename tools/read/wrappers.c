@@ -130,6 +130,7 @@ void profile_look_through(struct profile *profile, size_t wrapper, enum stack_ro
             *site_add_stack(to) = stacks[end];
         struct portion part = portion_of(stacks, first, end);
         (role == STACK_WAITER ? move_waits : move_blame)(from, to, part, left);
+        site_move_details(from, to, role);
         left.samples -= part.samples;
         left.ns -= part.ns;
     }

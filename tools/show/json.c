@@ -1,10 +1,12 @@
 /* The JSON report, which is also the saved form of a profile. docs/formats.md lists its keys. */
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "tools/cli/text.h"
 #include "tools/cli/units.h"
 #include "tools/read/saved.h"
 #include "tools/show/formats.h"
+#include "tools/show/threads.h"
 #include "tools/show/values.h"
 #include "tools/show/verdict.h"
 
@@ -65,6 +67,41 @@ static json_t *stack_json(const struct profile_stack *stack)
                      count_json(stack->ns), "frames", frames);
 }
 
+/* Context words are strings, because 64 bits do not survive every JSON reader. */
+static json_t *details_json(const struct profile_site *site)
+{
+    json_t *list = json_array();
+    for (size_t at = 0; at < site->detail_count; at++) {
+        const struct profile_detail *detail = &site->details[at];
+        json_t *object = json_pack("{ss so so so}", "role", role_names[detail->role], "count",
+                                   count_json(detail->count), "ns", count_json(detail->ns),
+                                   "thread_name", text_json(detail->thread_name));
+        for (unsigned i = 0; i < CONTEXT_COUNT; i++) {
+            if (detail->context[i] != 0)
+                SET(object, context_names[i],
+                    json_sprintf("%" PRId64, (int64_t)detail->context[i]));
+        }
+        json_array_append_new(list, object);
+    }
+    return list;
+}
+
+static json_t *thread_names_json(const struct profile *profile)
+{
+    json_t *list = json_array();
+    struct thread_rows rows = threads_of(profile);
+    for (size_t i = 0; i < rows.count; i++) {
+        const struct thread_row *row = &rows.items[i];
+        json_array_append_new(list, json_pack("{so so so so so}", "name", text_json(row->name),
+                                              "contended", count_json(row->waits), "wait_ns",
+                                              count_json(row->wait_ns[CLASS_CONTENTION]),
+                                              "unknown_ns", count_json(row->wait_ns[CLASS_UNKNOWN]),
+                                              "idle_ns", count_json(row->wait_ns[CLASS_IDLE])));
+    }
+    free(rows.items);
+    return list;
+}
+
 static json_t *site_json(const struct profile *profile, const struct profile_site *site)
 {
     json_t *object = located(site_kind(site), site->class, site->lock, &site->frame);
@@ -92,6 +129,7 @@ static json_t *site_json(const struct profile *profile, const struct profile_sit
     for (size_t i = 0; i < site->stack_count; i++)
         json_array_append_new(stacks, stack_json(&site->stacks[i]));
     SET(object, "stacks", stacks);
+    SET(object, "details", details_json(site));
     return object;
 }
 
@@ -128,6 +166,7 @@ static json_t *wait_json(const struct profile_wait *wait)
     json_t *object = located(wait_kind(wait), wait->class, wait->lock, &wait->frame);
     SET(object, "pid", positive_or_null(wait->pid));
     SET(object, "thread", json_integer(wait->thread));
+    SET(object, "thread_name", text_json(wait->thread_name));
     SET(object, "age_ns", figure_json(wait->age_ns));
     return object;
 }
@@ -165,6 +204,7 @@ static void add_summary(json_t *root, const struct profile *profile)
         figure_json(profile->full ? profile->dropped_acquisitions : UNMEASURED));
     SET(root, "dropped_stacks",
         figure_json(profile->stacks_used ? profile->dropped_stacks : UNMEASURED));
+    SET(root, "dropped_details", count_json(profile->dropped_details));
 }
 
 static void add_doubts(json_t *root, const struct profile *profile)
@@ -217,6 +257,7 @@ bool json_write(FILE *out, const struct profile *profile, const struct format_op
     list = new_list(root, "holders");
     for (size_t i = 0; i < profile->holder_count; i++)
         json_array_append_new(list, holder_json(&profile->holders[i]));
+    SET(root, "thread_names", thread_names_json(profile));
     list = new_list(root, "ongoing");
     for (size_t i = 0; i < profile->ongoing_count; i++)
         json_array_append_new(list, wait_json(&profile->ongoing[i]));

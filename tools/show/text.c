@@ -171,6 +171,9 @@ static void say_notes(const struct text_report *report)
         say(report, "Dropped for lack of room: %s stack samples and %s acquisitions.\n",
             human_count(profile->dropped_stacks).text,
             human_count(profile->dropped_acquisitions).text);
+    if (profile->dropped_details > 0)
+        say(report, "For lack of room, the tables by thread, query and relation lack %s wait%s.\n",
+            human_count(profile->dropped_details).text, plural(profile->dropped_details));
     say_missing_counters(report);
     for (size_t i = 0; i < profile->hook_count; i++) {
         if (profile->hooks[i].state == NOTE_ON)
@@ -192,6 +195,7 @@ bool text_write(FILE *out, const struct profile *profile, const struct format_op
     say_class(&report, CLASS_UNKNOWN);
     say_lwlocks(&report);
     say_holders(&report);
+    say_threads(&report);
     say_holds(&report);
     size_t listed = rows_shown(by_site->contended_count, options, ROWS_USUAL);
     for (size_t i = 0; i < listed && (i < SITES_DETAILED || (options && options->top)); i++)

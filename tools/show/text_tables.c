@@ -2,6 +2,7 @@
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
 #include "tools/show/text_parts.h"
+#include "tools/show/threads.h"
 
 enum {
     CALLERS_USUAL = 3
@@ -11,13 +12,14 @@ static void say_waits(const struct text_report *report, const struct profile_wai
                       size_t count, size_t usual)
 {
     size_t shown = rows_shown(count, report->options, usual);
-    struct table table = table_start("rrrlll", "PID|THREAD|FOR|KIND|LOCK|SITE");
+    struct table table = table_start("rrlrlll", "PID|THREAD|NAME|FOR|KIND|LOCK|SITE");
     for (const struct profile_wait *wait = waits; wait < waits + shown; wait++) {
         if (wait->pid)
             table_cell(&table, "%d", wait->pid);
         else
             table_cell(&table, "-");
         table_cell(&table, "%d", wait->thread);
+        table_cell(&table, "%s", wait->thread_name ? wait->thread_name : "-");
         table_cell(&table, "%s", figure_time(wait->age_ns).text);
         table_site_cells(&table, &(struct profile_site){.kind = wait->kind,
                                                         .other_kind = wait->other_kind,
@@ -32,7 +34,7 @@ void say_ongoing(const struct text_report *report)
     size_t count = profile_contending(report->profile);
     if (count == 0)
         return;
-    say(report, "\n%s, and so not counted above:\n", ongoing_title(report->profile, count));
+    say(report, "\n%s:\n", ongoing_title(report->profile, count));
     say_waits(report, report->profile->ongoing, count, ROWS_USUAL);
 }
 
@@ -113,6 +115,23 @@ void say_holders(const struct text_report *report)
     const struct profile_site *worst = most_blamed_site(profile);
     if (worst)
         say_stacks(report, worst, STACK_HOLDER, 1);
+}
+
+void say_threads(const struct text_report *report)
+{
+    const struct profile *profile = report->profile;
+    struct thread_rows rows = threads_of(profile);
+    size_t shown = rows_shown(rows.contending, report->options, ROWS_BRIEF);
+    /* Threads that were never given a name all have the program's, which tells nothing. */
+    bool named =
+        rows.count > 1 ||
+        (rows.count == 1 && strncmp(rows.items[0].name, basename(profile->program), 15) != 0);
+    if (shown > 0 && named) {
+        struct table table = threads_table(profile, &rows, shown, false);
+        say(report, "\nBy thread name:\n");
+        say_table(report, &table, shown, rows.contending);
+    }
+    free(rows.items);
 }
 
 static int longest_held_first(const void *left, const void *right)

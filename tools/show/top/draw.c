@@ -92,6 +92,7 @@ static void draw_help(struct area area)
         {"r", "reverse the order"},
         {"t", "totals since the start, or rates per second"},
         {"l", "a row for each lock name, or for each call site"},
+        {"H", "threads by name, and those that wait now; or sites"},
         {"i", "idle waits, or contention"},
         {"u", "unknown waits, which may be either, or contention"},
         {"Space p", "pause, and go on"},
@@ -101,7 +102,7 @@ static void draw_help(struct area area)
         {"CPU", "the part of that which burnt CPU; the rest was asleep or pre-empted"},
         {"-  ~", "not measured; estimated from sampled stacks"},
         {"", ""},
-        {"", "A wait counts in the interval in which it ends. Any key goes back."}};
+        {"", "Any key goes back."}};
     for (int i = 0; i < (int)COUNT_OF(lines); i++) {
         draw_text(area, i, 1, STYLE_STRONG, lines[i][0]);
         draw_text(area, i, 15, STYLE_PLAIN, lines[i][1]);
@@ -118,7 +119,8 @@ static void draw_keys(struct area area, const struct monitor *monitor,
                                    {"t", monitor->totals ? "rates" : "totals"},
                                    {"l", monitor->by_lock ? "by site" : "by lock"},
                                    {"i", monitor->class == CLASS_IDLE ? "contention" : "idle"},
-                                   {"p", display->paused ? "go on" : "pause"}};
+                                   {"p", display->paused ? "go on" : "pause"},
+                                   {"H", monitor->threads ? "sites" : "threads"}};
     int column = 0;
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         int label = column + (int)strlen(keys[i][0]) + 1;
@@ -168,6 +170,18 @@ static void draw_ongoing(struct area area, const struct monitor *monitor)
                   wait_line(&waits[i]).text);
 }
 
+/* The names get at most half of the room, and the threads that wait now get the rest. */
+static void draw_threads(struct area area, const struct monitor *monitor)
+{
+    char *lines = monitor_threads(monitor, area.height > 4 ? (size_t)area.height / 2 - 1 : 1);
+    char *rest = lines;
+    draw_band(take_top(&area, 1), 0, STYLE_HEADING, strsep(&rest, "\n"));
+    while (rest)
+        draw_text(take_top(&area, 1), 0, 0, STYLE_PLAIN, strsep(&rest, "\n"));
+    free(lines);
+    draw_ongoing(area, monitor);
+}
+
 void draw_monitor(const struct monitor *monitor, struct display *display)
 {
     struct area area = {0, 0, LINES, COLS};
@@ -176,6 +190,8 @@ void draw_monitor(const struct monitor *monitor, struct display *display)
     draw_keys(take_bottom(&area, 1), monitor, display);
     if (display->help) {
         draw_help(area);
+    } else if (monitor->threads) {
+        draw_threads(area, monitor);
     } else if (display->expanded && monitor->row_count > 0) {
         draw_site(area, monitor, display);
     } else {

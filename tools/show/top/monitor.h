@@ -36,6 +36,7 @@ struct monitor {
     bool totals;           /* since the start, and not per second */
     enum wait_class class; /* of the waits that are shown */
     bool by_lock;          /* a row for each lock name */
+    bool threads;          /* a row for each thread name, in place of the sites */
     uint64_t interval_ns;
     uint64_t refreshes; /* how many to make; 0 for no end */
 
@@ -67,6 +68,9 @@ struct safe_text monitor_warning(const struct monitor *monitor, size_t index);
 /* The ongoing waits of the kind that is being shown, oldest first. */
 const struct profile_wait *monitor_ongoing(const struct monitor *monitor, size_t *count);
 struct safe_text wait_line(const struct profile_wait *wait);
+
+/* The view of threads, as lines to free: a heading, and at most `most` rows. */
+char *monitor_threads(const struct monitor *monitor, size_t most);
 
 /* Formats, and makes the result safe for a terminal. */
 struct safe_text safe_format(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -1,4 +1,5 @@
 /* `top` for a pipe or a log: a block of plain lines for each interval. */
+#include <stdlib.h>
 #include <time.h>
 
 #include "tools/cli/table.h"
@@ -30,8 +31,13 @@ static void print_block(const struct monitor *monitor, size_t most)
     for (size_t i = 0; monitor_warning(monitor, i).text[0]; i++)
         puts(monitor_warning(monitor, i).text);
     puts(monitor_summary(monitor).text);
-    if (monitor->row_count > 0)
+    if (monitor->threads) {
+        char *lines = monitor_threads(monitor, most);
+        (void)fputs(lines, stdout);
+        free(lines);
+    } else if (monitor->row_count > 0) {
         print_rows(monitor, most);
+    }
     size_t count = 0;
     const struct profile_wait *waits = monitor_ongoing(monitor, &count);
     if (count > 0)

@@ -99,6 +99,8 @@ static bool handle_arrangement(struct monitor *monitor, int key)
         monitor->totals = !monitor->totals;
     else if (key == 'l')
         monitor->by_lock = !monitor->by_lock;
+    else if (key == 'H')
+        monitor->threads = !monitor->threads;
     else if (key == 'i')
         monitor->class = monitor->class == CLASS_IDLE ? CLASS_CONTENTION : CLASS_IDLE;
     else if (key == 'u')

@@ -2,9 +2,12 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "tools/cli/memory.h"
 #include "tools/cli/units.h"
+#include "tools/show/threads.h"
 #include "tools/show/top/monitor.h"
 #include "tools/show/values.h"
 #include "tools/show/verdict.h"
@@ -107,13 +110,30 @@ struct safe_text monitor_warning(const struct monitor *monitor, size_t index)
     return index == 0 ? text_terminal(verdict.doubt) : profile_caveat(monitor->profile, index - 1);
 }
 
+char *monitor_threads(const struct monitor *monitor, size_t most)
+{
+    char *text = NULL;
+    size_t size = 0;
+    FILE *out = must(open_memstream(&text, &size));
+    struct thread_rows rows = threads_of(monitor->profile);
+    size_t shown = rows.count < most ? rows.count : most;
+    struct table table = threads_table(monitor->profile, &rows, shown, monitor->rates);
+    table_finish(&table, out, "");
+    if (shown < rows.count)
+        (void)fprintf(out, "and %zu more\n", rows.count - shown);
+    (void)fclose(out);
+    free(rows.items);
+    return must(text);
+}
+
 struct safe_text wait_line(const struct profile_wait *wait)
 {
     char pid[16] = "?";
     if (wait->pid != 0)
         (void)snprintf(pid, sizeof pid, "%" PRId32, wait->pid);
-    return safe_format("%8s  pid %s thread %" PRId32 "  %s%s%s in %s",
-                       figure_time(wait->age_ns).text, pid, wait->thread, wait_kind(wait),
-                       wait->lock ? " " : "", wait->lock ? wait->lock : "",
+    return safe_format("%8s  pid %s thread %" PRId32 "%s%s  %s%s%s in %s",
+                       figure_time(wait->age_ns).text, pid, wait->thread,
+                       wait->thread_name ? " " : "", wait->thread_name ? wait->thread_name : "",
+                       wait_kind(wait), wait->lock ? " " : "", wait->lock ? wait->lock : "",
                        frame_title(&wait->frame).text);
 }
