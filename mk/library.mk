@@ -14,7 +14,8 @@ CAPSTONE_CFLAGS ?= -isystem $(patsubst %/capstone,%,$(shell $(PKG_CONFIG) --vari
 	capstone))/capstone
 
 # Cancellation and exceptions unwind through the hooks, so the tables are not optional.
-LIBRARY_CFLAGS = -fPIC -fvisibility=hidden -fasynchronous-unwind-tables -fno-plt $(CAPSTONE_CFLAGS)
+LIBRARY_CFLAGS = -fPIC -fvisibility=hidden -fasynchronous-unwind-tables -fno-plt $(CAPSTONE_CFLAGS) \
+	-include interpose/platform/substitutes.h
 
 # -z now keeps the lazy binder off lock paths. -static-libgcc gives it an unwinder of its own.
 LIBRARY_LDFLAGS := -shared -static-libgcc -Wl,-soname,libspinshim.so,-z,now,-z,relro,-z,nodelete \
@@ -23,6 +24,16 @@ ifeq ($(TARGET_CPU),x86_64)
 LIBRARY_LDFLAGS += -Wl,--version-script=interpose/exports.map
 endif
 
+# One build loads on every glibc from this one on; interpose/platform/substitutes.h says how.
+OLDEST_GLIBC := 2.28
+LINK_STUBS := $(addprefix $(BUILD)/link-stubs/,libpthread.so.0 libdl.so.2)
+$(LINK_STUBS): scripts/link-stub
+	@mkdir -p $(@D)
+	scripts/link-stub $@ $(CC)
+
+# Link-time optimisation would not see that this file's assembly hides its functions.
+$(BUILD)/library-objects/interpose/platform/substitutes.o: LIBRARY_CFLAGS += -fno-lto
+
 # Link-time optimisation drops this file's symbol versions without a word.
 $(BUILD)/library-objects/interpose/hosts/pthread/cond.o: LIBRARY_CFLAGS += -fno-lto
 
@@ -30,8 +41,10 @@ $(BUILD)/library-objects/interpose/hosts/pthread/cond.o: LIBRARY_CFLAGS += -fno-
 all: library
 library: $(BUILD)/libspinshim.so
 
-$(BUILD)/libspinshim.so: $(LIBRARY_OBJECTS) interpose/exports.map
-	$(CC) $(CFLAGS) $(LDFLAGS) $(LIBRARY_LDFLAGS) -o $@ $(LIBRARY_OBJECTS)
+$(BUILD)/libspinshim.so: $(LIBRARY_OBJECTS) $(LINK_STUBS) interpose/exports.map
+	$(CC) $(CFLAGS) $(LDFLAGS) $(LIBRARY_LDFLAGS) -o $@ $(LIBRARY_OBJECTS) \
+		-Wl,--push-state,--no-as-needed $(LINK_STUBS) -Wl,--pop-state
+	@scripts/check-glibc $(OLDEST_GLIBC) $@ || [ -z '$(WERROR)' ]
 
 $(BUILD)/library-objects/%.o: %.c
 	@mkdir -p $(@D)

@@ -1,7 +1,10 @@
 #include "interpose/platform/glibc.h"
 
+#include <stdalign.h>
 #include <sys/syscall.h>
 
+#include "interpose/platform/clock_waits.h"
+#include "interpose/platform/substitutes.h"
 #include "interpose/platform/symbols.h"
 
 struct glibc glibc;
@@ -9,9 +12,30 @@ struct glibc glibc;
 static uintptr_t resolve_lock_function(const char *name)
 {
     struct symbol symbol = symbol_next(name);
-    if (symbol.object && symbol.object != object_of_libc())
+    if (symbol.object && symbol.object != object_of_libc() && symbol.object != object_of_libpthread())
         glibc.other_interposer = symbol.object->l_name;
     return symbol.address;
+}
+
+/*
+ * Before 2.34 glibc exports no description. But it makes a thread's clock from the id alone, so
+ * the clock of a mock thread whose words are numbered tells which word that is.
+ */
+static intptr_t find_thread_id_by_clock(void)
+{
+    static alignas(64) int32_t mock[256];
+    const int32_t count = sizeof mock / sizeof *mock;
+    __typeof__(pthread_getcpuclockid) *get_clock =
+        (__typeof__(get_clock))symbol_in_glibc("pthread_getcpuclockid").address;
+    clockid_t clock;
+    for (int32_t i = 0; i < count; i++)
+        mock[i] = i;
+    if (!get_clock || get_clock((pthread_t)mock, &clock) != 0)
+        return 0;
+    const int32_t word = ~clock >> 3; /* the kernel's encoding of a CPU clock */
+    if (word <= 0 || word >= count)
+        return 0;
+    return (intptr_t)pthread_self() + word * (intptr_t)sizeof *mock - (intptr_t)arch_thread_pointer();
 }
 
 /* glibc describes its thread structure to debuggers: a field's bits, its count and its offset. */
@@ -20,17 +44,21 @@ static intptr_t find_thread_id_offset(void)
     struct symbol symbol = symbol_in(object_of_libc(), "_thread_db_pthread_tid");
     const uint32_t *field = (const uint32_t *)symbol.address;
     if (symbol.size != 3 * sizeof *field || field[0] != 32 || field[1] != 1)
-        return 0;
+        return find_thread_id_by_clock();
     return (intptr_t)pthread_self() + field[2] - (intptr_t)arch_thread_pointer();
 }
 
 /* Threads that race here all write the same values. */
 void glibc_resolve(void)
 {
-#define RESOLVE_LOCK(name) glibc.next.name = (__typeof__(name) *)resolve_lock_function(#name);
-#define RESOLVE_OTHER(name) glibc.next.name = (__typeof__(name) *)symbol_next(#name).address;
+    struct next_functions found;
+#define RESOLVE_LOCK(name) found.name = (__typeof__(name) *)resolve_lock_function(#name);
+#define RESOLVE_OTHER(name) found.name = (__typeof__(name) *)symbol_next(#name).address;
     LOCK_FUNCTIONS(RESOLVE_LOCK)
     OTHER_FUNCTIONS(RESOLVE_OTHER)
+    clock_waits_supply(&found);
+    glibc.next = found;
+    substitutes_resolve();
     glibc.thread_id_offset = find_thread_id_offset();
     uintptr_t read_clock = symbol_in(object_of_libc(), "clock_gettime").address;
     if (read_clock != 0)

@@ -1,7 +1,8 @@
 #include "interpose/platform/symbols.h"
 
-#include <dlfcn.h>
-#include <gnu/libc-version.h>
+#include <stdatomic.h>
+
+#include "interpose/platform/copies.h"
 
 enum {
     VERSION_HIDDEN = 0x8000
@@ -13,6 +14,7 @@ struct tables {
     const ElfW(Half) * versions;
     const uint32_t *gnu_hash;
     const Elf_Symndx *sysv_hash;
+    const ElfW(Dyn) * soname;
 };
 
 static struct tables tables_of(const struct link_map *object)
@@ -33,19 +35,25 @@ static struct tables tables_of(const struct link_map *object)
             tables.gnu_hash = address;
         else if (entry->d_tag == DT_HASH)
             tables.sysv_hash = address;
+        else if (entry->d_tag == DT_SONAME)
+            tables.soname = entry;
     }
     return tables;
 }
 
 /* Compares by itself, because strcmp may belong to a sanitizer that has not started yet. */
-static bool defines(const struct tables *tables, size_t index, const char *name)
+static bool is_same(const char *text, const char *name)
 {
-    const char *text = tables->strings + tables->symbols[index].st_name;
     while (*name && *name == *text) {
         name++;
         text++;
     }
-    return *name == *text && tables->symbols[index].st_shndx != SHN_UNDEF &&
+    return *name == *text;
+}
+
+static bool defines(const struct tables *tables, size_t index, const char *name)
+{
+    return is_same(tables->strings + tables->symbols[index].st_name, name) && tables->symbols[index].st_shndx != SHN_UNDEF &&
            !(tables->versions && (tables->versions[index] & VERSION_HIDDEN));
 }
 
@@ -96,29 +104,58 @@ struct symbol symbol_in(const struct link_map *object, const char *name)
                            .object = object};
 }
 
-static const struct link_map *object_at(const void *address)
+bool object_is_named(const struct link_map *object, const char *soname)
 {
-    struct dl_find_object found;
-    return _dl_find_object((void *)address, &found) == 0 ? found.dlfo_link_map : NULL;
-}
-
-static const struct link_map *object_of_library(void)
-{
-    static const char inside = 0;
-    return object_at(&inside);
-}
-
-const struct link_map *object_of_libc(void)
-{
-    return object_at(gnu_get_libc_version());
+    const struct tables tables = tables_of(object);
+    return tables.soname && tables.strings &&
+           is_same(tables.strings + tables.soname->d_un.d_val, soname);
 }
 
 const struct link_map *object_of_program(void)
 {
-    const struct link_map *object = object_of_library();
-    while (object && object->l_prev)
-        object = object->l_prev;
+    return _r_debug.r_map;
+}
+
+const struct link_map *object_of_library(void)
+{
+    const struct link_map *object = object_of_program();
+    while (object && object->l_ld != _DYNAMIC)
+        object = object->l_next;
     return object;
+}
+
+/* For what this library itself needs, which lies ahead of all that can be unloaded. */
+static const struct link_map *object_named(const char *soname,
+                                           _Atomic(const struct link_map *) *remembered)
+{
+    /* Relaxed: the loader wrote the entry before any thread could get here. */
+    const struct link_map *object = atomic_load_explicit(remembered, memory_order_relaxed);
+    if (object)
+        return object;
+    object = object_of_program();
+    while (object && !object_is_named(object, soname))
+        object = object->l_next;
+    atomic_store_explicit(remembered, object, memory_order_relaxed);
+    return object;
+}
+
+const struct link_map *object_of_libc(void)
+{
+    static _Atomic(const struct link_map *) libc;
+    return object_named("libc.so.6", &libc);
+}
+
+const struct link_map *object_of_libpthread(void)
+{
+    static _Atomic(const struct link_map *) libpthread;
+    return object_named("libpthread.so.0", &libpthread);
+}
+
+/* libpthread comes first: before 2.34 libc has only stand-ins for some of its functions. */
+struct symbol symbol_in_glibc(const char *name)
+{
+    struct symbol symbol = symbol_in(object_of_libpthread(), name);
+    return symbol.address != 0 ? symbol : symbol_in(object_of_libc(), name);
 }
 
 struct symbol symbol_next(const char *name)
@@ -127,8 +164,8 @@ struct symbol symbol_next(const char *name)
     const struct link_map *object = object_of_library();
     while (object && (object = object->l_next) && object != libc) {
         struct symbol symbol = symbol_in(object, name);
-        if (symbol.type == STT_FUNC)
+        if (symbol.type == STT_FUNC && !object_is_copy(object))
             return symbol;
     }
-    return symbol_in(libc, name);
+    return symbol_in_glibc(name);
 }

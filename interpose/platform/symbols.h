@@ -24,8 +24,14 @@ struct symbol symbol_in(const struct link_map *object, const char *name);
 /* The definition that a call would reach if this library were not loaded. */
 struct symbol symbol_next(const char *name);
 
+/* glibc's own definition, in libc or, before 2.34, in libpthread. */
+struct symbol symbol_in_glibc(const char *name);
+
 const struct link_map *object_of_program(void);
+const struct link_map *object_of_library(void);
 const struct link_map *object_of_libc(void);
+const struct link_map *object_of_libpthread(void);
+bool object_is_named(const struct link_map *object, const char *soname);
 
 static inline bool symbol_covers(const struct symbol *symbol, uintptr_t address)
 {
