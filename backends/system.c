@@ -81,7 +81,7 @@ void system_nap(uint64_t duration_ns)
 uint32_t system_cpu(void)
 {
     /* A number for each thread spreads them nearly as well. */
-    if (!ARCH_HAS_VDSO_GETCPU && RELAXED_LOAD(&system_state.confined))
+    if (!ARCH_HAS_VDSO_GETCPU && !system_allows(SYS_getcpu))
         return (uint32_t)((uintptr_t)&errno * UINT64_C(0x9e3779b97f4a7c15) >> 32);
     int saved = errno;
     int cpu = sched_getcpu();
@@ -91,6 +91,6 @@ uint32_t system_cpu(void)
 
 void system_yield(void)
 {
-    if (!RELAXED_LOAD(&system_state.confined))
+    if (system_allows(SYS_sched_yield))
         (void)system_call(SYS_sched_yield, 0, 0, 0, 0, 0, 0);
 }

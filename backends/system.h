@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/syscall.h>
 #include <time.h>
 
 #define MICROSECOND UINT64_C(1000)
@@ -31,16 +32,32 @@ struct deadline {
     const struct timespec *time;
 };
 
+enum {
+    SYSTEM_CALL_WORDS = 8
+};
+
 struct system {
     /* libc's own, because an interposed clock may lie, or take a lock. */
     int (*read_clock)(clockid_t, struct timespec *);
-    /* A seccomp filter may be in force: futex is the only call allowed. Never cleared. */
+    /* There may be a seccomp filter. Ask system_allows() about the call in question instead. */
     _Atomic bool confined;
+    /* A bit for each system call that a seccomp filter may punish. Only start-up clears any. */
+    _Atomic uint64_t forbidden[SYSTEM_CALL_WORDS];
     /* How many CPUs the program may use. A stale value only makes spinning a poorer bet. */
     _Atomic uint32_t cpus;
 };
 
 extern struct system system_state;
+
+/*
+ * Ask this before any system call but futex, as in system_allows(SYS_sched_yield). Under a filter
+ * it is true only for calls that passed a trial in interpose/platform/filter_probe.c. Relaxed: no
+ * order could close the gap between the question and the call; sandbox_enter() does that.
+ */
+static inline bool system_allows(long number)
+{
+    return !(RELAXED_LOAD(&system_state.forbidden[number / 64]) >> number % 64 & 1);
+}
 
 /* A system call that returns -errno on failure. */
 long system_call(long number, long a, long b, long c, long d, long e, long f);

@@ -8,6 +8,7 @@
 #include "backends/words.h"
 #include "interpose/hosts/postgres/postgres.h"
 #include "interpose/hosts/pthread/mutex_word.h"
+#include "interpose/platform/copies.h"
 #include "interpose/platform/cpus.h"
 #include "interpose/platform/modules.h"
 #include "interpose/platform/sandbox.h"
@@ -21,8 +22,7 @@
 #include "profile/folder.h"
 
 enum {
-    MESSAGE_MAX = 512,
-    STATUS_MAX = 8192
+    MESSAGE_MAX = 512
 };
 
 static struct settings settings;
@@ -124,7 +124,7 @@ static void look_around(void)
 {
     char status[STATUS_MAX];
     (void)small_file_read("/proc/self/status", status, sizeof status);
-    sandbox_start(status);
+    sandbox_start(status, settings.probing);
     cpus_start(status);
 }
 
@@ -134,7 +134,8 @@ __attribute__((constructor)) static void start(void)
      * A set-uid program must neither obey its caller nor leave its addresses in a file. And the
      * command, when it inherits the preload, should not find its own profile the newest.
      */
-    if (getauxval(AT_SECURE) != 0 || strcmp(program_invocation_short_name, "spinshim") == 0)
+    if (getauxval(AT_SECURE) != 0 || strcmp(program_invocation_short_name, "spinshim") == 0 ||
+        !copy_is_first())
         return;
     const int saved = errno;
     (void)next();
@@ -148,7 +149,7 @@ __attribute__((constructor)) static void start(void)
     uint32_t mode = attach_to_pthread();
     if (segment.header) {
         blame_start();
-        stacks_start(settings.control.stacks == STACKS_ON);
+        stacks_start(settings.libunwind);
         counters_start(&settings);
         segment_publish();
         mode |= settings.profile == PROFILE_FULL ? MODE_FULL : 0;

@@ -1,6 +1,7 @@
 /*
  * Several copies of this library in one process, as when LD_PRELOAD names two releases. The first
- * in the loader's order gets the program's calls, so it alone starts, and its calls pass the others.
+ * in the loader's order gets the program's calls, so it alone starts, and its calls pass the
+ * others.
  */
 #ifndef SPINSHIM_INTERPOSE_PLATFORM_COPIES_H
 #define SPINSHIM_INTERPOSE_PLATFORM_COPIES_H

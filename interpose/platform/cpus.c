@@ -106,7 +106,8 @@ void cpus_start(const char *status)
  */
 void cpus_refresh(uint64_t now)
 {
-    if (now - RELAXED_LOAD(&refreshed_ns) < SECOND || RELAXED_LOAD(&system_state.confined))
+    if (now - RELAXED_LOAD(&refreshed_ns) < SECOND || !system_allows(SYS_getpid) ||
+        !system_allows(SYS_sched_getaffinity))
         return;
     RELAXED_STORE(&refreshed_ns, now);
     cpu_set_t mask = {0};

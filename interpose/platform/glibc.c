@@ -12,7 +12,8 @@ struct glibc glibc;
 static uintptr_t resolve_lock_function(const char *name)
 {
     struct symbol symbol = symbol_next(name);
-    if (symbol.object && symbol.object != object_of_libc() && symbol.object != object_of_libpthread())
+    if (symbol.object && symbol.object != object_of_libc() &&
+        symbol.object != object_of_libpthread())
         glibc.other_interposer = symbol.object->l_name;
     return symbol.address;
 }
@@ -35,7 +36,8 @@ static intptr_t find_thread_id_by_clock(void)
     const int32_t word = ~clock >> 3; /* the kernel's encoding of a CPU clock */
     if (word <= 0 || word >= count)
         return 0;
-    return (intptr_t)pthread_self() + word * (intptr_t)sizeof *mock - (intptr_t)arch_thread_pointer();
+    return (intptr_t)pthread_self() + word * (intptr_t)sizeof *mock -
+           (intptr_t)arch_thread_pointer();
 }
 
 /* glibc describes its thread structure to debuggers: a field's bits, its count and its offset. */

@@ -66,7 +66,7 @@ void modules_start(void)
      * Without an interpreter base, the loader was run as the program, and /proc names that. Under a
      * filter and with no profile, start-up keeps to the calls that the loader has made.
      */
-    if (getauxval(AT_BASE) == 0 || (!segment.header && RELAXED_LOAD(&system_state.confined)) ||
+    if (getauxval(AT_BASE) == 0 || (!segment.header && !system_allows(SYS_readlinkat)) ||
         readlink("/proc/self/exe", program_path, sizeof program_path - 1) < 0)
         text_copy(program_path, sizeof program_path, (const char *)getauxval(AT_EXECFN));
     program = (struct module){.bias = object->l_addr, .path = program_path};
@@ -102,7 +102,7 @@ struct module module_at(uintptr_t address)
 static void store_path(struct module_entry *entry, const char *path)
 {
     size_t used = 0;
-    if (path[0] != '/' && strchr(path, '/') && !RELAXED_LOAD(&system_state.confined)) {
+    if (path[0] != '/' && strchr(path, '/') && system_allows(SYS_getcwd)) {
         long size = system_call(SYS_getcwd, (long)entry->path, sizeof entry->path / 2, 0, 0, 0, 0);
         used = size > 0 ? (size_t)size : 0;
     }

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 
+#include "interpose/platform/filter_probe.h"
 #include "interpose/platform/glibc.h"
 #include "interpose/record/counters/lease.h"
 #include "profile/writer.h"
@@ -17,38 +18,66 @@ enum {
 static _Atomic bool confined_itself;
 static _Atomic unsigned entered;
 
+/* As they were at start-up. */
+static bool had_filter;
+static bool had_no_new_privileges;
+static bool probed;
+
+/* Sequentially consistent, so that other threads see it before the filter can reach them. */
+static void forbid_all(void)
+{
+    system_state.confined = true;
+    for (unsigned i = 0; i < SYSTEM_CALL_WORDS; i++)
+        system_state.forbidden[i] = UINT64_MAX;
+}
+
 static void confine(void)
 {
-    /* Sequentially consistent, so that other threads see it before the filter can reach them. */
-    if (!atomic_exchange(&system_state.confined, true))
+    const bool had_counters = system_allows(SYS_perf_event_open);
+    confined_itself = true;
+    forbid_all();
+    if (had_counters)
         leases_confine();
 }
 
-/* Asks the kernel, for a filter that was installed without prctl(). True if confined. */
-static bool has_appeared(void)
+/* Asks the kernel about a filter that was installed without libc. One on top of another is unseen.
+ */
+static void look_for_filter(void)
 {
-    if (!RELAXED_LOAD(&system_state.confined) &&
-        system_call(SYS_prctl, PR_GET_SECCOMP, 0, 0, 0, 0, 0) > 0) {
-        confined_itself = true;
+    if (!system_allows(SYS_prctl) || had_no_new_privileges)
+        return;
+    if (system_call(SYS_prctl, had_filter ? PR_GET_NO_NEW_PRIVS : PR_GET_SECCOMP, 0, 0, 0, 0, 0) >
+        0)
         confine();
-    }
-    return RELAXED_LOAD(&system_state.confined);
 }
 
-void sandbox_start(const char *status)
+void sandbox_start(const char *status, enum probing probing)
 {
-    static const char label[] = "\nSeccomp:\t";
-    const char *mode = strstr(status, label);
     /* Without /proc there is no safe way to ask. */
-    if (!mode || mode[strlen(label)] != '0')
-        confine();
+    had_filter = !strstr(status, "\nSeccomp:\t0");
+    if (!had_filter)
+        return;
+    had_no_new_privileges = !strstr(status, "\nNoNewPrivs:\t0");
+    forbid_all();
+    /* An earlier constructor may have announced a filter of its own. */
+    probed = !confined_itself &&
+             (probing == PROBING_ALWAYS || (probing == PROBING_AUTO && filter_allows_fork(status)));
+    if (probed)
+        filter_probe();
 }
 
-bool sandbox_enter(void)
+bool sandbox_was_probed(void)
+{
+    return probed && !confined_itself;
+}
+
+bool sandbox_enter(long number)
 {
     /* Sequentially consistent, with confine(): one side sees that it has to give way. */
     entered++;
-    if (!system_state.confined && !has_appeared())
+    if (!confined_itself)
+        look_for_filter();
+    if (!confined_itself && system_allows(number))
         return true;
     entered--;
     return false;
@@ -68,7 +97,7 @@ static void wait_for_entered(void)
 
 bool sandbox_allows_files(void)
 {
-    (void)has_appeared();
+    look_for_filter();
     return !confined_itself;
 }
 
@@ -81,6 +110,23 @@ static void stop(void)
 }
 
 /* An unprivileged program must ask for no new privileges first, however it installs its filter. */
+void sandbox_notice(long number, long operation, long argument)
+{
+    const bool by_prctl = number == SYS_prctl;
+    const bool strict =
+        by_prctl ? (int)operation == PR_SET_SECCOMP && (int)argument == SECCOMP_MODE_STRICT
+                 : (int)operation == SECCOMP_SET_MODE_STRICT && (int)argument == 0;
+    const bool filter =
+        by_prctl ? (int)operation == PR_SET_NO_NEW_PRIVS || (int)operation == PR_SET_SECCOMP
+                 : (int)operation == SECCOMP_SET_MODE_FILTER;
+    if (strict || filter) {
+        confine();
+        wait_for_entered();
+    }
+    if (strict || (by_prctl && (int)operation == PR_SET_TSC && (int)argument == PR_TSC_SIGSEGV))
+        stop();
+}
+
 EXPORT int prctl(int option, ...)
 {
     unsigned long arguments[4];
@@ -89,13 +135,6 @@ EXPORT int prctl(int option, ...)
     for (unsigned i = 0; i < 4; i++)
         arguments[i] = va_arg(list, unsigned long);
     va_end(list);
-    if (option == PR_SET_NO_NEW_PRIVS || option == PR_SET_SECCOMP) {
-        confined_itself = true;
-        confine();
-        wait_for_entered();
-    }
-    if ((option == PR_SET_SECCOMP && (int)arguments[0] == SECCOMP_MODE_STRICT) ||
-        (option == PR_SET_TSC && (int)arguments[0] == PR_TSC_SIGSEGV))
-        stop();
+    sandbox_notice(SYS_prctl, option, (long)arguments[0]);
     return next()->prctl(option, arguments[0], arguments[1], arguments[2], arguments[3]);
 }

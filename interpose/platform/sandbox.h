@@ -1,20 +1,35 @@
 /*
  * Noticing seccomp filters. A filter may kill the program for any system call that it does not
- * make itself, so once there may be one the library keeps to futex.
+ * make itself, so under one the library keeps to futex and to what a trial has shown to be allowed.
+ * The answers are in system_allows().
  */
 #ifndef SPINSHIM_INTERPOSE_PLATFORM_SANDBOX_H
 #define SPINSHIM_INTERPOSE_PLATFORM_SANDBOX_H
 
 #include <stdbool.h>
 
+/* Whether to try an inherited filter in a forked child: SPINSHIM_SECCOMP. */
+enum probing {
+    PROBING_AUTO,
+    PROBING_ALWAYS,
+    PROBING_NEVER
+};
+
 /* From the text of /proc/self/status, since reading it takes only the loader's own calls. */
-void sandbox_start(const char *status);
+void sandbox_start(const char *status, enum probing probing);
+
+/* If so, what system_allows() denies was really refused, and is not merely in doubt. */
+bool sandbox_was_probed(void);
+
+/* Before the host's own SYS_prctl or SYS_seccomp, with its first two arguments. */
+void sandbox_notice(long number, long operation, long argument);
 
 /*
- * Around system calls that a filter might forbid. False if there may be a filter, and then there
- * is nothing to leave. A thread that is about to install one waits for those that have entered.
+ * Around a system call that a filter is likely to forbid. False if it may be forbidden, and then
+ * there is nothing to leave. A thread that is about to install one waits for those that have
+ * entered.
  */
-bool sandbox_enter(void);
+bool sandbox_enter(long number);
 void sandbox_leave(void);
 
 /* A filter from before start-up lets files be mapped, or the program could not have been loaded. */

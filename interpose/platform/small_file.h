@@ -6,6 +6,10 @@
 #include <stdbool.h>
 #include <unistd.h>
 
+enum {
+    STATUS_MAX = 8192 /* for /proc/PID/status */
+};
+
 /* As much of it as fits, as a string; false if there is nothing. */
 static inline bool small_file_read(const char *path, char *buffer, size_t size)
 {

@@ -22,7 +22,8 @@
 #include <dlfcn.h>
 #include <sys/single_threaded.h>
 
-/* Points to glibc's variable, or to a zero if there is none. It costs the same as the GOT's load. */
+/* Points to glibc's variable, or to a zero if there is none. It costs the same as the GOT's load.
+ */
 extern __attribute__((visibility("hidden"))) const char *single_threaded;
 #define __libc_single_threaded (*single_threaded) /* NOLINT(bugprone-reserved-identifier) */
 

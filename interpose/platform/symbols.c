@@ -53,7 +53,8 @@ static bool is_same(const char *text, const char *name)
 
 static bool defines(const struct tables *tables, size_t index, const char *name)
 {
-    return is_same(tables->strings + tables->symbols[index].st_name, name) && tables->symbols[index].st_shndx != SHN_UNDEF &&
+    return is_same(tables->strings + tables->symbols[index].st_name, name) &&
+           tables->symbols[index].st_shndx != SHN_UNDEF &&
            !(tables->versions && (tables->versions[index] & VERSION_HIDDEN));
 }
 

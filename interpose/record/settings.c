@@ -201,16 +201,30 @@ static void parse_folder(struct settings *settings, struct word value, char *err
     copy_text(value, settings->folder, sizeof settings->folder, error);
 }
 
+static void parse_seccomp(struct settings *settings, struct word value, char *error)
+{
+    static const char *const choices[] = {
+        [PROBING_AUTO] = "auto", [PROBING_ALWAYS] = "probe", [PROBING_NEVER] = "avoid", NULL};
+    settings->probing = choose(value, choices, error);
+}
+
+static void parse_unwinder(struct settings *settings, struct word value, char *error)
+{
+    static const char *const choices[] = {"libgcc", "libunwind", NULL};
+    settings->libunwind = choose(value, choices, error) == 1;
+}
+
 static const struct variable {
     const char *name;
     void (*parse)(struct settings *, struct word value, char *error);
 } variables[] = {
     {"SPINSHIM_BACKEND", parse_backend}, /* before the rules, which refine it */
-    {"SPINSHIM_RULES", parse_rules},     {"SPINSHIM_PROFILE", parse_profile},
-    {"SPINSHIM_STACKS", parse_stacks},   {"SPINSHIM_PERF", parse_perf},
-    {"SPINSHIM_SWITCH", parse_switch},   {"SPINSHIM_SIZE", parse_size},
-    {"SPINSHIM_NAME", parse_name},       {"SPINSHIM_GROUP", parse_group},
-    {"SPINSHIM_DIR", parse_folder},
+    {"SPINSHIM_RULES", parse_rules},       {"SPINSHIM_PROFILE", parse_profile},
+    {"SPINSHIM_STACKS", parse_stacks},     {"SPINSHIM_PERF", parse_perf},
+    {"SPINSHIM_SWITCH", parse_switch},     {"SPINSHIM_SIZE", parse_size},
+    {"SPINSHIM_NAME", parse_name},         {"SPINSHIM_GROUP", parse_group},
+    {"SPINSHIM_DIR", parse_folder},        {"SPINSHIM_SECCOMP", parse_seccomp},
+    {"SPINSHIM_UNWINDER", parse_unwinder},
 };
 
 void settings_parse(struct settings *settings, const char *(*lookup)(const char *name),

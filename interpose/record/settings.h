@@ -4,6 +4,7 @@
 
 #include <limits.h>
 
+#include "interpose/platform/sandbox.h"
 #include "interpose/record/counters/events.h"
 #include "profile/layout.h"
 
@@ -16,6 +17,8 @@ enum profile_mode {
 struct settings {
     struct control control; /* SPINSHIM_BACKEND, SPINSHIM_RULES and SPINSHIM_STACKS */
     enum profile_mode profile;
+    enum probing probing;
+    bool libunwind;
     bool switchable;
     uint32_t mebibytes;
     bool events_named; /* by the user, rather than `auto` */

@@ -18,6 +18,7 @@ BACKENDS = ("native", "tas", "ttas", "backoff", "futex", "ticket", "mcs", "cna",
 EVERYTHING_ON = {
     "SPINSHIM_PROFILE": "full",
     "SPINSHIM_STACKS": "on",
+    "SPINSHIM_UNWINDER": "libunwind",
     "SPINSHIM_PERF": "task-clock,page-faults",
 }
 TIMEOUT = 60

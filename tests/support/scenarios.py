@@ -15,7 +15,7 @@ KINDS = {"normal": "mutex", "spin": "spin", "rwlock": "rwlock", "s_lock": "s_loc
 
 class Variant(NamedTuple):
     backend: str
-    # "everything" unwinds with libunwind; "live" switches stacks on later, and so gets libgcc.
+    # "everything" unwinds with libunwind; "live" switches stacks on later, and uses libgcc.
     features: str = "default"
 
     def settings(self):

@@ -45,7 +45,10 @@ void leases_confine(void)
 {
     if (wanted)
         note_all(state_when_unavailable(),
-                 "a seccomp filter may be in force, and perf_event_open could end the program");
+                 sandbox_was_probed() ? "a seccomp filter forbids perf_event_open; Docker allows "
+                                        "it with --cap-add PERFMON"
+                                      : "a seccomp filter may be in force, and perf_event_open "
+                                        "could end the program; see SPINSHIM_SECCOMP");
 }
 
 /*
@@ -98,7 +101,7 @@ static void let_go(struct lease *lease, uint32_t owner, uint64_t now)
 
 bool leases_are_possible(void)
 {
-    return leases && !RELAXED_LOAD(&refused) && !RELAXED_LOAD(&system_state.confined);
+    return leases && !RELAXED_LOAD(&refused) && system_allows(SYS_perf_event_open);
 }
 
 static void take_any(uint64_t now)
@@ -119,7 +122,7 @@ static void take_any(uint64_t now)
 
 bool lease_take(uint64_t now)
 {
-    if (!leases_are_possible() || !sandbox_enter())
+    if (!leases_are_possible() || !sandbox_enter(SYS_perf_event_open))
         return false;
     take_any(now);
     sandbox_leave();
@@ -131,7 +134,7 @@ void lease_return(void)
 {
     struct lease *lease = own_lease;
     own_lease = NULL;
-    if (!lease || !sandbox_enter())
+    if (!lease || !sandbox_enter(SYS_perf_event_open))
         return;
     if (seize(lease, thread_id())) {
         close_counters(lease);
@@ -181,7 +184,7 @@ bool leases_start(const struct settings *settings)
         return false;
     }
     wanted = settings;
-    if (RELAXED_LOAD(&system_state.confined)) {
+    if (!system_allows(SYS_perf_event_open) || !system_allows(SYS_madvise)) {
         leases_confine();
         return false;
     }

@@ -13,9 +13,9 @@
 #include <libunwind-x86_64.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/single_threaded.h>
 
 #include "backends/system.h"
+#include "interpose/platform/small_file.h"
 
 #define LIBUNWIND "libunwind-x86_64.so.8"
 #define SPELLING(name) SPELLING_OF(name)
@@ -147,11 +147,19 @@ static bool create_space(void)
     return library.space;
 }
 
+/* Not by __libc_single_threaded, which older releases of glibc lack. */
+static bool has_threads(void)
+{
+    char status[STATUS_MAX];
+    (void)small_file_read("/proc/self/status", status, sizeof status);
+    return !strstr(status, "\nThreads:\t1\n");
+}
+
 const char *libunwind_load(void)
 {
-    if (RELAXED_LOAD(&system_state.confined))
+    if (!system_allows(SYS_pipe2) || !system_allows(SYS_mincore) || !system_allows(SYS_msync))
         return "a seccomp filter is in force";
-    if (!__libc_single_threaded)
+    if (has_threads())
         return "the program had threads before start-up";
     void *handle = dlopen(LIBUNWIND, RTLD_NOW | RTLD_NOLOAD);
     if (handle) {
@@ -168,7 +176,7 @@ const char *libunwind_load(void)
 bool unwind_with_libunwind(struct frames *frames, uintptr_t stack_top)
 {
     /* It blocks signals around its locks, with a system call that a filter may forbid. */
-    if (!library.space || RELAXED_LOAD(&system_state.confined) ||
+    if (!library.space || !system_allows(SYS_rt_sigprocmask) ||
         atomic_flag_test_and_set_explicit(&in_use, memory_order_acquire))
         return false;
     int saved = errno;

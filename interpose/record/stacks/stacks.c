@@ -31,19 +31,19 @@ static pthread_t main_thread;
 static THREAD_LOCAL uintptr_t stack_known;
 static THREAD_LOCAL bool stack_ends;
 
-void stacks_start(bool wanted)
+void stacks_start(bool libunwind)
 {
     char remark[sizeof((struct note *)NULL)->reason] = "";
     void *memory = mmap(NULL, sizeof *next_sample_ns, PROT_READ | PROT_WRITE,
                         MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) {
-        note_hook("stacks", wanted ? NOTE_FAILED : NOTE_NOT_DUE, "out of memory");
+        note_hook("stacks", NOTE_FAILED, "out of memory");
         return;
     }
     next_sample_ns = memory;
     main_thread = pthread_self();
     unwind_start();
-    if (!wanted)
+    if (!libunwind)
         return;
     const char *obstacle = libunwind_load();
     text_append(remark, sizeof remark, "unwinding with %s%s", obstacle ? "libgcc: " : "libunwind",

@@ -4,8 +4,8 @@
 
 #include "profile/record.h"
 
-/* `wanted`: stacks are on from the start, which is the only safe time to load libunwind. */
-void stacks_start(bool wanted);
+/* Chooses the unwinder for good, whether stacks are on now or are switched on later. */
+void stacks_start(bool libunwind);
 
 /* The entry for the calling thread's stack, or NULL if this is not a sample. */
 struct stack_entry *stacks_sample(struct record *record, enum stack_role role, uint64_t now);
