@@ -12,7 +12,8 @@ UNIT_pace := backends/pace.c
 UNIT_counter_page := interpose/record/counters/page.c backends/system.c
 UNIT_cpu_quota := interpose/platform/cpus.c backends/system.c backends/words.c
 
-UNIT_names := tools/read/symbols/names.c tools/cli/memory.c profile/control.c -lstdc++
+UNIT_names := tools/read/symbols/names.c tools/cli/memory.c profile/control.c -lstdc++ \
+	tools/read/symbols/rust.c $(IBERTY_CFLAGS) $(IBERTY)
 UNIT_spelling := tools/cli/text.c tools/cli/units.c tools/cli/memory.c -ljansson
 HOST_spin_arguments := bench/postgres_shape.c -rdynamic
 UNIT_statistics := tools/experiments/statistics.c

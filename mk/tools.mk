@@ -5,9 +5,11 @@ TOOL_SOURCES := $(wildcard tools/*.c tools/*/*.c tools/*/*/*.c) $(READER_SOURCES
 	$(addprefix backends/,catalogue.c spec.c words.c) \
 	$(addprefix profile/,schema.c folder.c control.c)
 TOOL_OBJECTS := $(TOOL_SOURCES:%.c=$(BUILD)/tool-objects/%.o)
-TOOL_CFLAGS = $(shell $(PKG_CONFIG) --cflags $(TOOL_PACKAGES))
-# libstdc++ is there for its demangler.
-TOOL_LIBS = $(shell $(PKG_CONFIG) --libs $(TOOL_PACKAGES)) -lstdc++ -lm
+# libstdc++ is there for its demangler, and libiberty for Rust's. A build can do without the second.
+IBERTY := $(if $(filter /%,$(shell $(CC) -print-file-name=libiberty.a 2>/dev/null)),-liberty)
+IBERTY_CFLAGS := $(if $(IBERTY),-DHAVE_LIBIBERTY)
+TOOL_CFLAGS = $(shell $(PKG_CONFIG) --cflags $(TOOL_PACKAGES)) $(IBERTY_CFLAGS)
+TOOL_LIBS = $(shell $(PKG_CONFIG) --libs $(TOOL_PACKAGES)) -lstdc++ $(IBERTY) -ldl -lm
 
 all: $(BUILD)/spinshim
 

@@ -1,8 +1,13 @@
 """Names: where they come from, and where they must not."""
 
+import http.server
 import json
 import os
 import shutil
+import socket
+import threading
+import unittest
+from ctypes.util import find_library
 
 from support import ROOT, host, run
 from support.scripted import SCRIPTED, SOURCE, ScriptedCase, line_of, site_in
@@ -105,6 +110,75 @@ class Sources(ScriptedCase):
             self.skipTest("no clang")
         self.compile("-g", "-O1", "-fno-optimize-sibling-calls", compiler="clang")
         self.assertEqual(naming(self.first_site()), FLUSH)
+
+    def test_minidebuginfo_gives_functions_and_variables(self):
+        packed = self.scratch / "packed"
+        run(["objcopy", "--only-keep-debug", self.program, packed])
+        run(["strip", "--strip-debug", packed])
+        run(["xz", packed])
+        run(["strip", self.program])
+        self.assertIsNone(self.first_site()["function"])
+        run(["objcopy", f"--add-section=.gnu_debugdata={packed}.xz", self.program])
+        self.assertEqual(naming(self.report()["sites"][0]), ("flush_table", None, None, "table_lock"))
+
+    def test_split_dwarf(self):
+        flags = ["-D_GNU_SOURCE", f"-I{ROOT}", "-O2", "-fno-optimize-sibling-calls", "-gsplit-dwarf"]
+        for compiler in filter(shutil.which, ("gcc", "clang")):
+            for version in ("-gdwarf-4", "-gdwarf-5"):
+                with self.subTest(compiler=compiler, version=version):
+                    built = self.temporary_folder()
+                    run([compiler, *flags, version, "-c", SOURCE], cwd=built)
+                    run([compiler, "-pthread", "-o", self.program, built / "scripted.o"])
+                    pid = self.record("inlined:1:1", program=self.program)
+                    line = line_of("inlined_helper waits")
+                    site = self.report(pid)["sites"][0]
+                    self.assertEqual(naming(site)[:3], ("inlined_helper", "scripted.c", line))
+                    (built / "scripted.dwo").unlink()
+                    os.mkfifo(built / "scripted.dwo")
+                    self.assertEqual(self.report(pid)["sites"][0]["function"], "outer_function")
+
+    def function_with_server(self, port):
+        environment = self.environment(
+            DEBUGINFOD_URLS=f"http://127.0.0.1:{port}",
+            DEBUGINFOD_CACHE_PATH=str(self.scratch / "cache"),
+            no_proxy="127.0.0.1",
+        )
+        report = json.loads(self.spinshim("report", "-fjson", env=environment).stdout)
+        return naming(report["sites"][0])
+
+    @unittest.skipUnless(find_library("debuginfod"), "no libdebuginfod")
+    def test_debuginfod(self):
+        self.first_site()
+        digits = self.report()["modules"][0]["build_id"]
+        served = self.scratch / "served"
+        self.split(served / "buildid" / digits / "debuginfo")
+        self.assert_nameless("have no symbol")
+
+        # The protocol is one GET. The real server cannot be told to listen on loopback alone.
+        class Handler(http.server.SimpleHTTPRequestHandler):
+            def __init__(self, *arguments):
+                super().__init__(*arguments, directory=served)
+
+            def log_message(self, *_):
+                pass
+
+        with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+            threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+            try:
+                self.assertEqual(self.function_with_server(server.server_port), FLUSH)
+            finally:
+                server.shutdown()
+            shutil.rmtree(served)
+            self.assertEqual(self.function_with_server(server.server_port), FLUSH)  # from the cache
+
+    @unittest.skipUnless(find_library("debuginfod"), "no libdebuginfod")
+    def test_a_silent_debuginfod_does_not_hang_the_report(self):
+        run(["strip", "--strip-debug", self.program])
+        self.first_site()
+        with socket.create_server(("127.0.0.1", 0)) as silent:
+            self.assertEqual(self.function_with_server(silent.getsockname()[1])[0], "flush_table")
+            silent.settimeout(0)
+            silent.accept()[0].close()  # it was asked
 
 
 class Wrappers(ScriptedCase):

@@ -34,6 +34,32 @@ static void symbols_become_readable(void **state)
     }
 }
 
+static void both_of_rusts_schemes_give_one_spelling(void **state)
+{
+    static const char *const cases[][2] = {
+        {"_ZN4shop5store6record17h0123456789abcdefE", "shop::store::record"},
+        {"_ZN4shop4cold17h0123456789abcdefE.llvm.123", "shop::cold"},
+        {"_ZN4shop4main28_$u7b$$u7b$closure$u7d$$u7d$17h0123456789abcdefE",
+         "shop::main::{{closure}}"},
+        {"_ZN4shop13Till$LT$T$GT$3add17h0123456789abcdefE", "shop::Till<T>::add"},
+        {"_ZN52_$LT$shop..Till$u20$as$u20$core..ops..drop..Drop$GT$4drop17h0123456789abcdefE",
+         "shop::Till::drop"},
+        {"_RNvNtCs1234_4shop5store6record", "shop::store::record"},
+        {"_RNvNtCs1234_4shop5store6record.llvm.123", "shop::store::record"},
+        {"_RNvMCs1234_4shopNtCs1234_4shop4Till3add", "shop::Till::add"},
+        {"_RNvXCs1234_4shopNtCs1234_4shop4TillNtCs1_4core4Drop4drop", "shop::Till::drop"},
+        {"_RNvXCs1234_4shopRhNtCs1_4core4Show4show", "<&u8 as core::Show>::show"},
+        {"_RINvCs1234_4shop4takehE", "shop::take<u8>"},
+        {"_Rnot_mangled", "_Rnot_mangled"},
+    };
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char *name = name_readable(cases[i][0]);
+        assert_string_equal(name, cases[i][1]);
+        free(name);
+    }
+}
+
 static void wrappers_are_told_from_callers(void **state)
 {
     (void)state;
@@ -48,6 +74,7 @@ static void wrappers_are_told_from_callers(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(symbols_become_readable),
+                                       cmocka_unit_test(both_of_rusts_schemes_give_one_spelling),
                                        cmocka_unit_test(wrappers_are_told_from_callers)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

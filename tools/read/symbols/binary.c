@@ -1,5 +1,6 @@
 #include "tools/read/symbols/binary.h"
 
+#include <elfutils/libdwfl.h>
 #include <errno.h>
 #include <gelf.h>
 #include <search.h>
@@ -9,11 +10,14 @@
 #include "tools/cli/units.h"
 #include "tools/read/symbols/names.h"
 #include "tools/read/symbols/processes.h"
+#include "tools/read/symbols/rust.h"
 #include "tools/read/symbols/spans.h"
 
 enum {
     /* A resolution with its strings and its node in the tree. */
-    RESOLUTION_WEIGHT = 256
+    RESOLUTION_WEIGHT = 256,
+    /* A program built with -g has lines for this much, even with some libraries linked in. */
+    OWN_LINES_PERCENT = 80
 };
 
 struct binary {
@@ -21,6 +25,8 @@ struct binary {
     struct elf_file main;
     struct elf_file debug;
     struct debug_info *info;
+    Dwfl *packed;
+    bool has_symbol_table;
     const char **names; /* what the values of the two tables below index */
     size_t name_count;
     struct spans functions;
@@ -29,40 +35,124 @@ struct binary {
     uint64_t weight;
 };
 
-static void read_symbol_table(struct binary *binary, Elf *elf, Elf_Scn *section, size_t strings)
+static void add_symbol(struct binary *binary, const GElf_Sym *symbol, const char *name)
 {
-    Elf_Data *data = elf_getdata(section, NULL);
-    GElf_Sym symbol;
-    for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
-        unsigned type = GELF_ST_TYPE(symbol.st_info);
-        const char *name = elf_strptr(elf, strings, symbol.st_name);
-        if (!name || !*name || symbol.st_shndx == SHN_UNDEF ||
-            (type != STT_FUNC && type != STT_OBJECT))
+    unsigned type = GELF_ST_TYPE(symbol->st_info);
+    if (!name || !*name || symbol->st_shndx == SHN_UNDEF ||
+        (type != STT_FUNC && type != STT_OBJECT))
+        return;
+    /* Of aliases, the public one is the one that people know. */
+    unsigned rank = 2U * (name[0] == '_') + (GELF_ST_BIND(symbol->st_info) == STB_LOCAL);
+    spans_add(type == STT_FUNC ? &binary->functions : &binary->variables,
+              (struct span){symbol->st_value, symbol->st_value + symbol->st_size,
+                            binary->name_count, rank});
+    binary->names = grow(binary->names, binary->name_count, sizeof *binary->names);
+    binary->names[binary->name_count++] = name;
+}
+
+static void read_symbol_tables(struct binary *binary, Elf *elf)
+{
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        if (!gelf_getshdr(section, &header) ||
+            (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM))
             continue;
-        /* Of aliases, the public one is the one that people know. */
-        unsigned rank = 2U * (name[0] == '_') + (GELF_ST_BIND(symbol.st_info) == STB_LOCAL);
-        spans_add(type == STT_FUNC ? &binary->functions : &binary->variables,
-                  (struct span){symbol.st_value, symbol.st_value + symbol.st_size,
-                                binary->name_count, rank});
-        binary->names = grow(binary->names, binary->name_count, sizeof *binary->names);
-        binary->names[binary->name_count++] = name;
+        binary->has_symbol_table |= header.sh_type == SHT_SYMTAB;
+        Elf_Data *data = elf_getdata(section, NULL);
+        GElf_Sym symbol;
+        for (int i = 0; data && gelf_getsym(data, i, &symbol); i++)
+            add_symbol(binary, &symbol, elf_strptr(elf, header.sh_link, symbol.st_name));
+    }
+}
+
+/* libdwfl gets another reference to the file that we opened, and so opens none itself. */
+static int lend_file(Dwfl_Module *module, void **file, const char *name, Dwarf_Addr base,
+                     char **path, Elf **elf)
+{
+    (void)module, (void)name, (void)base, (void)path;
+    const struct elf_file *main = *file;
+    *elf = elf_begin(main->file, ELF_C_READ, main->elf);
+    return -1;
+}
+
+static int find_no_debug_file(Dwfl_Module *module, void **file, const char *name, Dwarf_Addr base,
+                              const char *path, const char *link, GElf_Word sum, char **found)
+{
+    (void)module, (void)file, (void)name, (void)base, (void)path, (void)link, (void)sum;
+    (void)found;
+    return -1;
+}
+
+/* MiniDebugInfo (.gnu_debugdata), or the exported symbols of a file without section headers. */
+static void read_packed_symbols(struct binary *binary)
+{
+    static const Dwfl_Callbacks callbacks = {.find_elf = lend_file,
+                                             .find_debuginfo = find_no_debug_file};
+    binary->packed = dwfl_begin(&callbacks);
+    Dwfl_Module *module = binary->packed ? dwfl_report_module(binary->packed, "", 0, 0) : NULL;
+    void **file = NULL;
+    if (!module || dwfl_report_end(binary->packed, NULL, NULL) != 0 ||
+        !dwfl_module_info(module, &file, NULL, NULL, NULL, NULL, NULL, NULL))
+        return;
+    *file = &binary->main;
+    for (int i = dwfl_module_getsymtab(module) - 1; i > 0; i--) {
+        GElf_Sym symbol;
+        Elf *source = NULL;
+        const char *name =
+            dwfl_module_getsym_info(module, i, &symbol, &(GElf_Addr){0}, NULL, &source, NULL);
+        if (!name)
+            continue;
+        binary->has_symbol_table |= source != binary->main.elf;
+        add_symbol(binary, &symbol, name);
     }
 }
 
 static void read_file(struct binary *binary, struct elf_file *file, const char *root,
                       const char *path)
 {
-    GElf_Shdr header;
     if (!file->elf)
         return;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
-        if (gelf_getshdr(section, &header) &&
-            (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM))
-            read_symbol_table(binary, file->elf, section, header.sh_link);
+    read_symbol_tables(binary, file->elf);
+    struct debug_info *info = debug_info_open(file, root, path);
+    if (info) {
+        debug_info_close(binary->info);
+        binary->info = info;
     }
-    if (!binary->info)
-        binary->info = debug_info_open(file->elf, root, path);
     binary->weight += (uint64_t)file->status.st_size;
+}
+
+/* In Rust, `main` is the compiler's, and calls the program's own. */
+static bool is_rust_main(const char *symbol)
+{
+    char *name = strstr(symbol, "4main") ? rust_name(symbol) : NULL;
+    const char *in_crate = name ? strstr(name, "::") : NULL;
+    bool is_main = in_crate && strcmp(in_crate, "::main") == 0;
+    free(name);
+    return is_main;
+}
+
+struct coverage binary_coverage(const struct binary *binary)
+{
+    double bytes = 0;
+    double covered = 0;
+    bool has_main = false;
+    bool main_has_lines = false;
+    for (size_t i = 0; i < binary->functions.count; i++) {
+        const struct span *function = &binary->functions.items[i];
+        const char *name = binary->names[function->value];
+        bool has_lines = debug_info_covers(binary->info, function->start);
+        /* The start-up code that the linker adds never has lines, and never locks. */
+        double size = strcmp(name, "_start") == 0 ? 0 : (double)(function->end - function->start);
+        bytes += size;
+        covered += has_lines ? size : 0;
+        if (strcmp(name, "main") == 0 || is_rust_main(name)) {
+            has_main = true;
+            main_has_lines |= has_lines;
+        }
+    }
+    unsigned percent = bytes > 0 ? (unsigned)(100 * covered / bytes) : 0;
+    return (struct coverage){binary->has_symbol_table, percent,
+                             percent >= OWN_LINES_PERCENT && (!has_main || main_has_lines)};
 }
 
 /* Without a build id, only a file that has not changed since the program began is trusted. */
@@ -118,8 +208,11 @@ static void load(struct binary *binary, const struct module_entry *module,
         open_through_process(binary, pid, path, id, origin);
 
     read_file(binary, &binary->main, root, path);
-    if (!binary->info && debug_file_open(&binary->debug, id, binary->main.elf, root, path))
+    if (!binary_coverage(binary).own_lines &&
+        debug_file_open(&binary->debug, id, binary->main.elf, root, path))
         read_file(binary, &binary->debug, root, path);
+    if (binary->main.elf && !binary->has_symbol_table)
+        read_packed_symbols(binary);
     if (!binary->main.elf && !binary->debug.elf)
         binary->problem = describe_problem(error, id);
     spans_sort(&binary->functions);
@@ -156,6 +249,7 @@ void binary_close(struct binary *binary)
 {
     tdestroy(binary->resolutions, free_resolution);
     debug_info_close(binary->info);
+    dwfl_end(binary->packed);
     elf_file_close(&binary->main);
     elf_file_close(&binary->debug);
     free(binary->functions.items);

@@ -25,6 +25,15 @@ const char *binary_problem(const struct binary *binary);
 /* Roughly the memory that it takes. */
 uint64_t binary_weight(const struct binary *binary);
 
+/* How much of its code can be named. */
+struct coverage {
+    bool symbol_table;     /* more than the exported symbols */
+    unsigned line_percent; /* of the bytes in the functions that it has symbols for */
+    bool own_lines; /* they cover the program itself, and not just some libraries linked into it */
+};
+
+struct coverage binary_coverage(const struct binary *binary);
+
 struct resolution {
     uint64_t address;
     size_t count;                 /* at least 1 */

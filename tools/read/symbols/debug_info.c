@@ -4,6 +4,7 @@
 #include <elfutils/libdwelf.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "tools/cli/memory.h"
 #include "tools/read/symbols/names.h"
@@ -17,7 +18,8 @@ enum {
 };
 
 struct unit {
-    Dwarf_Die die;
+    Dwarf_Die die;     /* it has the addresses and the lines */
+    Dwarf_Die entries; /* the same, or with split DWARF the unit in the .dwo file */
     bool indexed;
     struct spans functions; /* values are offsets of entries */
 };
@@ -62,10 +64,55 @@ static bool open_supplement(struct debug_info *info, const char *root, const cha
     return true;
 }
 
-struct debug_info *debug_info_open(Elf *elf, const char *root, const char *path)
+static const char *text_attribute(Dwarf_Die *die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
+static bool is_special_file(char *path)
+{
+    struct stat status;
+    bool special = stat(path, &status) == 0 && !S_ISREG(status.st_mode);
+    free(path);
+    return special;
+}
+
+/*
+ * Only libdw can join a skeleton to its .dwo file, and it opens and maps whatever path the skeleton
+ * names. So another user's file is not followed, nor is a name that leads to a pipe or a device.
+ */
+static void join_split_unit(struct unit *unit, const struct elf_file *file)
+{
+    const char *name = text_attribute(&unit->die, DW_AT_dwo_name);
+    name = name ? name : text_attribute(&unit->die, DW_AT_GNU_dwo_name);
+    if (!name || (file->status.st_uid != 0 && file->status.st_uid != geteuid()))
+        return;
+    char *link = format_text("/proc/self/fd/%d", file->file);
+    char *home = realpath(link, NULL);
+    free(link);
+    home = home ? home : copy_text("/");
+    bool special = is_special_file(format_text("%s.dwp", home));
+    *strrchr(home, '/') = '\0';
+    const char *built_in = text_attribute(&unit->die, DW_AT_comp_dir);
+    built_in = built_in ? built_in : "";
+    if (name[0] == '/')
+        special |= is_special_file(copy_text(name));
+    else
+        special |= is_special_file(format_text("%s/%s", home, name)) ||
+                   is_special_file(
+                       format_text("%s/%s/%s", built_in[0] == '/' ? "" : home, built_in, name));
+    free(home);
+    Dwarf_Die split = {0};
+    if (!special && dwarf_cu_info(unit->die.cu, NULL, NULL, NULL, &split, NULL, NULL, NULL) == 0 &&
+        split.addr)
+        unit->entries = split;
+}
+
+struct debug_info *debug_info_open(const struct elf_file *file, const char *root, const char *path)
 {
     struct debug_info *info = allocate(1, sizeof *info);
-    info->dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
+    info->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
     bool usable = info->dwarf && open_supplement(info, root, path);
     Dwarf_Die die;
     for (Dwarf_CU *unit = NULL;
@@ -74,7 +121,8 @@ struct debug_info *debug_info_open(Elf *elf, const char *root, const char *path)
             continue;
         add_ranges(&info->unit_spans, &die, info->unit_count);
         info->units = grow(info->units, info->unit_count, sizeof *info->units);
-        info->units[info->unit_count++].die = die;
+        info->units[info->unit_count] = (struct unit){.die = die, .entries = die};
+        join_split_unit(&info->units[info->unit_count++], file);
     }
     spans_sort(&info->unit_spans);
     if (info->unit_spans.count > 0)
@@ -97,6 +145,11 @@ void debug_info_close(struct debug_info *info)
     free(info);
 }
 
+bool debug_info_covers(const struct debug_info *info, uint64_t address)
+{
+    return info && spans_find(&info->unit_spans, address);
+}
+
 /* Everywhere, because a lambda's code is described inside the function that it is written in. */
 static void index_functions(struct spans *functions, Dwarf_Die *unit)
 {
@@ -114,12 +167,6 @@ static void index_functions(struct spans *functions, Dwarf_Die *unit)
             depth--;
     }
     spans_sort(functions);
-}
-
-static const char *text_attribute(Dwarf_Die *die, unsigned name)
-{
-    Dwarf_Attribute attribute;
-    return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
 }
 
 static Dwarf_Word number_attribute(Dwarf_Die *die, unsigned name)
@@ -162,7 +209,7 @@ static char *function_name(Dwarf_Die *die, Dwarf_Die *unit)
     const char *name = text_attribute(die, DW_AT_name);
     if (!symbol)
         symbol = text_attribute(die, DW_AT_MIPS_linkage_name);
-    if (symbol && (!name || strncmp(symbol, "_Z", 2) == 0))
+    if (symbol && (!name || strncmp(symbol, "_Z", 2) == 0 || strncmp(symbol, "_R", 2) == 0))
         return name_readable(symbol);
     if (!name)
         return NULL;
@@ -172,15 +219,14 @@ static char *function_name(Dwarf_Die *die, Dwarf_Die *unit)
 }
 
 /* The function at an address, and the calls inlined into it there, outermost first. */
-static size_t find_calls(struct debug_info *info, struct unit *unit, uint64_t address,
-                         Dwarf_Die calls[INLINE_DEPTH_MAX])
+static size_t find_calls(struct unit *unit, uint64_t address, Dwarf_Die calls[INLINE_DEPTH_MAX])
 {
     if (!unit->indexed)
-        index_functions(&unit->functions, &unit->die);
+        index_functions(&unit->functions, &unit->entries);
     unit->indexed = true;
     const struct span *function = spans_find(&unit->functions, address);
     Dwarf_Die die;
-    if (!function || !dwarf_offdie(info->dwarf, function->value, &calls[0]))
+    if (!function || !dwarf_offdie(dwarf_cu_getdwarf(unit->entries.cu), function->value, &calls[0]))
         return 0;
     size_t count = 1;
     for (int ended = dwarf_child(&calls[0], &die); !ended && count < INLINE_DEPTH_MAX;) {
@@ -215,11 +261,11 @@ size_t debug_info_find(struct debug_info *info, uint64_t address,
 
     Dwarf_Die calls[INLINE_DEPTH_MAX];
     Dwarf_Files *files = NULL;
-    size_t count = find_calls(info, unit, address, calls);
+    size_t count = find_calls(unit, address, calls);
     (void)dwarf_getsrcfiles(&unit->die, &files, NULL);
     for (size_t i = 0; i < count; i++) {
         Dwarf_Die *call = &calls[count - 1 - i];
-        places[i].function = function_name(call, &unit->die);
+        places[i].function = function_name(call, &unit->entries);
         if (i + 1 < count)
             places[i + 1] =
                 place_at(dwarf_filesrc(files, number_attribute(call, DW_AT_call_file), NULL, NULL),

@@ -18,8 +18,10 @@ struct source_place {
 struct debug_info;
 
 /* NULL if the file has none. `path` and `root` help to find a supplementary (dwz) file. */
-struct debug_info *debug_info_open(Elf *elf, const char *root, const char *path);
+struct debug_info *debug_info_open(const struct elf_file *file, const char *root, const char *path);
 void debug_info_close(struct debug_info *info);
+
+bool debug_info_covers(const struct debug_info *info, uint64_t address);
 
 /*
  * Fills `places` with the functions that hold the instruction, innermost first, and returns how

@@ -10,6 +10,7 @@
 #include <zlib.h>
 
 #include "tools/cli/memory.h"
+#include "tools/read/symbols/server.h"
 
 #define DEBUG_FOLDER "/usr/lib/debug"
 
@@ -140,5 +141,6 @@ bool debug_file_open(struct elf_file *debug, struct build_id id, Elf *binary, co
                                   id);
     }
     free(digits);
-    return found || (binary && open_by_link(debug, id, binary, root, path));
+    return found || (binary && open_by_link(debug, id, binary, root, path)) ||
+           server_fetch(debug, id);
 }

@@ -1,6 +1,6 @@
 /*
  * Finds and opens ELF files. Their paths come from a segment, which anyone may have written, so
- * only regular files are opened, nothing blocks and nothing is fetched from a network.
+ * only regular files are opened, and opening never blocks.
  */
 #ifndef SPINSHIM_TOOLS_READ_SYMBOLS_FILES_H
 #define SPINSHIM_TOOLS_READ_SYMBOLS_FILES_H
@@ -33,8 +33,9 @@ void elf_file_detach(struct elf_file *elf);
 void elf_file_close(struct elf_file *elf);
 
 /*
- * Opens a separate debug file: by build id, or else by the debug link in `binary` (which may be
- * NULL), whose path is `path`. `root` is "" or the prefix under which the program sees its files.
+ * Opens a separate debug file: by build id, by the debug link in `binary` (which may be NULL),
+ * whose path is `path`, or else from debuginfod. `root` is "" or the prefix under which the program
+ * sees its files.
  */
 bool debug_file_open(struct elf_file *debug, struct build_id id, Elf *binary, const char *root,
                      const char *path);

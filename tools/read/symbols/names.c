@@ -6,6 +6,7 @@
 
 #include "profile/control.h"
 #include "tools/cli/memory.h"
+#include "tools/read/symbols/rust.h"
 
 #define ANONYMOUS "(anonymous namespace)"
 #define ELIDED "<...>"
@@ -140,7 +141,10 @@ char *name_readable(const char *symbol)
     char *plain = copy_text(symbol);
     cut_suffix(plain);
     bool mangled = starts_with(plain, "_Z") && strlen(plain) <= MANGLED_MAX;
-    char *full = mangled ? demangle(plain, NULL, NULL, &(int){0}) : NULL;
+    /* Rust's first, since its legacy names are valid C++ names too. */
+    char *full = strlen(symbol) <= MANGLED_MAX ? rust_name(symbol) : NULL;
+    if (!full && mangled)
+        full = demangle(plain, NULL, NULL, &(int){0});
     if (!full)
         return plain;
     char *name = simplify(full, true);

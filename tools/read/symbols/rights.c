@@ -57,3 +57,15 @@ void rights_restore(struct own_rights *own)
     (void)set_thread_groups(own->groups, own->group_count);
     free(own->groups);
 }
+
+struct owner rights_suspend(void)
+{
+    uid_t user = (uid_t)setfsuid(geteuid());
+    return (struct owner){user, (gid_t)setfsgid(getegid())};
+}
+
+void rights_resume(struct owner assumed)
+{
+    (void)setfsgid(assumed.group);
+    (void)setfsuid(assumed.user);
+}

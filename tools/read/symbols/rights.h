@@ -25,4 +25,8 @@ struct own_rights {
 bool rights_assume(struct owner owner, struct own_rights *own);
 void rights_restore(struct own_rights *own);
 
+/* Between these two, this thread has the command's own rights to files again. */
+struct owner rights_suspend(void);
+void rights_resume(struct owner assumed);
+
 #endif
