@@ -91,7 +91,7 @@ def clean_environment():
     return {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith(("SPINSHIM_", "PG")) and name != "LD_PRELOAD"
+        if not name.startswith(("SPINSHIM_", "PG", "DEBUGINFOD_")) and name != "LD_PRELOAD"
     }
 
 
