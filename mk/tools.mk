@@ -3,7 +3,7 @@
 TOOL_PACKAGES := libdw libelf jansson zlib libpcre2-8 ncursesw libprotobuf-c libmicrohttpd
 TOOL_SOURCES := $(wildcard tools/*.c tools/*/*.c tools/*/*/*.c) $(READER_SOURCES) \
 	$(addprefix backends/,catalogue.c spec.c words.c) \
-	$(addprefix profile/,schema.c folder.c control.c)
+	$(addprefix profile/,schema.c folder.c server.c control.c)
 TOOL_OBJECTS := $(TOOL_SOURCES:%.c=$(BUILD)/tool-objects/%.o)
 # libstdc++ is there for its demangler, and libiberty for Rust's. A build can do without the second.
 IBERTY := $(if $(filter /%,$(shell $(CC) -print-file-name=libiberty.a 2>/dev/null)),-liberty)

@@ -1,4 +1,4 @@
-/* Making the segment's file. This runs once, before the host's main(). */
+/* Making the segment's file, or joining it. This runs once, when the library starts. */
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -14,6 +14,7 @@
 
 #include "profile/arena.h"
 #include "profile/folder.h"
+#include "profile/server.h"
 
 enum {
     NAME_TRIES = 8,
@@ -29,6 +30,11 @@ static uint64_t read_clock(clockid_t clock)
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
+static pid_t owner(void)
+{
+    return segment.server != 0 ? segment.server : getpid();
+}
+
 /* O_EXCL never follows a link, and never opens what somebody else left or planted. */
 static int create_file(const char *folder, char path[PATH_MAX])
 {
@@ -36,7 +42,7 @@ static int create_file(const char *folder, char path[PATH_MAX])
     errno = EEXIST;
     for (unsigned tries = 0; file < 0 && errno == EEXIST && tries < NAME_TRIES; tries++) {
         uint64_t suffix = key_mix((uintptr_t)path + tries, read_clock(CLOCK_MONOTONIC)) >> 32;
-        if (snprintf(path, PATH_MAX, "%s/" SEGMENT_PREFIX "%ld.%08" PRIx64, folder, (long)getpid(),
+        if (snprintf(path, PATH_MAX, "%s/" SEGMENT_PREFIX "%ld.%08" PRIx64, folder, (long)owner(),
                      suffix) >= PATH_MAX)
             errno = ENAMETOOLONG;
         else
@@ -77,14 +83,16 @@ static bool measure_folder(int file)
     return folder_spare(&status, HOST_PERCENT_TO_START) >= SMALLEST_USEFUL_SIZE;
 }
 
-static int map_file(int file)
+static int map_file(int file, const char *path)
 {
-    struct stat status;
+    struct stat status = {0};
     /* The lock comes before the size: folder_walk() takes an empty file to be in use. */
     (void)flock(file, LOCK_SH | LOCK_NB);
     if (fstat(file, &status) == 0 && (status.st_mode & ALLPERMS) != (S_IRUSR | S_IWUSR))
         (void)fchmod(file, S_IRUSR | S_IWUSR); /* whatever the umask */
-    if (!measure_folder(file))
+    segment.inode = status.st_ino;
+    text_copy(segment.file_name, sizeof segment.file_name, strrchr(path, '/') + 1);
+    if (!measure_folder(file) && status.st_size == 0)
         return ENOSPC;
     if (ftruncate(file, (off_t)segment.size) != 0)
         return errno;
@@ -110,11 +118,9 @@ static bool lock_has_lasted(const char *path)
     return lasted;
 }
 
-int segment_create(const char *folder, uint32_t mebibytes)
+static int plan(const char *folder, uint32_t mebibytes)
 {
-    char path[PATH_MAX];
     struct rlimit limit;
-    struct stat namespace;
     segment.size = (size_t)mebibytes << 20;
     if (!segment_size_is_valid(segment.size))
         return EINVAL;
@@ -124,12 +130,21 @@ int segment_create(const char *folder, uint32_t mebibytes)
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < segment.size)
         return EFBIG;
     segment.page_size = (size_t)sysconf(_SC_PAGESIZE);
+    return 0;
+}
 
+int segment_create(const char *folder, uint32_t mebibytes)
+{
+    char path[PATH_MAX];
+    struct stat namespace;
+    int error = plan(folder, mebibytes);
+    if (error != 0)
+        return error;
     folder_prune(folder);
     int file = create_file(folder, path);
     if (file < 0)
         return errno;
-    int error = map_file(file);
+    error = map_file(file, path);
     (void)close(file);
     if (error != 0) {
         (void)unlink(path);
@@ -145,10 +160,76 @@ int segment_create(const char *folder, uint32_t mebibytes)
     summary->size = segment.size;
     summary->started_unix_ns = read_clock(CLOCK_REALTIME);
     summary->started_ns = read_clock(CLOCK_MONOTONIC);
-    summary->pid = getpid();
+    summary->pid = owner();
     if (stat("/proc/self/ns/pid", &namespace) == 0)
         summary->pid_namespace = namespace.st_ino;
     return 0;
+}
+
+/* Two builds can write one segment only if they lay it out alike. */
+static uint32_t writer_key(uint64_t key)
+{
+    const size_t sizes[] = {sizeof(struct header), sizeof(struct record), sizeof(struct detail),
+                            sizeof(struct slot),   segment.size,          segment.geometry.arena};
+    for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++)
+        key = key_mix(key, sizes[i]);
+    for (const char *c = SPINSHIM_VERSION; *c; c++)
+        key = key_mix(key, (unsigned char)*c);
+    return (uint32_t)(key >> 32);
+}
+
+/* ENOENT if this process needs a profile of its own. */
+static int join(const char *path, uint32_t key)
+{
+    struct header header;
+    const size_t known = offsetof(struct header, notes);
+    const int file = open(path, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    struct stat status;
+    if (file < 0)
+        return errno;
+    int error = ENOENT;
+    if (fstat(file, &status) == 0 && status.st_uid == geteuid() &&
+        pread(file, &header, known, 0) == (ssize_t)known && header.server_birth != 0 &&
+        header.summary.version == SEGMENT_VERSION && (header.summary.flags & HEADER_JOINED)) {
+        if (header.writer_key == key && (size_t)status.st_size == segment.size)
+            error = map_file(file, path);
+        else if (pwrite(file, &(uint64_t){0}, sizeof header.server_birth,
+                        offsetof(struct header, server_birth)) < 0)
+            error = errno;
+    }
+    (void)close(file);
+    return error;
+}
+
+int segment_join(const char *folder, uint32_t mebibytes, uint64_t key)
+{
+    char path[PATH_MAX];
+    const uint64_t birth = process_birth(segment.server);
+    int error = birth != 0 ? plan(folder, mebibytes) : ESRCH;
+    if (error != 0)
+        return error;
+    error =
+        server_find_profile(folder, segment.server, path) ? join(path, writer_key(key)) : ENOENT;
+    segment.joined = error == 0;
+    if (error != ENOENT || (error = segment_create(folder, mebibytes)) != 0)
+        return error;
+    segment.header->summary.flags |= HEADER_JOINED;
+    segment.header->server_birth = birth;
+    segment.header->writer_key = writer_key(key);
+    return 0;
+}
+
+int segment_reopen(void)
+{
+    char path[sizeof segment.folder + sizeof segment.file_name];
+    struct stat status;
+    (void)snprintf(path, sizeof path, "%s/%s", segment.folder, segment.file_name);
+    const int file = open(path, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (file < 0 || (fstat(file, &status) == 0 && status.st_ino == segment.inode))
+        return file;
+    (void)close(file);
+    errno = ENOENT;
+    return -1;
 }
 
 void segment_publish(void)

@@ -35,7 +35,8 @@ typedef uint32_t ref_t;
     ROW(HISTOGRAM, 0) /* counts towards the records' share */ \
     ROW(DETAIL, 2)                                            \
     ROW(STACK, 2)                                             \
-    ROW(SLOT, 5)
+    ROW(SLOT, 5)                                              \
+    ROW(COMMON, 1) /* see common_memory() */
 
 #define ENTRY_ID(id, share) ENTRY_##id,
 enum entry_type {

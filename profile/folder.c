@@ -12,6 +12,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "profile/server.h"
+
 enum {
     FILE_NAME_MAX = 48,
     SUFFIX_DIGITS = 8,
@@ -56,6 +58,8 @@ static bool process_exists(long pid)
 
 bool segment_is_running(int file, const struct summary *summary)
 {
+    if (summary && (summary->flags & HEADER_JOINED) && server_is_alive(file, summary))
+        return true;
     if (summary && (summary->flags & HEADER_ALIVE_BY_PID))
         return process_exists(summary->pid);
     if (flock(file, LOCK_EX | LOCK_NB) == 0) {

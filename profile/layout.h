@@ -39,6 +39,7 @@ enum {
     RULE_PATTERN_MAX = 112,
     RULE_PLACES_MAX = 48,
     SWITCHES_KEPT = 4,
+    SETTINGS_FOLLOWED = 3,
     SCHEMA_ROWS_MAX = 1024,
     ENTRY_TYPES_MAX = 16
 };
@@ -122,10 +123,11 @@ struct switch_log {
 };
 
 enum header_flag {
-    HEADER_FULL = 1,        /* SPINSHIM_PROFILE=full */
-    HEADER_SWITCHABLE = 2,  /* the library obeys `control` */
-    HEADER_NAMED = 4,       /* the user chose the name */
-    HEADER_ALIVE_BY_PID = 8 /* the file system forgets the lock that shows a running program */
+    HEADER_FULL = 1,         /* SPINSHIM_PROFILE=full */
+    HEADER_SWITCHABLE = 2,   /* the library obeys `control` */
+    HEADER_NAMED = 4,        /* the user chose the name */
+    HEADER_ALIVE_BY_PID = 8, /* the file system forgets the lock that shows a running program */
+    HEADER_JOINED = 16       /* only the processes of a server that loaded the library are in it */
 };
 
 /* The start of the file: enough to list a profile. It is the same in every version. */
@@ -203,6 +205,9 @@ struct header {
     struct sum dropped_acquisitions;
     struct sum dropped_stacks;
     struct sum dropped_details;
+    uint64_t server_birth; /* with HEADER_JOINED; 0 once a newer profile takes the new processes */
+    uint32_t writer_key;   /* the release and settings that a process must have to join */
+    _Atomic uint32_t settings_followed[SETTINGS_FOLLOWED]; /* hashes of a server's parameters */
     char notes[NOTE_BYTES];
     alignas(CACHE_LINE) struct control control;
 };

@@ -67,6 +67,8 @@ bool segment_grow(size_t offset, size_t size)
 bool segment_set_control(const struct control *control)
 {
     const size_t size = offsetof(struct control, rules) + control->rule_count * sizeof(struct rule);
+    if (segment.joined)
+        return true;
     if (control->rule_count > 1 && !segment_commit(offsetof(struct header, control), size))
         return false;
     memcpy(&segment.header->control, control, size);

@@ -6,6 +6,7 @@
 #define SPINSHIM_PROFILE_WRITER_H
 
 #include <limits.h>
+#include <sys/types.h>
 
 #include "profile/layout.h"
 
@@ -16,6 +17,10 @@ struct segment {
     struct geometry geometry;
     size_t page_size;
     char folder[PATH_MAX];
+    char file_name[48];
+    ino_t inode;
+    pid_t server;           /* whose processes join the profile one by one; 0 if they inherit it */
+    bool joined;            /* another process made it */
     uint64_t folder_blocks; /* its size, by which it is known again after a chroot */
     size_t unchecked_size;  /* how far the segment may grow if the folder cannot be asked */
     bool roomy;             /* so much was free at start-up that the folder is never asked */
@@ -31,6 +36,21 @@ extern struct segment segment;
 /* Makes and maps a new file, and keeps no descriptor. Returns 0 or an errno. */
 int segment_create(const char *folder, uint32_t mebibytes);
 
+/*
+ * Maps the profile that other processes of `segment.server` have, or else makes it. They must take
+ * turns, until segment_publish(). One with another `key` is left to the processes that have it.
+ */
+int segment_join(const char *folder, uint32_t mebibytes, uint64_t key);
+
+/* A descriptor for writing, or -1 with errno set. */
+int segment_reopen(void);
+
+/*
+ * Zeroed memory for all the program's processes, at start-up; NULL if there is none. It lies apart
+ * from the segment, which others may write, unless the segment is all that the processes share.
+ */
+void *common_memory(const char *name, size_t size);
+
 /* Lets readers see the segment, once the header is filled in. */
 void segment_publish(void);
 
@@ -43,7 +63,7 @@ bool segment_grow(size_t offset, size_t size);
 /* Likewise, for a part of the header: it asks only whether there are pages. */
 bool segment_commit(size_t offset, size_t size);
 
-/* Copies the rules in use into the header. False if there is no room for them. */
+/* Copies the rules in use into a new header. False if there is no room for them. */
 bool segment_set_control(const struct control *control);
 
 /* The texts are cut to fit. These do nothing without a segment. */

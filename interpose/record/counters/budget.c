@@ -1,8 +1,7 @@
 #include "interpose/record/counters/budget.h"
 
-#include <sys/mman.h>
-
 #include "backends/system.h"
+#include "profile/writer.h"
 
 /*
  * A lease costs its thread about 200 us, but it also unsettles the scheduler: 20 a second took a
@@ -35,10 +34,8 @@ static bool is_asked_for;
 
 bool budget_start(bool asked_for)
 {
-    void *memory =
-        mmap(NULL, sizeof *budget, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     is_asked_for = asked_for;
-    budget = memory != MAP_FAILED ? memory : NULL;
+    budget = common_memory("budget", sizeof *budget);
     return budget;
 }
 

@@ -1,0 +1,23 @@
+#include <sys/mman.h>
+
+#include "profile/arena.h"
+
+static void *in_arena(const char *name, size_t size)
+{
+    uint64_t key = key_mix(ENTRY_COMMON, size);
+    for (; *name; name++)
+        key = key_mix(key, (unsigned char)*name);
+    /* The entry's own fields take the first cache line. */
+    char *entry = entry_find(key, CACHE_LINE + size);
+    if (!entry && (entry = entry_reserve(ENTRY_COMMON, CACHE_LINE + size)))
+        entry = entry_publish((void *)entry, key, CACHE_LINE + size);
+    return entry ? entry + CACHE_LINE : NULL;
+}
+
+void *common_memory(const char *name, size_t size)
+{
+    void *memory = segment.header && segment.server != 0 ? in_arena(name, size) : NULL;
+    if (!memory)
+        memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    return memory == MAP_FAILED ? NULL : memory;
+}
