@@ -14,7 +14,7 @@
     ROW(native, 0, "calls the host's own code")                                     \
     ROW(tas, 1000, "retries the atomic operation")                                  \
     ROW(ttas, 1000, "reads until the lock is free, then tries")                     \
-    ROW(backoff, 2000, "ttas with randomised exponential back-off")                 \
+    ROW(backoff, 2047, "ttas with randomised exponential back-off")                 \
     ROW(futex, 0, "sleeps at once, as a pthread mutex does")                        \
     ROW(ticket, 500, "queues by number")                                            \
     ROW(mcs, 500, "queues by linked node; each waiter spins on its own cache line") \

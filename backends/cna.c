@@ -29,7 +29,7 @@ static void link_or_grant(uint32_t name, uint32_t successor)
 /* Finds a local waiter from `first` on and moves those before it aside; 0 if there is none. */
 static uint32_t take_local(const struct place *place, uint32_t first)
 {
-    struct station *station = place->station;
+    struct bucket *bucket = place->bucket;
     const uint32_t here = numa_node_of(place->mine);
     uint32_t skipped = 0;
     uint32_t local = first;
@@ -41,23 +41,23 @@ static uint32_t take_local(const struct place *place, uint32_t first)
         return local;
     if (!node_relink(skipped, local, 0))
         return 0;
-    uint32_t last = atomic_exchange_explicit(&station->remote_last, skipped, memory_order_relaxed);
+    uint32_t last = atomic_exchange_explicit(&bucket->remote_last, skipped, memory_order_relaxed);
     if (last != 0)
         link_or_grant(last, first);
     else
-        node_grant(atomic_exchange_explicit(&station->remote_first, first, memory_order_relaxed));
+        node_grant(atomic_exchange_explicit(&bucket->remote_first, first, memory_order_relaxed));
     return local;
 }
 
 /* Puts the remote queue in front of `successor`, and returns the new head. */
 static uint32_t bring_back_remote(const struct place *place, uint32_t successor)
 {
-    struct station *station = place->station;
+    struct bucket *bucket = place->bucket;
     uint32_t first = 0;
     uint32_t last = 0;
-    if (RELAXED_LOAD(&station->remote_first) != 0) {
-        last = atomic_exchange_explicit(&station->remote_last, 0, memory_order_relaxed);
-        first = atomic_exchange_explicit(&station->remote_first, 0, memory_order_relaxed);
+    if (RELAXED_LOAD(&bucket->remote_first) != 0) {
+        last = atomic_exchange_explicit(&bucket->remote_last, 0, memory_order_relaxed);
+        first = atomic_exchange_explicit(&bucket->remote_first, 0, memory_order_relaxed);
     }
     if (successor == 0)
         node_replace_tail(place, last);
@@ -68,18 +68,18 @@ static uint32_t bring_back_remote(const struct place *place, uint32_t successor)
 
 static void cna_leave(const struct place *place)
 {
-    struct station *station = place->station;
-    if (RELAXED_LOAD(place->turn) != place->mine) {
+    struct bucket *bucket = place->bucket;
+    if (RELAXED_LOAD(place->grant) != place->mine) {
         node_leave(place); /* from the middle of the line: not this waiter's to reorder */
-        if (RELAXED_LOAD(&station->tail) == 0)
+        if (RELAXED_LOAD(&bucket->tail) == 0)
             node_grant(bring_back_remote(place, 0));
         return;
     }
     uint32_t successor = node_close(place);
-    uint32_t streak = RELAXED_LOAD(&station->local_streak);
+    uint32_t streak = RELAXED_LOAD(&bucket->local_streak);
     uint32_t next = streak < LONGEST_STREAK ? take_local(place, successor) : 0;
-    bool passes_over = next != 0 && RELAXED_LOAD(&station->remote_first) != 0;
-    RELAXED_STORE(&station->local_streak, passes_over ? streak + 1 : 0);
+    bool passes_over = next != 0 && RELAXED_LOAD(&bucket->remote_first) != 0;
+    RELAXED_STORE(&bucket->local_streak, passes_over ? streak + 1 : 0);
     node_grant(next != 0 ? next : bring_back_remote(place, successor));
 }
 

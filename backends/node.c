@@ -7,7 +7,7 @@ static uint64_t link_word(uint32_t name, uint32_t successor)
 
 struct node *node_named(uint32_t name)
 {
-    return &station_table->nodes[name % NODE_COUNT];
+    return &bucket_table->nodes[name % NODE_COUNT];
 }
 
 uint32_t node_successor(uint32_t name)
@@ -29,7 +29,7 @@ void node_grant(uint32_t name)
 {
     uint32_t waiting = name - 1;
     if (name != 0)
-        atomic_compare_exchange_strong_explicit(&node_named(name)->turn, &waiting, name,
+        atomic_compare_exchange_strong_explicit(&node_named(name)->grant, &waiting, name,
                                                 memory_order_relaxed, memory_order_relaxed);
 }
 
@@ -37,14 +37,14 @@ void node_replace_tail(const struct place *place, uint32_t tail)
 {
     uint32_t expected = place->mine;
     /* Release: pairs with the exchange in node_join(), whose caller links to `tail` next. */
-    atomic_compare_exchange_strong_explicit(&place->station->tail, &expected, tail,
+    atomic_compare_exchange_strong_explicit(&place->bucket->tail, &expected, tail,
                                             memory_order_release, memory_order_relaxed);
 }
 
 uint32_t node_close(const struct place *place)
 {
-    struct station *station = place->station;
-    RELAXED_STORE(&station->passes, RELAXED_LOAD(&station->passes) + 1);
+    struct bucket *bucket = place->bucket;
+    RELAXED_STORE(&bucket->passes, RELAXED_LOAD(&bucket->passes) + 1);
     uint32_t successor = node_successor(place->mine);
     if (node_relink(place->mine, successor, NODE_GONE))
         return successor;
@@ -67,30 +67,30 @@ static void node_rouse(const struct place *place)
 {
     uint32_t successor = node_successor(place->mine);
     if (successor != 0)
-        futex_wake_one(&node_named(successor)->turn, true, FUTEX_ANYONE);
+        futex_wake_one(&node_named(successor)->grant, true, FUTEX_ANYONE);
 }
 
 struct place node_join(const struct waiter *waiter, void (*leave)(const struct place *))
 {
-    struct station *station = station_for(waiter->identity);
+    struct bucket *bucket = bucket_for(waiter->identity);
     uint32_t number = waiter->thread % NODE_COUNT;
     struct node *node = node_named(number);
     uint32_t serial = (uint32_t)(RELAXED_LOAD(&node->link) >> 32) / NODE_COUNT + 1;
     uint32_t name = (serial * NODE_COUNT == 0 ? NODE_COUNT : serial * NODE_COUNT) + number;
 
-    RELAXED_STORE(&node->turn, name - 1);
+    RELAXED_STORE(&node->grant, name - 1);
     RELAXED_STORE(&node->numa_node, waiter->numa_node);
     RELAXED_STORE(&node->link, link_word(name, 0));
     /* Release publishes this node to the next to join; acquire sees the previous one's. */
-    uint32_t previous = atomic_exchange_explicit(&station->tail, name, memory_order_acq_rel);
+    uint32_t previous = atomic_exchange_explicit(&bucket->tail, name, memory_order_acq_rel);
     if (previous == 0 || !node_relink(previous, 0, name))
-        RELAXED_STORE(&node->turn, name);
-    return (struct place){.station = station,
-                          .turn = &node->turn,
+        RELAXED_STORE(&node->grant, name);
+    return (struct place){.bucket = bucket,
+                          .grant = &node->grant,
                           .mine = name,
                           .wake_bits = FUTEX_ANYONE,
                           .head_spins = waiter->spec.spins,
-                          .progress = &station->passes,
+                          .progress = &bucket->passes,
                           .rouse = node_rouse,
                           .leave = leave};
 }

@@ -9,7 +9,7 @@
  *     link = name : 0          waiting, and last in line
  *            name : successor  waiting
  *            name : NODE_GONE  has left; a newcomer that finds this is the head
- *     turn = name - 1          not yet the head
+ *     grant = name - 1          not yet the head
  *            name, or later    the head
  */
 #ifndef SPINSHIM_BACKENDS_NODE_H

@@ -1,20 +1,20 @@
 #include "backends/queue.h"
 
-struct stations *station_table;
+struct buckets *bucket_table;
 
 /* A live head may take a longest nap and then wait as long again for a CPU. */
 #define STALL_NAPS 3
 /* However busy the lock looks, no place is kept for longer than this. */
 #define LONGEST_QUEUEING_NS SECOND
 
-static bool is_head(const struct place *place, uint32_t turn)
+static bool is_head(const struct place *place, uint32_t grant)
 {
-    return (int32_t)(turn - place->mine) >= 0;
+    return (int32_t)(grant - place->mine) >= 0;
 }
 
 static bool spin_to_head(struct waiter *waiter, const struct place *place)
 {
-    while (!is_head(place, RELAXED_LOAD(place->turn))) {
+    while (!is_head(place, RELAXED_LOAD(place->grant))) {
         if (waiter_spins_left(waiter) == 0)
             return false;
         waiter_spin(waiter, 1);
@@ -31,11 +31,11 @@ static void nap_to_head(struct waiter *waiter, const struct place *place)
     bool roused = true;
     while (!roused || !spin_to_head(waiter, place)) {
         uint64_t nap = waiter_nap_ns(waiter);
-        uint32_t turn = RELAXED_LOAD(place->turn);
-        if (nap == 0 || is_head(place, turn))
+        uint32_t grant = RELAXED_LOAD(place->grant);
+        if (nap == 0 || is_head(place, grant))
             return;
         waiter_count_sleep(waiter);
-        roused = futex_sleep_for(place->turn, turn, true, place->wake_bits, nap) == 0;
+        roused = futex_sleep_for(place->grant, grant, true, place->wake_bits, nap) == 0;
 
         uint64_t now = system_now();
         if (progress != RELAXED_LOAD(place->progress)) {

@@ -15,11 +15,11 @@
 #ifndef SPINSHIM_BACKENDS_QUEUE_H
 #define SPINSHIM_BACKENDS_QUEUE_H
 
-#include "backends/station.h"
+#include "backends/buckets.h"
 
 struct place {
-    struct station *station;
-    _Atomic uint32_t *turn; /* this waiter is the head once `*turn` has reached `mine` */
+    struct bucket *bucket;
+    _Atomic uint32_t *grant; /* this waiter is the head once `*grant` has reached `mine` */
     uint32_t mine;
     uint32_t wake_bits;
     uint32_t head_spins;        /* the spin budget at the head of a line of napping waiters */

@@ -53,11 +53,11 @@ int futex_sleep_for(_Atomic uint32_t *word, uint32_t expected, bool shared, uint
     return futex_sleep(word, expected, shared, bits, &(struct deadline){CLOCK_MONOTONIC, &time});
 }
 
-void futex_wake_one(_Atomic uint32_t *word, bool shared, uint32_t bits)
+bool futex_wake_one(_Atomic uint32_t *word, bool shared, uint32_t bits)
 {
     long operation =
         (bits == FUTEX_ANYONE ? FUTEX_WAKE : FUTEX_WAKE_BITSET) | (shared ? 0 : FUTEX_PRIVATE_FLAG);
-    (void)system_call(SYS_futex, (long)word, operation, 1, 0, 0, bits);
+    return system_call(SYS_futex, (long)word, operation, 1, 0, 0, bits) > 0;
 }
 
 bool system_can_read(uintptr_t address)

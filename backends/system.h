@@ -43,8 +43,10 @@ struct system {
     _Atomic bool confined;
     /* A bit for each system call that a seccomp filter may punish. Only start-up clears any. */
     _Atomic uint64_t forbidden[SYSTEM_CALL_WORDS];
-    /* How many CPUs the program may use. A stale value only makes spinning a poorer bet. */
-    _Atomic uint32_t cpus;
+    /* How many CPUs the program could use when it started. It is only reported. */
+    uint32_t cpus;
+    /* Every thread is taken to share one CPU. A stale value costs one spin or one sleep. */
+    _Atomic bool one_cpu;
 };
 
 extern struct system system_state;
@@ -73,7 +75,8 @@ int futex_sleep(_Atomic uint32_t *word, uint32_t expected, bool shared, uint32_t
                 const struct deadline *deadline);
 int futex_sleep_for(_Atomic uint32_t *word, uint32_t expected, bool shared, uint32_t bits,
                     uint64_t duration_ns);
-void futex_wake_one(_Atomic uint32_t *word, bool shared, uint32_t bits);
+/* True if somebody was asleep. */
+bool futex_wake_one(_Atomic uint32_t *word, bool shared, uint32_t bits);
 
 /* Whether the word could be read without a fault. */
 bool system_can_read(uintptr_t address);

@@ -5,6 +5,8 @@
 #define BACKEND_ADDRESS(name, spins, summary) &name##_backend,
 const struct backend *const backends[BACKEND_COUNT] = {BACKEND_TABLE(BACKEND_ADDRESS)};
 
+THREAD_LOCAL uint32_t thread_acquisitions;
+
 uint32_t waiter_spins_left(const struct waiter *waiter)
 {
     uint64_t spent = waiter->spins - waiter->spins_at_sleep;
@@ -27,6 +29,16 @@ void waiter_spin(struct waiter *waiter, uint32_t count)
         else
             ARCH_HAS_YIELD ? arch_yield() : system_yield();
     }
+}
+
+uint64_t waiter_spin_for(struct waiter *waiter, uint64_t duration_ns)
+{
+    uint64_t now = system_now();
+    for (const uint64_t end = now + duration_ns; now < end && waiter_spins_left(waiter) > 0;) {
+        waiter_spin(waiter, 1);
+        now = system_now();
+    }
+    return now;
 }
 
 bool waiter_poll_while_spinning(struct waiter *waiter)
@@ -62,22 +74,26 @@ uint64_t waiter_nap_ns(struct waiter *waiter)
     return waiter_jitter(waiter, (uint32_t)nap) + nap / 4;
 }
 
+void waiter_nap(struct waiter *waiter, uint64_t duration_ns)
+{
+    waiter_count_sleep(waiter);
+    system_nap(duration_ns);
+    waiter_woke(waiter);
+}
+
 bool waiter_sleep(struct waiter *waiter)
 {
     if (waiter->protocol->sleep) {
         waiter->spins_at_sleep = waiter->spins;
         if (waiter->protocol->sleep(waiter))
             return true;
-    } else {
-        uint64_t nap = waiter_nap_ns(waiter);
-        if (nap == 0)
-            return true;
-        waiter_count_sleep(waiter);
-        system_nap(nap);
+        waiter_woke(waiter);
+        return false;
     }
-    if (waiter->after_sleep)
-        waiter->after_sleep();
-    return false;
+    const uint64_t nap = waiter_nap_ns(waiter);
+    if (nap != 0)
+        waiter_nap(waiter, nap);
+    return nap == 0;
 }
 
 void waiter_delay(struct waiter *waiter)

@@ -12,6 +12,18 @@
 #include "backends/system.h"
 
 struct waiter;
+struct reservation;
+
+/* The hooks add 1 for each lock that this thread takes. */
+extern HIDDEN THREAD_LOCAL uint32_t thread_acquisitions;
+
+/* How a backend that has a choice went about a wait. */
+enum policy {
+    POLICY_FIXED, /* it has none */
+    POLICY_SPIN,
+    POLICY_BACK_OFF,
+    POLICY_SLEEP
+};
 
 /* The functions that return bool say whether the wait is over. */
 struct protocol {
@@ -20,6 +32,7 @@ struct protocol {
     bool (*try_acquire)(struct waiter *);
     /*
      * Sleeps the host's way until a release wakes it or the deadline passes; it may acquire.
+     * If no release would wake it in vain, it returns after `sleep_limit_ns`, unless that is 0.
      * NULL for a lock whose release wakes nobody. Waiters for those take naps.
      */
     bool (*sleep)(struct waiter *);
@@ -38,22 +51,25 @@ struct protocol {
 struct waiter {
     const struct protocol *protocol;
     void *lock;
-    uintptr_t identity; /* the same for all who wait for this lock; picks its station */
+    uintptr_t identity;              /* the same for all who wait for this lock; picks its bucket */
     const struct deadline *deadline; /* NULL if none; only with a protocol that can sleep */
     void (*after_sleep)(void); /* if set, called after a sleep that left the lock unacquired */
+    struct reservation *reservation; /* what the hook's fast path reads; NULL if there is none */
     struct backend_spec spec;
     uint64_t started_ns;
-    uint64_t seen_ns; /* for the backend: when it last read the clock */
+    uint64_t sleep_limit_ns;
     uint64_t spins;
     uint64_t sleeps;
     uint64_t spins_at_sleep; /* the budget of `spec.spins` starts anew after each sleep */
-    uint32_t backoff;        /* the bound on the next back-off; 0 before the first */
+    uint32_t backoff_ns;     /* the bound on the next back-off; 0 before the first */
+    uint32_t backed_off_ns;  /* since the last sleep */
     uint32_t random;
     uint32_t numa_node;
     uint32_t thread;
     int status; /* 0 when acquired, ETIMEDOUT, or the host's own error */
     bool gave_up;
-    bool steps_aside;  /* see backends/adaptive.h */
+    uint8_t policy;
+    bool has_queued;   /* it has slept the host's way, and so need not defer to a reservation */
     bool woken;        /* for the protocol: this waiter took a wake-up that others may need */
     bool spins_unseen; /* the host's code did some, and does not tell how many */
     bool sleeps_unseen;
@@ -78,6 +94,9 @@ uint32_t waiter_spins_left(const struct waiter *waiter);
 /* Runs the delay instruction `count` times. */
 void waiter_spin(struct waiter *waiter, uint32_t count);
 
+/* Spins without touching the lock, for that long or until the budget is spent. Returns the time. */
+uint64_t waiter_spin_for(struct waiter *waiter, uint64_t duration_ns);
+
 /* Reads, and tries only if the lock looks free. */
 static inline bool waiter_poll(struct waiter *waiter)
 {
@@ -92,6 +111,15 @@ bool waiter_sleep(struct waiter *waiter);
 
 /* Counts a sleep that the caller makes itself, and renews the spin budget. */
 void waiter_count_sleep(struct waiter *waiter);
+
+static inline void waiter_woke(const struct waiter *waiter)
+{
+    if (waiter->after_sleep)
+        waiter->after_sleep();
+}
+
+/* A nap that is counted, whatever the protocol. */
+void waiter_nap(struct waiter *waiter, uint64_t duration_ns);
 
 /* How long to nap now; 0, with `gave_up` set, when the protocol's patience is at an end. */
 uint64_t waiter_nap_ns(struct waiter *waiter);

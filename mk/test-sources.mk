@@ -8,7 +8,8 @@ HOST_fairness := $(ANY_LOCK)
 
 UNIT_cna = $(filter-out backends/spec.c,$(BACKEND_SOURCES))
 UNIT_blame := interpose/record/blame.c
-UNIT_pace := backends/pace.c
+UNIT_trial := backends/adaptive/trial.c
+UNIT_jitter := interpose/platform/state.c backends/system.c
 UNIT_counter_page := interpose/record/counters/page.c backends/system.c
 UNIT_cpu_quota := interpose/platform/cpus.c backends/system.c backends/words.c
 

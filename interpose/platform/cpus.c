@@ -1,17 +1,14 @@
 #include "interpose/platform/cpus.h"
 
 #include <limits.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 
 #include "backends/system.h"
 #include "backends/words.h"
 #include "interpose/platform/small_file.h"
 
-static uint32_t quota = UINT32_MAX;
-static _Atomic uint64_t refreshed_ns; /* relaxed: a race only reads the mask twice */
+static uint32_t first_cpu;
 
 static bool read_beside(const char *folder, const char *name, char *text, size_t size)
 {
@@ -72,12 +69,6 @@ uint32_t cpus_quota(const char *root, const char *memberships)
     return tightest;
 }
 
-static void set_cpus(uint32_t allowed)
-{
-    if (allowed > 0)
-        RELAXED_STORE(&system_state.cpus, allowed < quota ? allowed : quota);
-}
-
 /* From /proc rather than by system call, because a seccomp filter may be in force. */
 static uint32_t count_allowed(const char *status)
 {
@@ -95,23 +86,20 @@ static uint32_t count_allowed(const char *status)
 void cpus_start(const char *status)
 {
     char memberships[2048];
-    if (small_file_read("/proc/self/cgroup", memberships, sizeof memberships))
-        quota = cpus_quota("/sys/fs/cgroup", memberships);
-    set_cpus(count_allowed(status));
+    const uint32_t allowed = count_allowed(status);
+    const uint32_t quota = small_file_read("/proc/self/cgroup", memberships, sizeof memberships)
+                               ? cpus_quota("/sys/fs/cgroup", memberships)
+                               : UINT32_MAX;
+    if (allowed > 0)
+        system_state.cpus = allowed < quota ? allowed : quota;
+    if (allowed == 1) {
+        first_cpu = system_cpu();
+        RELAXED_STORE(&system_state.one_cpu, true);
+    }
 }
 
-/*
- * The main thread's mask stands for the program's. A worker that is pinned to one CPU says nothing
- * about where the holder runs.
- */
-void cpus_refresh(uint64_t now)
+void cpus_notice(void)
 {
-    if (now - RELAXED_LOAD(&refreshed_ns) < SECOND || !system_allows(SYS_getpid) ||
-        !system_allows(SYS_sched_getaffinity))
-        return;
-    RELAXED_STORE(&refreshed_ns, now);
-    cpu_set_t mask = {0};
-    long pid = system_call(SYS_getpid, 0, 0, 0, 0, 0, 0);
-    if (system_call(SYS_sched_getaffinity, pid, sizeof mask, (long)&mask, 0, 0, 0) > 0)
-        set_cpus((uint32_t)CPU_COUNT(&mask));
+    if (RELAXED_LOAD(&system_state.one_cpu) && system_cpu() != first_cpu)
+        RELAXED_STORE(&system_state.one_cpu, false);
 }

@@ -1,4 +1,4 @@
-/* Keeps system_state.cpus: how many CPUs the program may really use at once. */
+/* Tells system_state how many CPUs the program may really use at once. */
 #ifndef SPINSHIM_INTERPOSE_PLATFORM_CPUS_H
 #define SPINSHIM_INTERPOSE_PLATFORM_CPUS_H
 
@@ -7,8 +7,11 @@
 /* Reads the cgroup's CPU quota, and the affinity mask from the text of /proc/self/status. */
 void cpus_start(const char *status);
 
-/* Reads the mask again, at most once a second. Call it before a wait. */
-void cpus_refresh(uint64_t now);
+/*
+ * Call it before a wait. A program that was started on one CPU counts as having one until a thread
+ * waits on another. A quota, or one thread's affinity, says nothing about where a holder runs.
+ */
+void cpus_notice(void);
 
 /*
  * The tightest quota on a cgroup or its ancestors, in CPUs rounded up; UINT32_MAX if none.

@@ -1,13 +1,27 @@
 #include "interpose/platform/state.h"
 
+#include <pthread.h>
+
 _Atomic uint32_t process_modes = MODE_OFF;
 THREAD_LOCAL uint32_t thread_modes;
 
+static THREAD_LOCAL uint64_t random_state; /* 0 until it is seeded */
+
+/* Children that went on from their parent's state would all back off and nap in step. */
+static void forget_seed(void)
+{
+    random_state = 0;
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    (void)pthread_atfork(NULL, NULL, forget_seed);
+}
+
 uint32_t thread_random(void)
 {
-    static THREAD_LOCAL uint64_t state;
-    if (state == 0)
-        state = system_now() ^ (uintptr_t)&state;
-    state = state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
-    return (uint32_t)(state >> 32);
+    if (random_state == 0)
+        random_state = system_now() ^ (uintptr_t)&random_state;
+    random_state = random_state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+    return (uint32_t)(random_state >> 32);
 }

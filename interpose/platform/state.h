@@ -17,11 +17,10 @@ enum mode {
     MODE_FULL = 4,    /* every acquisition is counted */
     MODE_STACKS = 8,  /* stacks are sampled, and holders blamed */
     /* Of a thread: */
-    MODE_HOLDING = 16,        /* it has a hold that is being measured */
-    MODE_COUNTERS = 32,       /* it should open perf counters after its next unlock */
-    MODE_SAMPLING = 64,       /* it is unwinding, so any lock that it takes is the unwinder's */
-    MODE_CPU_TIME = 256,      /* it should read its CPU clock after its next unlock */
-    MODE_STEPPING_ASIDE = 128 /* its last unlock found a waiter starving */
+    MODE_HOLDING = 16,  /* it has a hold that is being measured */
+    MODE_COUNTERS = 32, /* it should open perf counters after its next unlock */
+    MODE_SAMPLING = 64, /* it is unwinding, so any lock that it takes is the unwinder's */
+    MODE_CPU_TIME = 128 /* it should read its CPU clock after its next unlock */
 };
 
 extern HIDDEN _Atomic uint32_t process_modes;

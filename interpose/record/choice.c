@@ -1,17 +1,10 @@
 #include "interpose/record/choice.h"
 
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-#include "backends/adaptive.h"
-#include "backends/station.h"
-#include "interpose/platform/cpus.h"
 #include "interpose/platform/function_name.h"
-#include "interpose/platform/glibc.h"
 #include "interpose/platform/sandbox.h"
-#include "profile/arena.h"
+#include "interpose/platform/state.h"
 #include "profile/control.h"
 
 enum {
@@ -25,32 +18,17 @@ _Static_assert(RULES_MAX <= 16, "a site's matches are remembered in 16 bits");
 
 static const struct control *initial; /* private, so never scribbled on */
 static const struct control *current; /* the segment's, unless switching is forbidden */
-
-/* Sets this process's private locks apart from those at the same addresses in its forks. */
-static uintptr_t process_salt;
+static bool has_buckets;
 
 /* A key of site and generation, above the rules that match. One word, so relaxed will do. */
 static _Atomic uint64_t remembered[REMEMBERED_SITES];
-
-static void renew_salt(void)
-{
-    process_salt = (uintptr_t)thread_id() << 40;
-}
 
 void choice_start(const struct settings *settings)
 {
     initial = current = &settings->control;
     if (segment.header && segment_set_control(initial) && settings->switchable)
         current = &segment.header->control;
-    (void)pthread_atfork(NULL, NULL, renew_salt);
-
-    /* Apart from the segment, which others may write and whose folder may fill up. */
-    void *table = mmap(NULL, sizeof *station_table, PROT_READ | PROT_WRITE,
-                       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (table != MAP_FAILED)
-        station_table = table;
-    else
-        note_hook("backends", NOTE_FAILED, "no memory for the queues, so every wait is native");
+    has_buckets = prepare_start();
 }
 
 void choice_follow_stacks(void)
@@ -123,7 +101,7 @@ struct backend_spec choice_for(const struct origin *origin)
 {
     struct backend_spec spec = {0};
     uint32_t count = RELAXED_LOAD(&current->rule_count);
-    if (!station_table)
+    if (!has_buckets)
         return spec;
     for (uint32_t i = count < RULES_MAX ? count : RULES_MAX; i-- > 0;) {
         const struct rule *rule = &current->rules[i];
@@ -134,39 +112,4 @@ struct backend_spec choice_for(const struct origin *origin)
     }
     (void)spec_unpack(RELAXED_LOAD(&initial->rules[0].spec), &spec);
     return spec;
-}
-
-static uint32_t numa_node(void)
-{
-    /* A thread seldom changes its node, and on some CPUs asking is a system call. */
-    static THREAD_LOCAL uint32_t node;
-    static THREAD_LOCAL uint8_t uses;
-    if (uses++ == 0 && !RELAXED_LOAD(&system_state.confined))
-        (void)system_call(SYS_getcpu, 0, (long)&node, 0, 0, 0, 0);
-    return node;
-}
-
-static uintptr_t identity_of(const volatile void *lock, bool shared)
-{
-    return (uintptr_t)lock ^ (shared ? 0 : process_salt);
-}
-
-bool choice_has_starving(const volatile void *lock, bool shared)
-{
-    return station_table && adaptive_has_starving(identity_of(lock, shared));
-}
-
-void choice_prepare(struct waiter *waiter, const struct origin *origin, bool shared, uint64_t now)
-{
-    waiter->lock = (void *)origin->lock;
-    if (waiter->spec.backend == BACKEND_native)
-        return;
-    waiter->identity = identity_of(origin->lock ? origin->lock : origin->caller, shared);
-    waiter->started_ns = now;
-    waiter->random = thread_random();
-    waiter->thread = thread_id();
-    if (waiter->spec.backend == BACKEND_cna)
-        waiter->numa_node = numa_node();
-    if (waiter->spec.backend == BACKEND_adaptive)
-        cpus_refresh(now);
 }

@@ -4,6 +4,7 @@
 
 #include "backends/waiter.h"
 #include "interpose/record/origin.h"
+#include "interpose/record/prepare.h"
 #include "interpose/record/settings.h"
 
 /* Keeps `settings`. */
@@ -14,11 +15,5 @@ void choice_follow_stacks(void);
 
 /* Call it before the wait's clock starts: it may search a symbol table. */
 struct backend_spec choice_for(const struct origin *origin);
-
-/* Completes a waiter that has its protocol, deadline and spec. `shared`: between processes. */
-void choice_prepare(struct waiter *waiter, const struct origin *origin, bool shared, uint64_t now);
-
-/* Whether a waiter for this lock has asked those who release it to step aside. */
-bool choice_has_starving(const volatile void *lock, bool shared);
 
 #endif

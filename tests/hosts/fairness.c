@@ -1,6 +1,9 @@
 /*
  * fairness order VARIETY threads|processes   prints the order in which queued waiters acquire
- * fairness hog                               prints how often a waiter is passed over
+ * fairness hog VARIETY                       prints how often a waiter is passed over
+ * fairness readers                           the same, for a writer among overlapping readers
+ * fairness writers                           prints how often a writer goes before a reader
+ * fairness pinned                            a worker waits while the main thread is pinned
  */
 #include <string.h>
 
@@ -51,7 +54,7 @@ static void order(const char *variety, bool processes)
         printf("%u", line->order[i]);
 }
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct any_lock *hogged;
 static pthread_mutex_t other = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic unsigned passes;
 static _Atomic bool stop;
@@ -75,11 +78,11 @@ static void *hog(void *unused)
 {
     keep_to_cpu(0);
     while (!stop) {
-        pthread_mutex_lock(&mutex);
+        ANY_LOCK_ACQUIRE(hogged);
         for (uint64_t end = now_ns() + HOG_HOLD_NS; now_ns() < end;)
             continue;
         unsigned so_far = ++passes;
-        pthread_mutex_unlock(&mutex);
+        any_lock_release(hogged);
         pthread_mutex_lock(&other);
         pthread_mutex_unlock(&other);
         if (so_far >= PASSES_TO_GIVE_UP)
@@ -88,19 +91,49 @@ static void *hog(void *unused)
     return unused;
 }
 
+static _Atomic unsigned readers_in;
+
+/* Two of these overlap, so that the lock is never free. */
+static void *reader(void *unused)
+{
+    keep_to_cpu(0);
+    while (!stop) {
+        REQUIRE(pthread_rwlock_rdlock(&hogged->rwlock) == 0);
+        const unsigned mine = ++readers_in;
+        sleep_ns(HOG_HOLD_NS);
+        /* Until the other is in, unless it is being held back. */
+        for (unsigned naps = 0; readers_in == mine && naps < 2; naps++)
+            sleep_ns(HOG_HOLD_NS / 4);
+        const unsigned so_far = ++passes;
+        REQUIRE(pthread_rwlock_unlock(&hogged->rwlock) == 0);
+        if (so_far >= PASSES_TO_GIVE_UP)
+            sleep_ns(4 * (uint64_t)HOG_HOLD_NS);
+    }
+    return unused;
+}
+
+static void *two_readers(void *unused)
+{
+    struct worker second = worker_start(false, reader, NULL);
+    sleep_ns(HOG_HOLD_NS / 2);
+    reader(NULL);
+    worker_join(second);
+    return unused;
+}
+
 /* The median, because the scheduler alone can hold up any one visit. */
-static void visit_hog(void)
+static void visit(void *(*greedy)(void *))
 {
     unsigned visits_with[PASSES_TO_GIVE_UP + 1] = {0};
-    struct worker worker = worker_start(false, hog, NULL);
+    struct worker worker = worker_start(false, greedy, NULL);
     keep_to_cpu(1);
     for (unsigned visit = 0; visit < VISITS; visit++) {
         for (passes = 0; passes == 0;)
             sleep_ns(HOG_HOLD_NS);
         passes = 0;
-        pthread_mutex_lock(&mutex);
+        ANY_LOCK_ACQUIRE(hogged);
         visits_with[passes < PASSES_TO_GIVE_UP ? passes : PASSES_TO_GIVE_UP]++;
-        pthread_mutex_unlock(&mutex);
+        any_lock_release(hogged);
     }
     stop = true;
     worker_join(worker);
@@ -110,11 +143,80 @@ static void visit_hog(void)
     printf("%u", median);
 }
 
+static pthread_rwlock_t preferring;
+static _Atomic unsigned arrivals;
+static _Atomic char first;
+
+static void *arrive(void *access)
+{
+    char nobody = 0;
+    arrivals++;
+    REQUIRE((*(char *)access == 'w' ? pthread_rwlock_wrlock : pthread_rwlock_rdlock)(&preferring) ==
+            0);
+    atomic_compare_exchange_strong(&first, &nobody, *(char *)access);
+    REQUIRE(pthread_rwlock_unlock(&preferring) == 0);
+    return NULL;
+}
+
+/* A writer holds the lock while first a reader and then another writer come to wait. */
+static void writers(void)
+{
+    static char accesses[] = "rw";
+    pthread_rwlockattr_t attributes;
+    pthread_rwlockattr_init(&attributes);
+    pthread_rwlockattr_setkind_np(&attributes, PTHREAD_RWLOCK_PREFER_WRITER_NP);
+    pthread_rwlock_init(&preferring, &attributes);
+    unsigned writer_first = 0;
+    for (unsigned round = 0; round < VISITS; round++) {
+        struct worker workers[2];
+        first = 0;
+        arrivals = 0;
+        pthread_rwlock_wrlock(&preferring);
+        for (unsigned i = 0; i < 2; i++)
+            workers[i] = worker_start(false, arrive, &accesses[i]);
+        /* A writer that spins is never seen there, so the wait for it has an end. */
+        const _Atomic unsigned *queued = (_Atomic unsigned *)&preferring.__data.__writers;
+        while (arrivals < 2)
+            sleep_ns(HOG_HOLD_NS / 10);
+        for (unsigned naps = 0; naps < 3 && *queued == 0; naps++)
+            sleep_ns(HOG_HOLD_NS);
+        pthread_rwlock_unlock(&preferring);
+        for (unsigned i = 0; i < 2; i++)
+            worker_join(workers[i]);
+        writer_first += first == 'w';
+    }
+    printf("%u", writer_first * 100 / VISITS);
+}
+
+static void *time_out_later(void *unused)
+{
+    while (!stop)
+        sleep_ns(HOG_HOLD_NS);
+    REQUIRE(pthread_mutex_timedlock(
+        &other, realtime_in(&(struct timespec){0}, 10 * (uint64_t)ARRIVAL_GAP_NS)));
+    return unused;
+}
+
+static void pinned(void)
+{
+    pthread_mutex_lock(&other);
+    struct worker worker = worker_start(false, time_out_later, NULL);
+    keep_to_cpu(0);
+    stop = true;
+    worker_join(worker);
+}
+
 int main(int argc, char **argv)
 {
-    if (argc == 4)
+    REQUIRE(argc > 1);
+    hogged = any_lock_create(lock_variety_named(argc > 2 ? argv[2] : "rwlock"), false);
+    if (strcmp(argv[1], "order") == 0)
         order(argv[2], strcmp(argv[3], "processes") == 0);
+    else if (strcmp(argv[1], "writers") == 0)
+        writers();
+    else if (strcmp(argv[1], "pinned") == 0)
+        pinned();
     else
-        visit_hog();
+        visit(strcmp(argv[1], "hog") == 0 ? hog : two_readers);
     return 0;
 }

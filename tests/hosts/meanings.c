@@ -23,7 +23,7 @@ static void show_attempts(pthread_mutex_t *mutex)
 
 static bool knows_owner;
 
-static void *show_as_stranger(void *mutex)
+static void *show_as_non_owner(void *mutex)
 {
     show_attempts(mutex);
     if (knows_owner)
@@ -64,7 +64,7 @@ static void show_mutex(int type, int protocol, bool robust, bool shared)
         ATTEMPT(pthread_mutex_lock(mutex));
         show_attempts(mutex);
     }
-    worker_join(worker_start(false, show_as_stranger, mutex));
+    worker_join(worker_start(false, show_as_non_owner, mutex));
     if (!robust)
         SHOW(pthread_mutex_destroy(mutex));
     SHOW(pthread_mutex_unlock(mutex));

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 #include "backends/arch/arch.h"
-#include "backends/station.h"
+#include "backends/buckets.h"
 #include "interpose/hosts/pthread/mutex_word.h"
 
 enum {
@@ -32,7 +32,7 @@ static struct trial {
     pthread_mutex_t mutex;
     _Atomic uint32_t spinlock;
     uint64_t counter;
-    _Atomic uint64_t turns;
+    _Atomic uint64_t acquisitions;
     _Atomic unsigned waits;
 } trial;
 
@@ -104,7 +104,7 @@ static void *work(void *id)
         if (round % SLOW_EVERY == 0)
             system_nap(SLOW_NS);
         release();
-        atomic_fetch_add_explicit(&trial.turns, 1, memory_order_relaxed);
+        atomic_fetch_add_explicit(&trial.acquisitions, 1, memory_order_relaxed);
         if (round % SLOW_EVERY == SLOW_EVERY / 2)
             system_nap(SLOW_NS);
     }
@@ -123,15 +123,15 @@ static bool run_trial(const struct protocol *protocol, unsigned backend)
         pthread_join(threads[i], NULL);
     printf("%s %s\n", backend < BACKEND_COUNT ? backend_catalogue[backend].name : "mixed",
            protocol->sleep ? "sleeping" : "napping");
-    return trial.counter == trial.turns;
+    return trial.counter == trial.acquisitions;
 }
 
 int main(void)
 {
-    static struct stations stations;
+    static struct buckets buckets;
     struct protocol sleeping = mutex_protocol;
     sleeping.native = wait_plainly;
-    station_table = &stations;
+    bucket_table = &buckets;
     glibc.thread_id_offset = (intptr_t)&own_id - (intptr_t)arch_thread_pointer();
     for (unsigned backend = 0; backend <= BACKEND_COUNT; backend++) {
         if (!run_trial(&sleeping, backend) || !run_trial(&napping, backend))

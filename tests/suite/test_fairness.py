@@ -1,5 +1,8 @@
 """Who gets the lock next."""
 
+import os
+import unittest
+
 from support import Case, host, run
 
 
@@ -13,6 +16,20 @@ class Fairness(Case):
                     orders = (run(command, env=self.preloaded(backend)).stdout for _ in range(3))
                     self.assertIn("01234", orders)
 
-    def test_adaptive_bounds_how_often_a_waiter_is_passed_over(self):
-        passes = int(run([host("fairness"), "hog"], env=self.preloaded("adaptive")).stdout)
-        self.assertLessEqual(passes, 15)
+    def figure(self, backend, *words):
+        return int(run([host("fairness"), *words], env=self.preloaded(backend)).stdout)
+
+    def test_a_waiter_is_passed_over_only_so_often(self):
+        for backend in ("adaptive", "backoff"):
+            for words in (("hog", "normal"), ("hog", "spin"), ("hog", "rwlock"), ("readers",)):
+                with self.subTest(backend=backend, words=words):
+                    self.assertLessEqual(self.figure(backend, *words), 15)
+
+    def test_a_writer_hands_over_to_a_writer_where_the_lock_prefers_them(self):
+        # A writer that loses its CPU on the way into glibc is overtaken without the library too.
+        self.assertGreaterEqual(self.figure("ttas:spins=1000000", "writers"), 90)
+
+    @unittest.skipIf(len(os.sched_getaffinity(0)) < 2, "needs two CPUs")
+    def test_a_pinned_main_thread_does_not_stop_others_from_spinning(self):
+        run([host("fairness"), "pinned"], env=self.preloaded("adaptive"))
+        self.assertGreater(sum(site["spins"] for site in self.report()["sites"]), 0)

@@ -112,8 +112,8 @@ RACES = {
     ),
     "a plain store to a queue's node": (
         "backends/node.c",
-        "RELAXED_STORE(&node->turn, name - 1)",
-        "*(uint32_t *)&node->turn = name - 1",
+        "RELAXED_STORE(&node->grant, name - 1)",
+        "*(uint32_t *)&node->grant = name - 1",
     ),
 }
 
@@ -123,7 +123,7 @@ class ThreadSanitizer(Case):
         program = self.temporary_folder() / "races"
         sources = [MODELS / "races.c", tree / "interpose/hosts/pthread/mutex_word.c"]
         flags = ["-std=c11", "-D_GNU_SOURCE", "-O1", "-g", "-fsanitize=thread", f"-I{tree}"]
-        run(["clang", *flags, "-o", program, *sources, *tree.glob("backends/*.c")])
+        run(["clang", *flags, "-o", program, *sources, *tree.glob("backends/**/*.c")])
         # Its shadow memory does not fit beside the widest address randomisation.
         command = ["setarch", "--addr-no-randomize", program]
         return run(command, env=self.environment(TSAN_OPTIONS="halt_on_error=1"), status=None)

@@ -11,7 +11,7 @@ enum {
     IDENTITY = 64
 };
 
-static struct stations table;
+static struct buckets table;
 static struct waiter waiters[WAITERS_MAX];
 static _Atomic bool is_open;
 static _Atomic unsigned served;
@@ -21,7 +21,7 @@ static unsigned order[WAITERS_MAX];
 static bool looks_free(const struct waiter *waiter)
 {
     const struct node *node = node_named(waiter->thread);
-    return is_open && node->turn == node->link >> 32;
+    return is_open && node->grant == node->link >> 32;
 }
 
 static bool try_acquire(struct waiter *waiter)
@@ -47,7 +47,7 @@ static void serve(enum backend_id backend, const char *nodes)
 {
     pthread_t threads[WAITERS_MAX];
     const unsigned count = (unsigned)strlen(nodes);
-    station_table = memset(&table, 0, sizeof table);
+    bucket_table = memset(&table, 0, sizeof table);
     is_open = false;
     served = 0;
     for (uint32_t i = 0, previous = 0; i < count; i++) {
@@ -58,15 +58,15 @@ static void serve(enum backend_id backend, const char *nodes)
                                      .numa_node = (uint32_t)(nodes[i] - '0'),
                                      .thread = i + 1};
         assert_int_equal(pthread_create(&threads[i], NULL, wait_in_line, &waiters[i]), 0);
-        while (previous != 0 ? node_successor(previous) == 0 : station_for(IDENTITY)->tail == 0)
+        while (previous != 0 ? node_successor(previous) == 0 : bucket_for(IDENTITY)->tail == 0)
             system_nap(10 * MICROSECOND);
-        previous = station_for(IDENTITY)->tail;
+        previous = bucket_for(IDENTITY)->tail;
     }
     is_open = true;
     for (unsigned i = 0; i < count; i++)
         pthread_join(threads[i], NULL);
     assert_int_equal(served, count);
-    assert_int_equal(station_for(IDENTITY)->tail, 0);
+    assert_int_equal(bucket_for(IDENTITY)->tail, 0);
 }
 
 static void mcs_serves_in_order_of_arrival(void **state)

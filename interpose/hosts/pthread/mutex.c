@@ -1,21 +1,17 @@
-/* The hooks for pthread and C11 mutexes. */
+/*
+ * The hooks for pthread and C11 mutexes.
+ *
+ * The fast path, in lock() and unlock(), serves a private mutex of the normal type while no hold
+ * is being recorded. All else takes the slow path, where lock_slow() and unlock_slow() record the
+ * hold around acquire() and release(), which know every type. On either path, an attempt that
+ * fails leads to contend().
+ */
 #include <errno.h>
 
+#include "backends/buckets.h"
 #include "interpose/hosts/pthread/mutex_word.h"
-#include "interpose/record/choice.h"
 #include "interpose/record/holds.h"
 #include "interpose/record/wait.h"
-
-enum {
-    /* A thread that takes this many other locks first has let the starving waiter in anyway. */
-    TURN_OWED_FOR = 256
-};
-
-/* With MODE_STEPPING_ASIDE. The mutex is only compared, as it may have been freed. */
-static THREAD_LOCAL struct {
-    const pthread_mutex_t *mutex;
-    uint32_t acquisitions;
-} turn_owed;
 
 /* 0 for a private mutex of the normal type. */
 static inline uint32_t special_bits(pthread_mutex_t *mutex)
@@ -58,15 +54,36 @@ static bool would_block(pthread_mutex_t *mutex, uint32_t kind)
 }
 
 static SLOW_PATH int contend(pthread_mutex_t *mutex, const struct deadline *deadline,
-                             bool steps_aside, const void *caller)
+                             const void *caller)
 {
+    const bool shared = mutex_kind(mutex) & MUTEX_SHARED;
     const struct origin origin = {.kind = KIND_MUTEX,
                                   .caller = caller,
                                   .lock = mutex,
                                   .holder = (uint32_t)RELAXED_LOAD(mutex_owner(mutex))};
-    struct waiter waiter = {
-        .protocol = &mutex_protocol, .deadline = deadline, .steps_aside = steps_aside};
-    return wait_with_backend(&waiter, &origin, mutex_kind(mutex) & MUTEX_SHARED);
+    struct waiter waiter = {.protocol = &mutex_protocol,
+                            .deadline = deadline,
+                            .reservation = reservation_for(mutex, shared)};
+    return wait_with_backend(&waiter, &origin, shared);
+}
+
+/* Takes the word with no deadline, unless a starving waiter has reserved it. */
+static inline int take(pthread_mutex_t *mutex, bool shared, const void *caller)
+{
+    return LIKELY(!is_reserved(mutex, shared) && mutex_try(mutex, shared))
+               ? 0
+               : contend(mutex, NULL, caller);
+}
+
+static SLOW_PATH int wake_sleeper(pthread_mutex_t *mutex, bool shared)
+{
+    futex_wake_one(mutex_word(mutex), shared, FUTEX_ANYONE);
+    return 0;
+}
+
+static inline int give_back(pthread_mutex_t *mutex, bool shared)
+{
+    return LIKELY(!mutex_release(mutex, shared)) ? 0 : wake_sleeper(mutex, shared);
 }
 
 static SLOW_PATH int lock_in_glibc(pthread_mutex_t *mutex, const struct deadline *deadline,
@@ -80,17 +97,8 @@ static SLOW_PATH int lock_in_glibc(pthread_mutex_t *mutex, const struct deadline
     return wait_end_unseen(&wait, mutex_lock_natively(mutex, deadline));
 }
 
-static inline bool owes_a_turn(pthread_mutex_t *mutex, uint32_t kind)
-{
-    if (LIKELY(!(thread_modes & MODE_STEPPING_ASIDE)))
-        return false;
-    if (mutex == turn_owed.mutex || thread_acquisitions - turn_owed.acquisitions > TURN_OWED_FOR)
-        thread_modes &= ~(uint32_t)MODE_STEPPING_ASIDE;
-    return mutex == turn_owed.mutex && choice_has_starving(mutex, kind & MUTEX_SHARED);
-}
-
-static inline int acquire(pthread_mutex_t *mutex, const struct deadline *deadline, bool only_try,
-                          const void *caller)
+static int acquire(pthread_mutex_t *mutex, const struct deadline *deadline, bool only_try,
+                   const void *caller)
 {
     const uint32_t kind = mutex_kind(mutex);
     if (!is_ours(kind, modes()) || !deadline_is_valid(deadline))
@@ -105,67 +113,16 @@ static inline int acquire(pthread_mutex_t *mutex, const struct deadline *deadlin
         return 0;
     }
     int status = 0;
-    const bool steps_aside = owes_a_turn(mutex, kind) && !only_try && !deadline;
-    if (steps_aside || !mutex_try(mutex, (kind & MUTEX_SHARED) || only_try || deadline))
-        status = only_try ? EBUSY : contend(mutex, deadline, steps_aside, caller);
+    if (!only_try && !deadline)
+        status = take(mutex, kind & MUTEX_SHARED, caller);
+    else if (!mutex_try(mutex, true))
+        status = only_try ? EBUSY : contend(mutex, deadline, caller);
     if (status == 0 && is_recursive(kind))
         mutex->__data.__count = 1;
     return status;
 }
 
-static bool is_nested(pthread_mutex_t *mutex)
-{
-    return is_recursive(mutex_kind(mutex)) && is_held_by_me(mutex) && mutex->__data.__count > 1;
-}
-
-static SLOW_PATH int lock_watched(pthread_mutex_t *mutex, const struct deadline *deadline,
-                                  bool only_try, const void *caller)
-{
-    struct hold hold;
-    hold_prepare(&hold, KIND_MUTEX, mutex, caller);
-    int status = acquire(mutex, deadline, only_try, caller);
-    if ((status == 0 || status == EOWNERDEAD) && !is_nested(mutex))
-        hold_begin(&hold);
-    return status;
-}
-
-static SLOW_PATH int lock_any(pthread_mutex_t *mutex, const struct deadline *deadline,
-                              bool only_try, const void *caller)
-{
-    if (holds_are_watched())
-        return lock_watched(mutex, deadline, only_try, caller);
-    return acquire(mutex, deadline, only_try, caller);
-}
-
-static inline int lock_plain(pthread_mutex_t *mutex, const void *caller)
-{
-    return LIKELY(mutex_try(mutex, false)) ? 0 : contend(mutex, NULL, false, caller);
-}
-
-static SLOW_PATH int lock_detoured(pthread_mutex_t *mutex, const void *caller)
-{
-    if (special_bits(mutex) == 0 && hold_begin_routinely(mutex, caller))
-        return lock_plain(mutex, caller);
-    return lock_any(mutex, NULL, false, caller);
-}
-
-static inline int lock(pthread_mutex_t *mutex, const void *caller)
-{
-    return LIKELY(is_plain(mutex)) ? lock_plain(mutex, caller) : lock_detoured(mutex, caller);
-}
-
-static SLOW_PATH int wake_sleeper(pthread_mutex_t *mutex, bool shared)
-{
-    futex_wake_one(mutex_word(mutex), shared, FUTEX_ANYONE);
-    if (choice_has_starving(mutex, shared)) {
-        turn_owed.mutex = mutex;
-        turn_owed.acquisitions = thread_acquisitions;
-        thread_modes |= MODE_STEPPING_ASIDE;
-    }
-    return 0;
-}
-
-static inline int release(pthread_mutex_t *mutex)
+static int release(pthread_mutex_t *mutex)
 {
     const uint32_t kind = mutex_kind(mutex);
     if (!is_ours(kind, modes()))
@@ -174,11 +131,35 @@ static inline int release(pthread_mutex_t *mutex)
         return EPERM;
     if (is_recursive(kind) && --mutex->__data.__count != 0)
         return 0;
-    return mutex_release(mutex, kind & MUTEX_SHARED) ? wake_sleeper(mutex, kind & MUTEX_SHARED) : 0;
+    return give_back(mutex, kind & MUTEX_SHARED);
 }
 
-static SLOW_PATH int unlock_watched(pthread_mutex_t *mutex)
+static bool is_nested(pthread_mutex_t *mutex)
 {
+    return is_recursive(mutex_kind(mutex)) && is_held_by_me(mutex) && mutex->__data.__count > 1;
+}
+
+static SLOW_PATH int lock_slow(pthread_mutex_t *mutex, const struct deadline *deadline,
+                               bool only_try, const void *caller)
+{
+    if (!deadline && !only_try && special_bits(mutex) == 0 && hold_begin_routinely(mutex, caller))
+        return take(mutex, false, caller);
+    if (!holds_are_watched())
+        return acquire(mutex, deadline, only_try, caller);
+    struct hold hold;
+    hold_prepare(&hold, KIND_MUTEX, mutex, caller);
+    int status = acquire(mutex, deadline, only_try, caller);
+    if ((status == 0 || status == EOWNERDEAD) && !is_nested(mutex))
+        hold_begin(&hold);
+    return status;
+}
+
+static SLOW_PATH int unlock_slow(pthread_mutex_t *mutex)
+{
+    if (special_bits(mutex) == 0 && hold_end_routinely(mutex, mutex_is_slept_on(mutex)))
+        return give_back(mutex, false);
+    if (!unlocks_are_watched() || is_nested(mutex))
+        return release(mutex);
     struct hold hold;
     hold_end(&hold, mutex, mutex_is_slept_on(mutex));
     int status = release(mutex);
@@ -186,26 +167,15 @@ static SLOW_PATH int unlock_watched(pthread_mutex_t *mutex)
     return status;
 }
 
-static SLOW_PATH int unlock_any(pthread_mutex_t *mutex)
+static inline int lock(pthread_mutex_t *mutex, const void *caller)
 {
-    return unlocks_are_watched() && !is_nested(mutex) ? unlock_watched(mutex) : release(mutex);
-}
-
-static inline int unlock_plain(pthread_mutex_t *mutex)
-{
-    return LIKELY(!mutex_release(mutex, false)) ? 0 : wake_sleeper(mutex, false);
-}
-
-static SLOW_PATH int unlock_detoured(pthread_mutex_t *mutex)
-{
-    if (special_bits(mutex) == 0 && hold_end_routinely(mutex, mutex_is_slept_on(mutex)))
-        return unlock_plain(mutex);
-    return unlock_any(mutex);
+    return LIKELY(is_plain(mutex)) ? take(mutex, false, caller)
+                                   : lock_slow(mutex, NULL, false, caller);
 }
 
 static inline int unlock(pthread_mutex_t *mutex)
 {
-    return LIKELY(is_plain(mutex)) ? unlock_plain(mutex) : unlock_detoured(mutex);
+    return LIKELY(is_plain(mutex)) ? give_back(mutex, false) : unlock_slow(mutex);
 }
 
 EXPORT HOTTEST int pthread_mutex_lock(pthread_mutex_t *mutex)
@@ -216,19 +186,19 @@ EXPORT HOTTEST int pthread_mutex_lock(pthread_mutex_t *mutex)
 EXPORT int pthread_mutex_trylock(pthread_mutex_t *mutex)
 {
     if (!LIKELY(is_plain(mutex)))
-        return lock_any(mutex, NULL, true, CALLER());
+        return lock_slow(mutex, NULL, true, CALLER());
     return mutex_try(mutex, true) ? 0 : EBUSY;
 }
 
 EXPORT int pthread_mutex_timedlock(pthread_mutex_t *mutex, const struct timespec *time)
 {
-    return lock_any(mutex, &(struct deadline){CLOCK_REALTIME, time}, false, CALLER());
+    return lock_slow(mutex, &(struct deadline){CLOCK_REALTIME, time}, false, CALLER());
 }
 
 EXPORT int pthread_mutex_clocklock(pthread_mutex_t *mutex, clockid_t clock,
                                    const struct timespec *time)
 {
-    return lock_any(mutex, &(struct deadline){clock, time}, false, CALLER());
+    return lock_slow(mutex, &(struct deadline){clock, time}, false, CALLER());
 }
 
 EXPORT HOTTEST int pthread_mutex_unlock(pthread_mutex_t *mutex)
@@ -268,15 +238,15 @@ EXPORT int mtx_trylock(mtx_t *mutex)
 {
     if (!c11_is_ours())
         return next()->mtx_trylock(mutex);
-    return c11_status(lock_any((pthread_mutex_t *)mutex, NULL, true, CALLER()));
+    return c11_status(lock_slow((pthread_mutex_t *)mutex, NULL, true, CALLER()));
 }
 
 EXPORT int mtx_timedlock(mtx_t *restrict mutex, const struct timespec *restrict time)
 {
     if (!c11_is_ours())
         return next()->mtx_timedlock(mutex, time);
-    return c11_status(lock_any((pthread_mutex_t *)mutex, &(struct deadline){CLOCK_REALTIME, time},
-                               false, CALLER()));
+    return c11_status(lock_slow((pthread_mutex_t *)mutex, &(struct deadline){CLOCK_REALTIME, time},
+                                false, CALLER()));
 }
 
 EXPORT int mtx_unlock(mtx_t *mutex)

@@ -14,7 +14,6 @@
 #include <linux/futex.h>
 #include <sys/single_threaded.h>
 
-#include "backends/pace.h"
 #include "backends/waiter.h"
 #include "interpose/platform/glibc.h"
 #include "interpose/platform/state.h"

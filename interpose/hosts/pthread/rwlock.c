@@ -4,7 +4,7 @@
  */
 #include <errno.h>
 
-#include "backends/pace.h"
+#include "backends/buckets.h"
 #include "interpose/platform/glibc.h"
 #include "interpose/record/holds.h"
 #include "interpose/record/wait.h"
@@ -21,7 +21,13 @@ enum access {
     WRITE
 };
 
+/* Under both kinds that say so, a writer hands the lock to the next writer before any reader. */
 static bool prefers_writers(const pthread_rwlock_t *lock)
+{
+    return lock->__data.__flags != PTHREAD_RWLOCK_PREFER_READER_NP;
+}
+
+static bool writers_bar_readers(const pthread_rwlock_t *lock)
 {
     return lock->__data.__flags == PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP;
 }
@@ -32,7 +38,7 @@ static bool is_open_to(pthread_rwlock_t *lock, enum access access)
     uint32_t word = RELAXED_LOAD((_Atomic uint32_t *)&lock->__data.__readers);
     if (access == WRITE)
         return !(word & WRITER_PRESENT) && word >> READER_SHIFT == 0;
-    return !(word & WRITER_PRESENT) || (!(word & WRITE_PHASE) && !prefers_writers(lock));
+    return !(word & WRITER_PRESENT) || (!(word & WRITE_PHASE) && !writers_bar_readers(lock));
 }
 
 static int try_natively(pthread_rwlock_t *lock, enum access access)
@@ -79,14 +85,25 @@ static void wait_natively(struct waiter *waiter)
     waiter->status = lock_natively(waiter->lock, access_of(waiter), waiter->deadline);
 }
 
-/* Counts as one sleep, however often glibc sleeps. */
+/*
+ * Counts as one sleep, however often glibc sleeps. glibc hands the lock to a sleeping reader, but
+ * lets others overtake a writer for ever, so a writer comes back when the backend asks it to.
+ */
 static bool sleep_in_glibc(struct waiter *waiter)
 {
     if (waiter_poll(waiter))
         return true;
     waiter->sleeps++;
-    wait_natively(waiter);
-    return true;
+    if (waiter->sleep_limit_ns == 0 || waiter->deadline || access_of(waiter) == READ) {
+        wait_natively(waiter);
+        return true;
+    }
+    struct timespec time;
+    (void)system_state.read_clock(CLOCK_REALTIME, &time);
+    const uint64_t ns = (uint64_t)time.tv_nsec + waiter->sleep_limit_ns;
+    time = (struct timespec){time.tv_sec + (time_t)(ns / SECOND), (long)(ns % SECOND)};
+    waiter->status = next()->pthread_rwlock_timedwrlock(waiter->lock, &time);
+    return waiter->status != ETIMEDOUT;
 }
 
 static const struct protocol protocols[2] = {
@@ -103,12 +120,16 @@ static const struct protocol protocols[2] = {
 static SLOW_PATH int contend(pthread_rwlock_t *lock, enum access access,
                              const struct deadline *deadline, const void *caller)
 {
-    const struct origin origin = {.kind = KIND_RWLOCK, .caller = caller, .lock = lock};
-    struct waiter waiter = {.protocol = &protocols[access], .deadline = deadline};
+    /* Relaxed: to others it is only a hint, and only the writer can find its own id there. */
+    const uint32_t writer = RELAXED_LOAD((_Atomic uint32_t *)&lock->__data.__cur_writer);
+    const struct origin origin = {
+        .kind = KIND_RWLOCK, .caller = caller, .lock = lock, .holder = writer};
+    struct waiter waiter = {.protocol = &protocols[access],
+                            .deadline = deadline,
+                            .reservation = reservation_for(lock, lock->__data.__shared)};
     struct wait wait;
-    /* The writer itself gets EDEADLK. Relaxed, since only it can find its own id there. */
-    if (RELAXED_LOAD((_Atomic uint32_t *)&lock->__data.__cur_writer) == thread_id())
-        return lock_natively(lock, access, deadline);
+    if (writer == thread_id())
+        return lock_natively(lock, access, deadline); /* for its EDEADLK */
     /* A spinning writer is unknown to glibc, which would go on letting readers in before it. */
     if (!(modes() & MODE_CHAINED) && !(access == WRITE && prefers_writers(lock)))
         return wait_with_backend(&waiter, &origin, lock->__data.__shared);
@@ -122,7 +143,8 @@ static inline int acquire(pthread_rwlock_t *lock, enum access access,
     const uint32_t mode = modes();
     thread_acquisitions++;
     if (LIKELY(!(mode & (MODE_OFF | MODE_CHAINED)) && deadline_is_valid(deadline))) {
-        int status = try_natively(lock, access);
+        const bool defers = !deadline && is_reserved(lock, lock->__data.__shared);
+        int status = defers ? EBUSY : try_natively(lock, access);
         if (status != EBUSY)
             return status;
     } else if ((mode & MODE_OFF) || !deadline_is_valid(deadline) || is_open_to(lock, access)) {

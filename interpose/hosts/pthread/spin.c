@@ -3,7 +3,7 @@
  * takes 1 off; elsewhere it is 0 when free and 1 when held. A release is a plain store.
  */
 #include "backends/arch/arch.h"
-#include "backends/pace.h"
+#include "backends/buckets.h"
 #include "interpose/platform/glibc.h"
 #include "interpose/record/holds.h"
 #include "interpose/record/wait.h"
@@ -50,7 +50,9 @@ static const struct protocol spin_protocol = {.looks_free = looks_free,
 static SLOW_PATH int contend(pthread_spinlock_t *lock, const void *caller)
 {
     const struct origin origin = {.kind = KIND_SPIN, .caller = caller, .lock = lock};
-    struct waiter waiter = {.protocol = &spin_protocol};
+    /* The word does not say whether it is shared, and forks have locks at equal addresses. */
+    struct waiter waiter = {.protocol = &spin_protocol,
+                            .reservation = reservation_for(lock, false)};
     struct wait wait;
     if (!(modes() & MODE_CHAINED))
         return wait_with_backend(&waiter, &origin, true);
@@ -64,7 +66,8 @@ static inline int acquire(pthread_spinlock_t *lock, const void *caller)
     thread_acquisitions++;
     if (LIKELY(!(mode & (MODE_OFF | MODE_CHAINED)))) {
         /* Acquire: pairs with glibc's releasing store. */
-        if (atomic_exchange_explicit(spin_word(lock), SPIN_HELD, memory_order_acquire) == SPIN_FREE)
+        if (!is_reserved(lock, false) &&
+            atomic_exchange_explicit(spin_word(lock), SPIN_HELD, memory_order_acquire) == SPIN_FREE)
             return 0;
     } else if ((mode & MODE_OFF) || RELAXED_LOAD(spin_word(lock)) == SPIN_FREE) {
         return next()->pthread_spin_lock(lock);

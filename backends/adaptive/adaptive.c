@@ -1,0 +1,219 @@
+/*
+ * The tuned backend, in four rules:
+ *
+ * 1. A waiter spins for SPIN_NS and then sleeps. A thread whose spins on a lock keep failing skips
+ *    ever more of them, and only a few threads spin on one lock at once.
+ * 2. Where that is measured to be faster (trial.h), a waiter first backs off: it leaves the lock to
+ *    a thread that is retaking it back to back, for as long as a slice.
+ * 3. Of the waiters that back off, one stays awake and the rest are parked (parking.h).
+ * 4. A waiter that is starving reserves the lock (backends/handoff.h).
+ */
+#include "backends/adaptive/constants.h"
+#include "backends/adaptive/parking.h"
+#include "backends/buckets.h"
+
+enum {
+    /* A thread spins in every wait until it has failed twice, and in the end in 1 of 256. */
+    FREE_DEBT = 2 * FAILURE_RATIO,
+    MOST_DEBT = 2 * FREE_DEBT,
+    /* A thread is a heavy user of a lock if it has taken this many since it last had to wait. */
+    HEAVY_USE = SLICE_NS / LOOK_NS / 4,
+    DEBT_SLOTS = 16,
+    SPINNER_BITS = 8
+};
+
+/* A signal handler that waits in the middle of a change can spoil only a guess. */
+static THREAD_LOCAL struct {
+    uint8_t debts[DEBT_SLOTS];   /* by lock: failed spins, less those that succeeded */
+    uint32_t acquisitions;       /* at the last wait */
+    struct adaptive_state *main; /* the lock with most of this thread's waits */
+    uint32_t lead;               /* of that lock over all others, in waits */
+    uint32_t unreported_waits;
+    uint32_t reported_acquisitions;
+    uint64_t reported_ns;
+} self;
+
+static bool looks_free(struct waiter *waiter)
+{
+    return waiter->protocol->looks_free(waiter);
+}
+
+/* Spins until `look` gives `wanted`; false if it does not in that time. */
+static inline bool watch(struct waiter *waiter, bool (*look)(struct waiter *), bool wanted,
+                         uint64_t duration_ns)
+{
+    uint64_t end = 0;
+    while (look(waiter) != wanted) {
+        if (waiter_spins_left(waiter) == 0)
+            return false;
+        waiter_spin(waiter, 1);
+        if (look(waiter) == wanted)
+            break;
+        const uint64_t now = system_now();
+        if (end == 0)
+            end = now + duration_ns;
+        else if (now >= end)
+            return false;
+    }
+    return true;
+}
+
+/* The count starts afresh in each period, so a spinner that dies or loses its CPU drops out. */
+static bool spin_among_few(struct waiter *waiter, _Atomic uint32_t *spinners)
+{
+    const uint32_t period = (uint32_t)(system_now() / SPIN_NS) << SPINNER_BITS;
+    uint32_t count = RELAXED_LOAD(spinners) - period;
+    count = count >> SPINNER_BITS ? 0 : count;
+    /* Nothing cuts a nap short, so one that is taken in error costs far more than a sleep. */
+    if (count >= SPINNER_RATIO && waiter->protocol->sleep)
+        return false;
+    RELAXED_STORE(spinners, period + count + 1);
+    const bool over = watch(waiter, handoff_poll, true, SPIN_NS - LOOK_NS);
+    count = RELAXED_LOAD(spinners) - period;
+    if (count > 0 && count >> SPINNER_BITS == 0)
+        RELAXED_STORE(spinners, period + count - 1);
+    return over;
+}
+
+static bool spinning_pays(struct waiter *waiter, uint8_t debt)
+{
+    return waiter->spec.spins > 0 &&
+           (debt <= FREE_DEBT ||
+            waiter_jitter(waiter, UINT32_MAX) % (1U << (debt - FREE_DEBT)) == 0);
+}
+
+/* Rule 1. Most spins are over within LOOK_NS, and those write nothing that is shared. */
+static bool spin(struct waiter *waiter, struct adaptive_state *state, uint8_t *debt)
+{
+    if (watch(waiter, handoff_poll, true, LOOK_NS) || spin_among_few(waiter, &state->spinners)) {
+        if (*debt > 0)
+            --*debt;
+        return true;
+    }
+    *debt = (uint8_t)(*debt + FAILURE_RATIO < MOST_DEBT ? *debt + FAILURE_RATIO : MOST_DEBT);
+    return false;
+}
+
+/* Rules 2 and 3. It returns, and never takes the lock, so it has no wake-up to make while holding.
+ */
+static void back_off(struct waiter *waiter, struct adaptive_state *state, uint64_t patience_ns,
+                     bool may_park)
+{
+    uint64_t now = waiter->started_ns;
+    uint64_t end = now + patience_ns;
+    uint32_t lease = 0;
+    for (uint32_t absence = LOOK_NS; now < end && waiter_spins_left(waiter) > 0;) {
+        now = waiter_spin_for(waiter, waiter_jitter(waiter, absence));
+        if (!watch(waiter, looks_free, true, LOOK_NS)) {
+            if (!lease)
+                break;
+            /* The holder may have lost its CPU to this thread. Leaving would wake all the rest. */
+            waiter_nap(waiter, SPIN_NS);
+        } else if (!watch(waiter, looks_free, false, GRACE_NS)) {
+            break;
+        }
+        if (may_park && !lease && !(lease = parking_try(&state->watcher, now))) {
+            if (!(lease = parking_wait(&state->watcher, waiter)))
+                break;
+            now = system_now();
+            end = now + patience_ns;
+        }
+        absence = absence < SPIN_NS ? 2 * absence : absence;
+    }
+    if (lease)
+        parking_leave(&state->watcher, lease);
+}
+
+/*
+ * Boyer and Moore's majority vote. A thread credits all its acquisitions to one lock's trial:
+ * shared out among locks, they would go wherever a policy moves the waits, and not count for it.
+ */
+static bool is_main_lock(struct adaptive_state *state)
+{
+    if (self.main != state && self.lead > 0) {
+        self.lead--;
+        return false;
+    }
+    if (self.main != state)
+        self.reported_ns = 0;
+    self.main = state;
+    self.lead += self.lead < HEAVY_USE;
+    return true;
+}
+
+static bool trial_says_back_off(struct trial *trial, uint32_t run, uint64_t now)
+{
+    self.unreported_waits++;
+    /* Seldom, so that the trial's cache line is no second hot spot. */
+    if (now - self.reported_ns >= 2 * SPIN_NS || run >= SLICE_NS / LOOK_NS) {
+        if (now - self.reported_ns < 2 * PARK_NS)
+            trial_report(trial, thread_acquisitions - self.reported_acquisitions,
+                         self.unreported_waits, now);
+        self.reported_ns = now;
+        self.reported_acquisitions = thread_acquisitions;
+        self.unreported_waits = 0;
+    }
+    return RELAXED_LOAD(&trial->backs_off);
+}
+
+/* A light user backs off for one look for each lock that it took, and is never parked. */
+static void back_off_if_it_pays(struct waiter *waiter, struct adaptive_state *state, uint32_t run)
+{
+    const struct protocol *protocol = waiter->protocol;
+    const bool is_main = is_main_lock(state);
+    uint64_t patience_ns = SLICE_NS;
+    if (protocol->hides_acquisitions)
+        run = is_main ? self.lead : 0;
+    else if (!is_main || !trial_says_back_off(&state->trial, run, waiter->started_ns))
+        return;
+    else if (run < HEAVY_USE)
+        patience_ns = (uint64_t)run * LOOK_NS;
+    if (protocol->patience_ns != 0 && protocol->patience_ns < patience_ns)
+        patience_ns = protocol->patience_ns;
+    if (waiter->deadline)
+        return;
+    waiter->policy = POLICY_BACK_OFF;
+    back_off(waiter, state, patience_ns, run >= HEAVY_USE && patience_ns == SLICE_NS);
+}
+
+static void forgo_spinning_on_one_cpu(struct waiter *waiter)
+{
+    if (RELAXED_LOAD(&system_state.one_cpu))
+        waiter->spec.spins = 0;
+}
+
+static void adaptive_wait(struct waiter *waiter)
+{
+    struct bucket *bucket = bucket_for(waiter->identity);
+    struct adaptive_state *state = &bucket->adaptive;
+    uint8_t *debt = &self.debts[(bucket - bucket_table->buckets) % DEBT_SLOTS];
+    const uint32_t run = thread_acquisitions - self.acquisitions;
+    self.acquisitions = thread_acquisitions;
+
+    forgo_spinning_on_one_cpu(waiter);
+    bool spins = spinning_pays(waiter, *debt);
+    waiter->policy = spins ? POLICY_SPIN : POLICY_SLEEP;
+    if (spins && *debt <= FREE_DEBT && !handoff_defers(waiter))
+        back_off_if_it_pays(waiter, state, run);
+    for (;; spins = spinning_pays(waiter, *debt)) {
+        bool over = false;
+        if (spins && !handoff_defers(waiter))
+            over = spin(waiter, state, debt);
+        else if (waiter->protocol->sleep)
+            over = handoff_poll(waiter);
+        else
+            over = watch(waiter, handoff_poll, true, LOOK_NS);
+        if (over || handoff_sleep(waiter))
+            break;
+    }
+    handoff_finish(waiter);
+}
+
+/* The host makes the attempts and hides their outcome, so there is nothing to learn from. */
+static void adaptive_delay(struct waiter *waiter)
+{
+    forgo_spinning_on_one_cpu(waiter);
+    backoff_backend.delay(waiter);
+}
+
+const struct backend adaptive_backend = {.wait = adaptive_wait, .delay = adaptive_delay};

@@ -1,0 +1,56 @@
+#include "interpose/record/prepare.h"
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "backends/buckets.h"
+#include "interpose/platform/cpus.h"
+#include "interpose/platform/glibc.h"
+#include "profile/writer.h"
+
+/* Sets this process's private locks apart from those at the same addresses in its forks. */
+static uintptr_t process_salt;
+
+static void renew_salt(void)
+{
+    process_salt = (uintptr_t)thread_id() << 40;
+}
+
+bool prepare_start(void)
+{
+    (void)pthread_atfork(NULL, NULL, renew_salt);
+    /* Apart from the segment, which others may write and whose folder may fill up. */
+    void *table =
+        mmap(NULL, sizeof *bucket_table, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (table != MAP_FAILED)
+        bucket_table = table;
+    else
+        note_hook("backends", NOTE_FAILED, "no memory for the queues, so every wait is native");
+    return table != MAP_FAILED;
+}
+
+static uint32_t numa_node(void)
+{
+    /* A thread seldom changes its node, and on some CPUs asking is a system call. */
+    static THREAD_LOCAL uint32_t node;
+    static THREAD_LOCAL uint8_t uses;
+    if (uses++ == 0 && system_allows(SYS_getcpu))
+        (void)system_call(SYS_getcpu, 0, (long)&node, 0, 0, 0, 0);
+    return node;
+}
+
+void choice_prepare(struct waiter *waiter, const struct origin *origin, bool shared, uint64_t now)
+{
+    waiter->lock = (void *)origin->lock;
+    if (waiter->spec.backend == BACKEND_native)
+        return;
+    waiter->identity = (origin->lock ? (uintptr_t)origin->lock : (uintptr_t)origin->caller) ^
+                       (shared ? 0 : process_salt);
+    waiter->started_ns = now;
+    waiter->random = thread_random();
+    waiter->thread = thread_id();
+    if (waiter->spec.backend == BACKEND_cna)
+        waiter->numa_node = numa_node();
+    if (waiter->spec.backend == BACKEND_adaptive)
+        cpus_notice();
+}
