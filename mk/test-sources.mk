@@ -33,3 +33,4 @@ HOST_lifetimes := $(SCENARIO_HOST) -rdynamic
 HOST_resources := $(SCENARIO_HOST) -rdynamic
 HOST_system_calls := $(SCENARIO_HOST) -rdynamic
 HOST_libunversioned_condvar := -nostdlib
+HOST_core := $(SCENARIO_HOST) -rdynamic

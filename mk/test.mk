@@ -7,6 +7,11 @@
 
 PYTHON ?= python3
 TESTS ?=
+# Classes of tests that run at once. Most tests spend their time asleep.
+TEST_JOBS ?= 3
+# What `make quick` runs: every part of the product, without its slow and its many-variant tests.
+QUICK_TESTS := test_units. test_layout. test_core.Windows test_core.Switches test_core.Interruptions \
+	test_report. test_saved. test_settings. test_exports. test_figures.Overflow test_commands.
 
 HOST_NAMES := $(basename $(notdir $(wildcard tests/hosts/*.c tests/hosts/*.cc)))
 HOSTS := $(addprefix $(BUILD)/tests/hosts/,$(filter-out lib%,$(HOST_NAMES)) \
@@ -18,11 +23,14 @@ UNIT_HEADERS := $(HOST_HEADERS) $(shell find backends profile interpose tools -n
 # Tests check function names and line numbers, so the user's CFLAGS do not apply to hosts.
 HOST_FLAGS := -O2 -g -pthread -fno-optimize-sibling-calls
 
-.PHONY: test-programs check test torture cross
+.PHONY: test-programs check quick test torture cross
 test-programs: all $(HOSTS) $(UNITS)
 
 check: test-programs ## run the tests with what is installed; TESTS=PATTERN picks some
-	SPINSHIM_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/run.py $(TESTS)
+	SPINSHIM_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/run.py --jobs $(TEST_JOBS) $(TESTS)
+
+quick: ## run the everyday tests with what is installed, in under half a minute
+	@$(MAKE) $(SUBMAKE_FLAGS) check TESTS="$(QUICK_TESTS)"
 
 test: ## install missing packages, build, and run the tests
 	@scripts/set-up build test
@@ -60,5 +68,5 @@ $(BUILD)/tests/hosts/%: tests/hosts/%.cc
 
 $(BUILD)/tests/unit/%: tests/unit/%.c $$(filter %.c,$$(UNIT_$$*)) $(UNIT_HEADERS)
 	@mkdir -p $(@D)
-	$(CC) $(BASE_CFLAGS) $(TOOL_CFLAGS) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $< $(UNIT_$*) \
+	$(CC) $(BASE_CFLAGS) -UNDEBUG $(TOOL_CFLAGS) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $< $(UNIT_$*) \
 		-lcmocka -lm

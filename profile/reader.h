@@ -96,8 +96,9 @@ struct header_copy {
 struct segment_copy {
     struct header_copy header;
     bool running;
-    uint64_t taken_ns;  /* by the program's clock, as are all times here */
-    uint64_t active_ns; /* the latest time that a wait has left behind; 0 if none */
+    uint64_t unrecorded; /* a bit for each figure that the library does not have */
+    uint64_t taken_ns;   /* by the program's clock, as are all times here */
+    uint64_t active_ns;  /* the latest time that a wait has left behind; 0 if none */
     struct module_entry modules[MODULES_MAX + 1]; /* by place_module(); an empty path if unknown */
     struct tally *tallies;
     size_t tally_count;

@@ -307,6 +307,8 @@ static void read_entries(struct reading *reading, const struct places *places,
                          const struct image *records, const struct image *slots)
 {
     struct view view;
+    for (unsigned i = 0; i < FIGURE_COUNT; i++)
+        reading->copy->unrecorded |= (uint64_t)(places->figures[i] == 0) << i;
     for (view.ref = 0; next_of(records, ENTRY_RECORD, &view);) {
         if (view.size > CACHE_LINE) /* a smaller one only counts a site's records */
             read_record(reading, records, places, &view);

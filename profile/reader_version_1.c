@@ -168,6 +168,9 @@ bool reader_read_version_1(struct reading *reading)
     const size_t records_at = stacks_at + stack_room * sizeof(struct old_stack);
     const size_t record_room = (summary->size - records_at) / sizeof(struct old_record);
     bool done = read_header(reading);
+    copy->unrecorded = ~(UINT64_C(1) << FIGURE_ABANDONED | UINT64_C(1) << FIGURE_UNFINISHED);
+    for (unsigned i = 0; i < OLD_FIGURES; i++)
+        copy->unrecorded &= ~(UINT64_C(1) << figure_ids[i]);
     for (uint32_t i = 0; done && i < least(summary->version_1_used[2], record_room); i++) {
         struct old_record record;
         done = reader_fetch(reading, &record, sizeof record, records_at + i * sizeof record);

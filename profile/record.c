@@ -35,48 +35,50 @@ static bool take_quota(uint64_t key, unsigned most)
            atomic_fetch_add_explicit(&counter->quota, 1, memory_order_relaxed) < most;
 }
 
-static struct record *create(uint64_t key, struct site site, bool with_callers,
+static struct record *create(uint64_t key, const struct record_key *wanted, bool other_locks,
                              site_describer *describe, const void *context)
 {
-    if (!kind_has((enum lock_kind)site.kind, ABILITY_IDLE))
+    if (!kind_has(wanted->kind, ABILITY_IDLE))
         atomic_store_explicit(&segment.header->summary.contended, 1, memory_order_relaxed);
     struct record *record = entry_reserve(ENTRY_RECORD, sizeof *record);
     if (!record)
         return NULL;
-    record->site = site;
-    describe(&record->site, with_callers, context);
+    record->site.kind = (uint16_t)wanted->kind;
+    record->site.lock = other_locks ? 0 : wanted->lock;
+    record->site.other_locks = other_locks;
+    describe(&record->site, wanted->callers != 0, context);
     return entry_publish(&record->entry, key, sizeof *record);
 }
 
 /* The lock's own record, or else one for the rest of the locks of that site and callers. */
-static struct record *find_on_path(const struct record_key *wanted, uint64_t callers,
-                                   site_describer *describe, const void *context)
+static struct record *find_on_path(const struct record_key *wanted, site_describer *describe,
+                                   const void *context)
 {
-    const uint64_t path = wanted->site ^ callers << 1;
+    const uint64_t path = wanted->site ^ wanted->callers << 1;
     const uint64_t own = key_for(ENTRY_RECORD, path, wanted->lock);
+    struct record *record = entry_find(own, sizeof *record);
+    if (record)
+        return record;
     const uint64_t rest = key_for(ENTRY_RECORD, path, UINT64_MAX);
     const uint64_t locks = key_for(ENTRY_NONE, path, 0);
-    const uint16_t kind = (uint16_t)wanted->kind;
-    struct record *record = entry_find(own, sizeof *record);
-    if (record || (record = entry_find(rest, sizeof *record)))
+    if ((record = entry_find(rest, sizeof *record)))
         return record;
-    const bool is_new_path = callers != 0 && !entry_find(locks, sizeof(struct arena_entry));
+    const bool is_new_path = wanted->callers != 0 && !entry_find(locks, sizeof(struct arena_entry));
     if (is_new_path && !take_quota(key_for(ENTRY_NONE, wanted->site, 2), PATHS_PER_SITE))
         return NULL;
-    if (wanted->lock == 0 ||
-        take_quota(locks,
-                   kind_has(wanted->kind, ABILITY_IDLE) ? IDLE_LOCKS_PER_SITE : LOCKS_PER_SITE))
-        return create(own, (struct site){.kind = kind, .lock = wanted->lock}, callers != 0,
-                      describe, context);
-    return create(rest, (struct site){.kind = kind, .other_locks = 1}, callers != 0, describe,
-                  context);
+    const bool has_own =
+        wanted->lock == 0 ||
+        take_quota(locks, kind_has(wanted->kind, ABILITY_IDLE) ? IDLE_LOCKS_PER_SITE : LOCKS_PER_SITE);
+    return create(has_own ? own : rest, wanted, !has_own, describe, context);
 }
 
-struct record *record_find(const struct record_key *key, site_describer *describe,
-                           const void *context)
+struct record *record_find(struct record_key *key, site_describer *describe, const void *context)
 {
-    struct record *record = find_on_path(key, key->callers, describe, context);
-    return record || key->callers == 0 ? record : find_on_path(key, 0, describe, context);
+    struct record *record = find_on_path(key, describe, context);
+    if (record || key->callers == 0)
+        return record;
+    key->callers = 0;
+    return find_on_path(key, describe, context);
 }
 
 /* Relaxed, here and below: a histogram starts as zeroes, so there is nothing to publish. */

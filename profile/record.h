@@ -18,7 +18,8 @@ struct record_key {
 /* `describe` fills in a new record's site, and leaves its callers out unless `with_callers`. */
 typedef void site_describer(struct site *site, bool with_callers, const void *context);
 
-struct record *record_find(const struct record_key *key, site_describer *describe,
+/* If the site has had its share of callers, this takes them out of `key`. */
+struct record *record_find(struct record_key *key, site_describer *describe,
                            const void *context);
 
 /* Makes the histogram if the record has none yet. */

@@ -2,9 +2,12 @@
 """Runs the tests: `run.py [--tier FOLDER]... [PATTERN]...`. A pattern is part of a test's name."""
 
 import argparse
+import itertools
+import multiprocessing
 import sys
 import time
 import unittest
+from concurrent.futures import ProcessPoolExecutor
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -52,14 +55,34 @@ class Result(unittest.TestResult):
             self.report(test)
 
 
-def names_in(suite):
+def tests_in(suite):
     for test in suite:
-        yield from names_in(test) if isinstance(test, unittest.TestSuite) else [test.id()]
+        yield from tests_in(test) if isinstance(test, unittest.TestSuite) else [test]
+
+
+BATCHES = []  # the workers are forks, so they find their tests here
+
+
+def run_batch(index):
+    result = Result()
+    unittest.TestSuite(BATCHES[index]).run(result)
+    return list(result.counts.values())
+
+
+def run_all(tests, jobs):
+    """The numbers that passed, failed and were skipped. A class's tests share one process."""
+    if jobs == 1:
+        BATCHES.append(tests)
+        return run_batch(0)
+    BATCHES.extend(list(batch) for _, batch in itertools.groupby(tests, type))
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("fork")) as pool:
+        return [sum(column) for column in zip(*pool.map(run_batch, range(len(BATCHES))))]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tier", action="append", help="a folder of tests/ (default: suite)")
+    parser.add_argument("--jobs", type=int, default=1, help="classes of tests to run at once")
     parser.add_argument("patterns", nargs="*")
     arguments = parser.parse_args()
     suite = unittest.TestSuite()
@@ -68,12 +91,10 @@ def main():
         loader.testNamePatterns = [f"*{pattern}*" for pattern in arguments.patterns] or None
         suite.addTests(loader.discover(str(TESTS / tier)))
     for pattern in arguments.patterns:
-        if not any(fnmatchcase(name, f"*{pattern}*") for name in names_in(suite)):
+        if not any(fnmatchcase(test.id(), f"*{pattern}*") for test in tests_in(suite)):
             print(f"no test matches {pattern}", file=sys.stderr)
             return 2
-    result = Result()
-    suite.run(result)
-    passed, failed, skipped = result.counts.values()
+    passed, failed, skipped = run_all(list(tests_in(suite)), arguments.jobs)
     print(f"{passed} passed, {failed} failed" + (f", {skipped} skipped" if skipped else ""))
     return 0 if passed and not failed else 1
 

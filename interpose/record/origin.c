@@ -42,7 +42,7 @@ static void describe(struct site *site, bool with_callers, const void *context)
 
 struct record *origin_record(const struct origin *origin)
 {
-    const struct record_key key = {.site = origin_key(origin),
+    struct record_key key = {.site = origin_key(origin),
                                    .callers = callers_key(origin),
                                    .lock = (uintptr_t)origin->lock,
                                    .kind = origin->kind};

@@ -21,6 +21,16 @@ struct profile *profile_new(void);
 /* Sets what describes the program as a whole, from the segment's header. */
 void profile_describe(struct profile *profile, const struct snapshot *snapshot);
 
+/* Sets `backend_history`, once the rules and the start are known. `earlier` may be NULL. */
+void profile_describe_switches(struct profile *profile, const struct header_copy *earlier,
+                               const struct header_copy *later);
+
+/* Adds what found no room in the segment, and warns of it. */
+void profile_add_overflow(struct profile *profile, const struct segment_copy *copy);
+
+/* A backend with its options, or "damaged". */
+const char *spec_text(struct pool *pool, uint64_t packed);
+
 /* Keeps the worse of two notes on one hook. */
 void profile_add_hook(struct profile *profile, struct profile_note note);
 

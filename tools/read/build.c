@@ -1,7 +1,6 @@
 /* Fills a profile from a snapshot. */
 #include <inttypes.h>
 
-#include "backends/catalogue.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
 #include "tools/read/naming.h"
@@ -29,13 +28,9 @@ static void describe_rules(struct profile *profile, const struct control *contro
 {
     profile->rule_count = control->rule_count;
     for (size_t i = 0; i < profile->rule_count; i++) {
-        struct backend_spec spec;
-        char text[SPEC_TEXT_MAX] = "damaged";
-        if (spec_unpack(control->rules[i].spec, &spec))
-            spec_format(&spec, text);
-        profile->rules[i] =
-            (struct profile_rule){pool_text(profile->pool, text), control->rules[i].kinds,
-                                  pool_text(profile->pool, control->rules[i].pattern)};
+        profile->rules[i] = (struct profile_rule){
+            spec_text(profile->pool, control->rules[i].spec), control->rules[i].kinds,
+            pool_text(profile->pool, control->rules[i].pattern)};
     }
     profile->backend = profile->rule_count ? profile->rules[0].backend : "damaged";
 }
@@ -70,6 +65,7 @@ void profile_describe(struct profile *profile, const struct snapshot *snapshot)
         profile->counters[i] = note_from(profile->pool, &header->counters[i]);
     profile->delay_counter = header->delay_counter;
     describe_rules(profile, &header->control);
+    profile_describe_switches(profile, NULL, header);
 }
 
 static int urgency(enum note_state state)
@@ -148,6 +144,8 @@ static void add_sites(struct naming *naming)
          tally++) {
         struct profile_site *site = profile_add_site(profile);
         name_site(naming, &tally->site, site);
+        site->other_kind = pool_text(profile->pool, tally->kind_name);
+        site->unrecorded = copy->unrecorded;
         site->waits = tally->waits;
         for (unsigned i = 0; i < FIGURE_COUNT; i++)
             site->figures[i] = tally->figures[i];
@@ -182,10 +180,7 @@ void profile_add_snapshot(struct profile *profile, const struct snapshot *snapsh
     profile->running |= snapshot->copy->running;
     profile->full |= (header->summary.flags & HEADER_FULL) != 0;
     profile->stacks_used |= header->stacks_used || header->control.stacks == STACKS_ON;
-    profile->dropped += header->overflow[0].waits;
-    profile->dropped_ns += header->overflow[0].ns;
-    profile->dropped_acquisitions += header->dropped_acquisitions;
-    profile->dropped_stacks += header->dropped_stacks;
+    profile_add_overflow(profile, snapshot->copy);
     profile->dropped_details += header->dropped_details;
     for (const struct note *hook = header->hooks; hook < header->hooks + NOTES_MAX; hook++) {
         if (hook->state != NOTE_UNUSED)

@@ -263,10 +263,13 @@ bool site_hold_is_estimated(const struct profile *profile, const struct profile_
 
 double site_cpu_share(const struct profile *profile, const struct profile_site *site)
 {
-    total_t burnt = site_figure(profile, site, FIGURE_COUNTER);
-    total_t counted = site->figures[FIGURE_COUNTED_NS];
-    if (burnt == UNMEASURED || counted == 0)
+    /* The first release has only task-clock, for the waits that its counters covered. */
+    const bool by_counter = site->unrecorded >> FIGURE_CPU_NS & 1;
+    total_t burnt = site_figure(profile, site, by_counter ? FIGURE_COUNTER : FIGURE_CPU_NS);
+    total_t known = site->figures[by_counter ? FIGURE_COUNTED_NS : FIGURE_CPU_KNOWN_NS];
+    /* Whatever the other tenth did, the answer is within ten points. */
+    if (burnt == UNMEASURED || known == 0 || known < site_wait_ns(site) / 10 * 9 || site->estimated)
         return -1;
     /* Two clocks, read one after the other, can disagree a little. */
-    return fmin(1, (double)burnt / (double)counted);
+    return fmin(1, (double)burnt / (double)known);
 }

@@ -135,7 +135,8 @@ struct profile_module {
 struct profile {
     const char *name;
     const char *program;
-    const char *backend; /* of rule 0 */
+    const char *backend;         /* of rule 0, at the end of the time covered */
+    const char *backend_history; /* NULL unless the rules changed in that time */
     int32_t pid;
     uint32_t cpus;
     uint32_t merged; /* how many programs' profiles it adds up; 1 unless it is a group's */
@@ -186,6 +187,12 @@ struct profile {
 };
 
 void profile_free(struct profile *profile);
+
+/* What the figures were measured under: the backend, or the backends in their order. */
+static inline const char *profile_backends(const struct profile *profile)
+{
+    return profile->backend_history ? profile->backend_history : profile->backend;
+}
 
 /* Adds a warning, unless the profile has that very one already. */
 void profile_warn(struct profile *profile, const char *id, const char *format, ...)
@@ -286,7 +293,7 @@ uint64_t site_percentile(const struct profile_site *site, double fraction);
 /* Whether the time held was measured, but only by scaling up a sample of the holds. */
 bool site_hold_is_estimated(const struct profile *profile, const struct profile_site *site);
 
-/* The part of the waiting that burnt CPU, from 0 to 1, by the counted sample; -1 if unknown. */
+/* The part of the waiting that burnt CPU, from 0 to 1; -1 unless nearly all of it is known. */
 double site_cpu_share(const struct profile *profile, const struct profile_site *site);
 
 /* "xlog.c:3490", or "postgres+0x1234" without line information. */

@@ -265,6 +265,7 @@ void fields_read_profile(struct fields *fields, const json_t *root, struct profi
     profile->name = field_text(fields, root, "name");
     profile->program = field_text(fields, root, "program");
     profile->backend = field_text(fields, root, "backend");
+    profile->backend_history = field_text_or_null(fields, root, "backend_history");
     profile->pid = (int32_t)field_count_or(fields, root, "pid", INT32_MAX, 0);
     profile->cpus = (uint32_t)field_count_or(fields, root, "cpus", UINT32_MAX, 0);
     profile->merged = (uint32_t)field_count(fields, root, "programs", UINT32_MAX);

@@ -219,6 +219,7 @@ struct profile *profile_between(const struct snapshot *earlier, const struct sna
         profile->window = true;
         profile->started_unix_ns += less(start->taken_ns, start->header.summary.started_ns);
         profile->duration_ns = less(window_end(start, later->copy), start->taken_ns);
+        profile_describe_switches(profile, &start->header, &later->copy->header);
     }
     snapshot_free(window);
     profile_finish(profile);

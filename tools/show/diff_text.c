@@ -27,7 +27,7 @@ static void say_side(const struct text_report *report, const char *title)
 {
     const struct profile *profile = report->profile;
     say(report, "%s %s, %s: %s wait%s took %s", title, text_terminal(profile->name).text,
-        text_terminal(profile->backend).text, human_count(profile->waits).text,
+        text_terminal(profile_backends(profile)).text, human_count(profile->waits).text,
         plural(profile->waits), human_time(profile->wait_ns).text);
     if (profile->duration_ns != UNMEASURED && profile->duration_ns > 0)
         say(report, " in %s (%.3g threads waiting on average)",

@@ -23,7 +23,7 @@ static void write_heading(FILE *out, const struct profile *profile)
     markup(out, "<p class=\"facts\"><span>program <b>$</b></span>", profile->program);
     (void)fprintf(out, "<span>pid <b>%" PRId32 "</b></span><span>CPUs <b>%" PRIu32 "</b></span>",
                   profile->pid, profile->cpus);
-    markup(out, "<span>backend <b>$</b></span>", profile->backend);
+    markup(out, "<span>backend <b>$</b></span>", profile_backends(profile));
     for (size_t i = 1; i < profile->rule_count; i++)
         markup(out, "<span>rule <b>$</b></span>", rule_text(&profile->rules[i]).text);
     markup(out, "<span>$ <b>$</b></span><span><b>$</b></span></p>\n",

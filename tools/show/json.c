@@ -187,6 +187,7 @@ static void add_summary(json_t *root, const struct profile *profile)
     SET(root, "programs", json_integer(profile->merged));
     SET(root, "cpus", positive_or_null(profile->cpus));
     SET(root, "backend", text_json(profile->backend));
+    SET(root, "backend_history", text_json(profile->backend_history));
     SET(root, "running", json_boolean(profile->running));
     SET(root, "window", json_boolean(profile->window));
     SET(root, "full", json_boolean(profile->full));

@@ -144,7 +144,7 @@ static void describe(struct builder *builder, const struct profile *profile, enu
 
     char *comment =
         format_text("spinshim profile %s: %s, backend %s, %" PRIu64 " waits dropped", profile->name,
-                    view_names[view], profile->backend, profile->dropped);
+                    view_names[view], profile_backends(profile), profile->dropped);
     add_comment(builder, comment);
     free(comment);
     add_comment(builder, profile_verdict(profile).doubt);

@@ -45,7 +45,7 @@ static void say_heading(const struct text_report *report)
             human_time(profile->duration_ns).text);
     if (profile->cpus)
         say(report, ", %u CPU%s", profile->cpus, plural(profile->cpus));
-    say(report, "\nBackend: %s", text_terminal(profile->backend).text);
+    say(report, "\nBackend: %s", text_terminal(profile_backends(profile)).text);
     for (size_t i = 1; i < profile->rule_count; i++)
         say(report, "; %s", text_terminal(rule_text(&profile->rules[i]).text).text);
     say(report, "\n\n");

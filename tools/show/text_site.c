@@ -47,12 +47,8 @@ static void say_counters(const struct text_report *report, const struct profile_
     total_t counted = site->figures[FIGURE_COUNTED_WAITS];
     double burnt = site_cpu_share(profile, site);
     if (burnt >= 0)
-        say(report, "  CPU: %s of the waiting burnt CPU and %s was asleep (%s wait%s sampled)\n",
-            human_share(burnt, 1).text, human_share(1 - burnt, 1).text, human_count(counted).text,
-            plural(counted));
-    else if (profile->counters[0].state == NOTE_ON)
-        say(report, "  CPU: unavailable: no wait here was sampled; SPINSHIM_PERF=task-clock starts "
-                    "sooner\n");
+        say(report, "  CPU: %s of the waiting burnt CPU and %s was asleep or pre-empted\n",
+            human_share(burnt, 1).text, human_share(1 - burnt, 1).text);
     for (unsigned i = 1; i < COUNTERS_MAX; i++) {
         total_t total = site_figure(profile, site, (enum figure)(FIGURE_COUNTER + i));
         if (total != UNMEASURED)

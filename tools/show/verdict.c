@@ -86,7 +86,7 @@ struct safe_text profile_caveat(const struct profile *profile, size_t index)
     else if (index < first_warning)
         SAY(text,
             "The profile is full: %s wait%s (%s) dropped, and missing from the figures. A larger "
-            "SPINSHIM_SIZE makes room.",
+            "SPINSHIM_SIZE, or more space in its folder, makes room.",
             human_count(profile->dropped).text, plural(profile->dropped),
             human_time(profile->dropped_ns).text);
     else if (index - first_warning < profile->warning_count)

@@ -75,7 +75,7 @@ struct safe_text monitor_title(const struct monitor *monitor)
     const char *state = profile->running ? "running" : "finished";
     struct safe_text title =
         safe_format("%s  pid %" PRId32 "  %s  backend %s", text_shortened(profile->name, 40).text,
-                    profile->pid, profile->saved ? "saved" : state, profile->backend);
+                    profile->pid, profile->saved ? "saved" : state, profile_backends(profile));
     for (size_t i = 1; i < profile->rule_count; i++)
         title = safe_format("%s; %s", title.text, rule_text(&profile->rules[i]).text);
     return title;
