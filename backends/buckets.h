@@ -15,7 +15,7 @@
 #include "backends/handoff.h"
 
 enum {
-    BUCKET_BITS = 11,
+    BUCKET_BITS = 10,
     NODE_COUNT = 4096,
     BUCKET_ALIGNMENT = 64 /* a cache line */
 };

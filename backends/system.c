@@ -20,13 +20,6 @@ long system_call(long number, long a, long b, long c, long d, long e, long f)
     return result;
 }
 
-uint64_t system_now(void)
-{
-    struct timespec now;
-    (void)system_state.read_clock(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
-}
-
 bool system_has_passed(const struct deadline *deadline)
 {
     struct timespec now;

@@ -12,6 +12,8 @@
 #include <sys/syscall.h>
 #include <time.h>
 
+#include "backends/clock.h"
+
 #define MICROSECOND UINT64_C(1000)
 #define MILLISECOND UINT64_C(1000000)
 #define SECOND UINT64_C(1000000000)
@@ -64,7 +66,6 @@ static inline bool system_allows(long number)
 /* A system call that returns -errno on failure. */
 long system_call(long number, long a, long b, long c, long d, long e, long f);
 
-uint64_t system_now(void);
 bool system_has_passed(const struct deadline *deadline);
 
 /*

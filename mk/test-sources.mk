@@ -9,9 +9,10 @@ HOST_fairness := $(ANY_LOCK)
 UNIT_cna = $(filter-out backends/spec.c,$(BACKEND_SOURCES))
 UNIT_blame := interpose/record/blame.c
 UNIT_trial := backends/adaptive/trial.c
-UNIT_jitter := interpose/platform/state.c backends/system.c
-UNIT_counter_page := interpose/record/counters/page.c backends/system.c
-UNIT_cpu_quota := interpose/platform/cpus.c backends/system.c backends/words.c
+UNIT_jitter := interpose/platform/state.c backends/system.c backends/clock.c
+UNIT_clock := backends/system.c backends/clock.c
+UNIT_counter_page := interpose/record/counters/page.c backends/system.c backends/clock.c
+UNIT_cpu_quota := interpose/platform/cpus.c backends/system.c backends/clock.c backends/words.c
 
 UNIT_names := tools/read/symbols/names.c tools/cli/memory.c profile/control.c -lstdc++ \
 	tools/read/symbols/rust.c $(IBERTY_CFLAGS) $(IBERTY)

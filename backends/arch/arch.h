@@ -9,6 +9,7 @@
  *   arch_release_barrier()  what `barrier` adds before a releasing store
  *   arch_thread_pointer()   the register that thread-local storage is found from
  *   arch_read_counter()     reads a performance counter, if ARCH_READS_COUNTERS
+ *   arch_ticks()            reads the time-stamp counter, if ARCH_HAS_TICKS
  *   ARCH_HAS_VDSO_GETCPU    whether sched_getcpu() never needs a system call
  */
 #ifndef SPINSHIM_BACKENDS_ARCH_H
@@ -69,6 +70,15 @@ static inline void arch_yield(void)
 static inline void arch_isb(void)
 {
     arch_pause();
+}
+#endif
+
+#ifndef ARCH_HAS_TICKS
+#define ARCH_HAS_TICKS 0
+
+static inline uint64_t arch_ticks(void)
+{
+    return 0;
 }
 #endif
 

@@ -9,6 +9,12 @@
 #define ARCH_HAS_YIELD 0
 #define ARCH_READS_COUNTERS 1
 #define ARCH_HAS_VDSO_GETCPU 1
+#define ARCH_HAS_TICKS 1
+
+static inline uint64_t arch_ticks(void)
+{
+    return __builtin_ia32_rdtsc();
+}
 
 static inline void arch_pause(void)
 {

@@ -92,6 +92,9 @@ void cpus_start(const char *status)
                                : UINT32_MAX;
     if (allowed > 0)
         system_state.cpus = allowed < quota ? allowed : quota;
+    char source[32];
+    if (small_file_read(CLOCK_SOURCE_FILE, source, sizeof source))
+        clock_start(source);
     if (allowed == 1) {
         first_cpu = system_cpu();
         RELAXED_STORE(&system_state.one_cpu, true);

@@ -4,7 +4,10 @@
 
 #include <stdint.h>
 
-/* Reads the cgroup's CPU quota, and the affinity mask from the text of /proc/self/status. */
+/*
+ * Reads the cgroup's CPU quota, the affinity mask from the text of /proc/self/status, and whether
+ * the kernel trusts the CPUs' counters as a clock.
+ */
 void cpus_start(const char *status);
 
 /*

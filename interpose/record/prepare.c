@@ -1,6 +1,5 @@
 #include "interpose/record/prepare.h"
 
-#include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include "backends/buckets.h"
@@ -19,14 +18,10 @@ static void renew_salt(void)
 bool prepare_start(void)
 {
     (void)pthread_atfork(NULL, NULL, renew_salt);
-    /* Apart from the segment, which others may write and whose folder may fill up. */
-    void *table =
-        mmap(NULL, sizeof *bucket_table, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (table != MAP_FAILED)
-        bucket_table = table;
-    else
+    bucket_table = common_memory("buckets", sizeof *bucket_table);
+    if (!bucket_table)
         note_hook("backends", NOTE_FAILED, "no memory for the queues, so every wait is native");
-    return table != MAP_FAILED;
+    return bucket_table != NULL;
 }
 
 static uint32_t numa_node(void)
