@@ -35,7 +35,7 @@ install_as = $(INSTALL) -D -m $(1) $(2) '$(3).new' && mv -f '$(3).new' '$(3)'
 with_sbin = PATH="$$PATH:/usr/sbin:/sbin"
 refresh_loader = $(if $(DESTDIR),:,[ "$$(id -u)" != 0 ] || $(with_sbin) $(LDCONFIG))
 
-.PHONY: ALWAYS install uninstall deb dist
+.PHONY: ALWAYS install uninstall deb rpm dist
 
 install: all $(BUILD)/spinshim.1 ## install under PREFIX (/usr/local); honours DESTDIR
 	$(call install_as,644,$(BUILD)/libspinshim.so,$(INSTALLED_LIBRARY))
@@ -69,6 +69,14 @@ deb: ## install missing packages and make build/spinshim_VERSION_ARCH.deb
 	$(MAKE) $(SUBMAKE_FLAGS) install BUILD=$(DEB_BUILD) DESTDIR=$(DEB_BUILD)/root PREFIX=/usr \
 		LIBDIR=/usr/lib/$$(dpkg-architecture --query DEB_HOST_MULTIARCH)
 	packaging/make-deb $(DEB_BUILD)/root $(VERSION) $(BUILD)
+
+RPM_BUILD = $(BUILD)/rpm
+rpm: ## install missing packages and make build/spinshim-VERSION-1.ARCH.rpm
+	@scripts/set-up build rpm
+	rm -rf $(RPM_BUILD)/root
+	$(MAKE) $(SUBMAKE_FLAGS) install BUILD=$(RPM_BUILD) DESTDIR=$(RPM_BUILD)/root PREFIX=/usr \
+		LIBDIR=/usr/lib64
+	packaging/make-rpm $(RPM_BUILD)/root $(VERSION) $(BUILD)
 
 dist: ## make build/spinshim-VERSION.tar.gz from the last commit
 	@[ -e .git ] || { echo 'make dist needs a git checkout' >&2; exit 1; }

@@ -45,6 +45,8 @@ $(BUILD)/libspinshim.so: $(LIBRARY_OBJECTS) $(LINK_STUBS) interpose/exports.map
 	$(CC) $(CFLAGS) $(LDFLAGS) $(LIBRARY_LDFLAGS) -o $@ $(LIBRARY_OBJECTS) \
 		-Wl,--push-state,--no-as-needed $(LINK_STUBS) -Wl,--pop-state
 	@scripts/check-glibc $(OLDEST_GLIBC) $@ || [ -z '$(WERROR)' ]
+	@[ $(TARGET_CPU) != x86_64 ] || grep -qa libunwind-x86_64.so $@ || \
+		echo 'Built without libunwind: SPINSHIM_UNWINDER=libunwind falls back on libgcc'
 
 $(BUILD)/library-objects/%.o: %.c
 	@mkdir -p $(@D)

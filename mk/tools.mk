@@ -1,7 +1,21 @@
 # The spinshim command.
 
-TOOL_PACKAGES := libdw libelf jansson zlib libpcre2-8 ncursesw libprotobuf-c libmicrohttpd
-TOOL_SOURCES := $(wildcard tools/*.c tools/*/*.c tools/*/*/*.c) $(READER_SOURCES) \
+PROTOC_C ?= protoc-c
+
+# For an optional library that is missing, or is named in WITHOUT, tools/without/NAME.c stands in
+# for the sources that use it.
+OPTIONAL_PACKAGES := ncursesw libprotobuf-c libmicrohttpd
+USES_ncursesw := $(addprefix tools/show/top/,draw.c screen.c site.c table.c)
+USES_libprotobuf-c := tools/show/pprof.c
+USES_libmicrohttpd := tools/commands/serve.c tools/show/serve/%
+LEFT_OUT := $(sort $(filter $(OPTIONAL_PACKAGES),$(WITHOUT)) $(shell \
+	for name in $(OPTIONAL_PACKAGES); do $(PKG_CONFIG) --exists $$name || echo $$name; done 2>/dev/null; \
+	command -v $(PROTOC_C) >/dev/null || echo libprotobuf-c))
+
+TOOL_PACKAGES := libdw libelf jansson zlib libpcre2-8 $(filter-out $(LEFT_OUT),$(OPTIONAL_PACKAGES))
+TOOL_SOURCES := $(filter-out tools/without/% $(foreach name,$(LEFT_OUT),$(USES_$(name))), \
+	$(wildcard tools/*.c tools/*/*.c tools/*/*/*.c)) $(LEFT_OUT:%=tools/without/%.c) \
+	$(READER_SOURCES) \
 	$(addprefix backends/,catalogue.c spec.c words.c) \
 	$(addprefix profile/,schema.c folder.c server.c control.c)
 TOOL_OBJECTS := $(TOOL_SOURCES:%.c=$(BUILD)/tool-objects/%.o)
@@ -13,8 +27,18 @@ TOOL_LIBS = $(shell $(PKG_CONFIG) --libs $(TOOL_PACKAGES)) -lstdc++ $(IBERTY) -l
 
 all: $(BUILD)/spinshim
 
-$(BUILD)/spinshim: $(TOOL_OBJECTS)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(TOOL_LIBS)
+$(BUILD)/spinshim: $(TOOL_OBJECTS) $(BUILD)/left-out
+	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $(filter %.o,$^) $(TOOL_LIBS)
+	@$(foreach name,$(LEFT_OUT),echo 'Built without $(name): $(LOST_$(name))';)
+
+LOST_ncursesw := `spinshim top` prints plain lines
+LOST_libprotobuf-c := there is no pprof format
+LOST_libmicrohttpd := there is no `spinshim serve`
+
+# So that installing a library later brings its feature.
+$(BUILD)/left-out: ALWAYS
+	@mkdir -p $(@D)
+	@echo '$(LEFT_OUT)' | cmp -s - $@ || echo '$(LEFT_OUT)' > $@
 
 $(BUILD)/tool-objects/%.o: %.c
 	@mkdir -p $(@D)
@@ -22,10 +46,9 @@ $(BUILD)/tool-objects/%.o: %.c
 
 # What the output formats need generated: pprof's encoder, and the HTML page's style and script.
 
-PROTOC_C ?= protoc-c
 GENERATED := $(BUILD)/generated
 PAGE_HEADERS := $(GENERATED)/page.css.h $(GENERATED)/page.js.h
-GENERATED_HEADERS += $(GENERATED)/pprof.pb-c.h $(PAGE_HEADERS)
+GENERATED_HEADERS += $(PAGE_HEADERS)
 BASE_CFLAGS += -isystem $(GENERATED)
 
 $(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: tools/show/%.proto | requirements
@@ -40,7 +63,13 @@ $(PAGE_HEADERS): $(GENERATED)/%.h: tools/show/%
 	@mkdir -p $(@D)
 	od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' >$@
 
+$(BUILD)/tool-objects/tools/show/serve/routes.o: $(BUILD)/left-out
+ifeq ($(filter libprotobuf-c,$(LEFT_OUT)),)
+GENERATED_HEADERS += $(GENERATED)/pprof.pb-c.h
 TOOL_OBJECTS += $(GENERATED)/pprof.pb-c.o
 $(BUILD)/spinshim: $(GENERATED)/pprof.pb-c.o
+else
+$(BUILD)/tool-objects/tools/show/serve/routes.o: BASE_CFLAGS += -DWITHOUT_PROTOBUF
+endif
 $(BUILD)/tool-objects/tools/show/pprof.o: $(GENERATED)/pprof.pb-c.h
 $(BUILD)/tool-objects/tools/show/html_page.o: $(PAGE_HEADERS)

@@ -12,7 +12,7 @@ static bool is_supported(clockid_t clock)
     return clock == CLOCK_REALTIME || clock == CLOCK_MONOTONIC;
 }
 
-/* The same moment on another clock. A bad time stays bad, for glibc to refuse. */
+/* The same moment on another clock, or just after. A bad time stays bad, for glibc to refuse. */
 static struct timespec convert(const struct timespec *time, clockid_t from, clockid_t to)
 {
     const long second = (long)SECOND;

@@ -200,4 +200,5 @@ const struct scenario scenarios[] = {SCENARIO(allow_list_after_start),
                                      SCENARIO(strict_mode),
                                      SCENARIO(exec_with_allow_list),
                                      SCENARIO(traced),
+                                     SCENARIO(long_wait),
                                      {0}};

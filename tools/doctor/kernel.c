@@ -89,10 +89,11 @@ void checkup_kernel(struct checkup *checkup)
 {
     check_patching(checkup);
     if (prctl(PR_GET_SECCOMP) > 0) {
-        checkup_say(checkup, OUTCOME_LIMITED, "seccomp",
-                    "a filter is in force, and could kill a program that opens perf counters, so "
-                    "they stay off; stacks come from the built-in unwinder");
-        checkup_advise("only if you need counters, run the program without the filter");
+        checkup_say(
+            checkup, OUTCOME_LIMITED, "seccomp",
+            "a filter is in force, so the library keeps to the system calls that a forked child "
+            "has tried; where it cannot tell that forking is allowed, it uses only futex");
+        checkup_advise("under a container's default filter, set SPINSHIM_SECCOMP=probe");
         return;
     }
     checkup_say(checkup, OUTCOME_OK, "seccomp", "no filter here (a service may have its own)");

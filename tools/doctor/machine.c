@@ -132,7 +132,8 @@ void checkup_machine(struct checkup *checkup)
         checkup_advise("install Capstone (Debian: libcapstone%d)", CS_API_MAJOR);
 #ifdef __x86_64__ /* on other CPUs the library always uses its own unwinder */
     if (!check_loadable(checkup, OUTCOME_NOTE, "unwinder", "libunwind-x86_64.so.8",
-                        "without libunwind, stacks come from the built-in unwinder"))
+                        "libunwind is missing, so stacks come from the built-in unwinder even with "
+                        "SPINSHIM_UNWINDER=libunwind"))
         checkup_advise("install libunwind (Debian: libunwind8)");
 #endif
     check_settings(checkup);

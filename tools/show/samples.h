@@ -46,4 +46,6 @@ int sample_compare(const struct sample *first, const struct sample *second);
 void folded_write_view(FILE *out, const struct profile *profile, enum view view);
 void pprof_write_view(FILE *out, const struct profile *profile, enum view view);
 
+#define PPROF_MISSING "this spinshim was built without protobuf-c, which pprof's format needs"
+
 #endif

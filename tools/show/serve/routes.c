@@ -130,6 +130,12 @@ static void answer_profile(struct request *request)
     uint64_t seconds = 0;
     while (view_name && view < VIEW_COUNT && strcmp(view_name, view_names[view]) != 0)
         view++;
+#ifdef WITHOUT_PROTOBUF
+    if (request->route->write == pprof_write_view) {
+        refuse(request, MHD_HTTP_NOT_IMPLEMENTED, PPROF_MISSING);
+        return;
+    }
+#endif
     int file = open_wanted(wanted);
 
     if (view == VIEW_COUNT)

@@ -1,0 +1,38 @@
+# Packs a tree that is already built; `make rpm` builds it and defines the macros used here.
+
+# The binaries keep their symbols, and are not split or changed.
+%global debug_package %{nil}
+%global __os_install_post %{nil}
+%global _build_id_links none
+# Nothing links against the library, whose symbol versions are only copies of glibc's.
+%global __provides_exclude GLIBC
+
+Name: spinshim
+Version: %{staged_version}
+Release: 1%{?dist}
+Summary: Profile and swap the locks of unmodified programs
+License: MIT
+Requires: %{capstone}()(64bit)
+Suggests: libunwind
+
+%description
+A library to preload, which records contention on pthread locks and on
+PostgreSQL's locks and can replace how they wait, and a command that
+reports on it and runs A/B tests.
+
+%install
+mkdir -p '%{buildroot}'
+cp -a '%{staged}/usr' '%{buildroot}'
+cd '%{buildroot}/usr'
+gzip -9n share/man/man1/spinshim.1
+# rpmbuild looks for dependencies only in executable files.
+chmod 755 lib64/libspinshim.so
+
+%files
+%defattr(-,root,root,755)
+/usr/bin/spinshim
+/usr/lib64/libspinshim.so
+/usr/lib64/spinshim
+/usr/share/bash-completion/completions/spinshim
+%doc /usr/share/man/man1/spinshim.1.gz
+%doc /usr/share/doc/spinshim

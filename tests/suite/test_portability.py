@@ -1,0 +1,83 @@
+"""What the library asks of the system that it is loaded on, and of other copies of itself."""
+
+import os
+import re
+import shutil
+import unittest
+from pathlib import Path
+
+from support import LIBRARY, ROOT, host, run
+from support.scenarios import ANY_BACKEND, ScenarioCase, Variant
+
+OLDEST_GLIBC = 28
+# A build of another release, to preload beside this one.
+OTHER_RELEASE = os.environ.get("SPINSHIM_TEST_OTHER_LIBRARY")
+
+
+class Needs(ScenarioCase):
+    def test_no_symbol_is_newer_than_the_oldest_glibc(self):
+        needs = run(["readelf", "--version-info", LIBRARY]).stdout.partition("Version needs")[2]
+        versions = re.findall(r"Name: (\S+)", needs)
+        self.assertTrue(versions)
+        for version in versions:
+            self.assertRegex(version, r"^GLIBC_2\.\d")
+            self.assertLessEqual(int(version.split(".")[1]), OLDEST_GLIBC, version)
+
+    def test_it_needs_only_glibc(self):
+        needed = re.findall(r"Shared library: \[(.*)\]", run(["readelf", "-d", LIBRARY]).stdout)
+        needed = {name for name in needed if not name.startswith("ld")}
+        self.assertEqual(needed, {"libc.so.6", "libpthread.so.0", "libdl.so.2"})
+
+    def test_the_build_names_a_symbol_that_is_too_new(self):
+        result = run([ROOT / "scripts/check-glibc", "2.4", LIBRARY], status=1)
+        self.assertIn("secure_getenv@GLIBC_2.17", result.stderr)
+
+
+class Copies(ScenarioCase):
+    def counts_once(self, preload, chosen):
+        def attempt(variant):
+            outcome = self.launch(
+                [host("loading"), "one_wait"], variant, LD_PRELOAD=" ".join(map(str, preload))
+            )
+            self.assertEqual(outcome.stderr, "")
+            self.assertEqual((outcome.waits(), outcome.waits(function="brief_wait")), (1, 1))
+
+        self.each(chosen, attempt)
+        folder = self.temporary_folder("/dev/shm")
+        settings = {"LD_PRELOAD": " ".join(map(str, preload)), "SPINSHIM_DIR": str(folder)}
+        run([host("conformance"), "normal,s_lock", "threads", 4, 5], env=self.preloaded(**settings))
+        self.assertEqual(len([path for path in folder.rglob("spinshim.*") if path.is_file()]), 1)
+        return self.report_in(self.environment(SPINSHIM_DIR=str(folder)))
+
+    def assert_all_attached(self, report):
+        self.assertEqual([hook for hook in report["hooks"] if hook["failed"]], [])
+        self.assertLessEqual({"mutex", "s_lock"}, {site["kind"] for site in report["sites"]})
+
+    def test_the_same_release_under_other_paths(self):
+        copies = [shutil.copy(LIBRARY, self.scratch / name) for name in ("one.so", "two.so")]
+        self.assert_all_attached(self.counts_once([LIBRARY, *copies], ANY_BACKEND))
+
+    @unittest.skipUnless(OTHER_RELEASE, "set SPINSHIM_TEST_OTHER_LIBRARY")
+    def test_another_release_in_either_order(self):
+        other = Path(OTHER_RELEASE)
+        self.assert_all_attached(self.counts_once([LIBRARY, other], ANY_BACKEND))
+        self.counts_once([other, LIBRARY], [Variant("native")])
+
+    def test_a_later_copy_that_does_not_look_is_kept_from_starting(self):
+        heedless = host("libheedless.so")
+        self.counts_once([LIBRARY, heedless], [Variant("native")])
+        alone = run([host("loading"), "one_wait"], env=self.preloaded(LD_PRELOAD=str(heedless)))
+        self.assertEqual(alone.stderr, "started\n")
+
+
+class Plugins(ScenarioCase):
+    def test_waits_are_placed_while_other_threads_load_and_unload(self):
+        plugins = [shutil.copy(host("libplugin.so"), self.scratch / f"{n}.so") for n in range(6)]
+
+        def check(outcome):
+            self.assertEqual(outcome.waits(function="wait_in_plugin"), 2 * 500 * len(plugins))
+            if outcome.variant.features != "default":
+                self.assertIn("use_plugin", outcome.sampled_functions())
+
+        chosen = [Variant("native"), Variant("adaptive", "everything")]
+        self.scenario(["plugins", 500, *plugins], chosen, check)
