@@ -66,9 +66,9 @@ static struct record *find_on_path(const struct record_key *wanted, site_describ
     const bool is_new_path = wanted->callers != 0 && !entry_find(locks, sizeof(struct arena_entry));
     if (is_new_path && !take_quota(key_for(ENTRY_NONE, wanted->site, 2), PATHS_PER_SITE))
         return NULL;
-    const bool has_own =
-        wanted->lock == 0 ||
-        take_quota(locks, kind_has(wanted->kind, ABILITY_IDLE) ? IDLE_LOCKS_PER_SITE : LOCKS_PER_SITE);
+    const bool has_own = wanted->lock == 0 || take_quota(locks, kind_has(wanted->kind, ABILITY_IDLE)
+                                                                    ? IDLE_LOCKS_PER_SITE
+                                                                    : LOCKS_PER_SITE);
     return create(has_own ? own : rest, wanted, !has_own, describe, context);
 }
 
@@ -106,9 +106,10 @@ bool record_prepare(struct record *record, enum histogram_id id)
 struct detail *detail_find(const struct record *record, enum stack_role role,
                            const uint64_t context[CONTEXT_COUNT])
 {
-    uint64_t key = key_for(ENTRY_DETAIL, entry_ref(record), (uint64_t)role << 32);
+    uint64_t key = role;
     for (unsigned i = 0; i < CONTEXT_COUNT; i++)
-        key = context[i] ? key_mix(key + (uint64_t)i * 2, context[i]) : key;
+        key = ((key << 29 | key >> 35) ^ context[i]) * UINT64_C(0x9e3779b97f4a7c15);
+    key = key_for(ENTRY_DETAIL, entry_ref(record), key);
     struct detail *detail = entry_find(key, sizeof *detail);
     if (detail || !(detail = entry_reserve(ENTRY_DETAIL, sizeof *detail)))
         return detail;
@@ -186,11 +187,9 @@ static void record_run(struct record *record, const struct finished_wait *waits,
     uint64_t figures[FIGURE_COUNT] = {0};
     for (size_t i = 0; i < count; i++)
         finished_wait_add(&waits[i], figures);
-    for (unsigned i = 0; i < FIGURE_COUNT; i++) {
-        if (figures[i] != 0)
-            (figure_has(i, TRAIT_MAXIMUM) ? record_raise : record_add)(record, (enum figure)i,
-                                                                       figures[i]);
-    }
+#define ADD(id) record_add(record, FIGURE_##id, figures[FIGURE_##id])
+    ADD(WAIT_NS), ADD(SPINS), ADD(SLEEPS), ADD(SLEEPS_UNSEEN), ADD(CPU_NS), ADD(CPU_KNOWN_NS);
+    record_raise(record, FIGURE_MAX_NS, figures[FIGURE_MAX_NS]);
     detail_add(entry_at(waits->detail, sizeof(struct detail)), count, figures[FIGURE_WAIT_NS]);
     for (size_t i = 0; i < count; i++) {
         if (waits[i].spins != UNSEEN)

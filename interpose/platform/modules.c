@@ -11,10 +11,22 @@
 #include "interpose/platform/symbols.h"
 #include "profile/record.h"
 
-/* Most sites are in the program itself, and it never moves. */
-static struct module program;
-static uintptr_t program_start = UINTPTR_MAX;
-static uintptr_t program_end;
+enum {
+    FIRST_OBJECTS_MAX = 256,
+    KNOWN_MAX = 16
+};
+
+/* What was loaded at start-up stays loaded. These are only compared, and never followed. */
+static const struct link_map *first_objects[FIRST_OBJECTS_MAX];
+
+/* Those of them that have been asked about, the program first, so that each is identified once. */
+static struct known {
+    _Atomic uintptr_t size; /* stored last, with release; 0 until then */
+    uintptr_t start;
+    struct module module;
+} known[KNOWN_MAX];
+static _Atomic unsigned known_count; /* relaxed: it only hands out places */
+
 static char program_path[MODULE_PATH_MAX];
 
 static size_t padded(size_t size, size_t alignment)
@@ -55,6 +67,18 @@ static void identify(struct module *module, const ElfW(Phdr) * headers, size_t c
     }
 }
 
+static void remember(const struct module *module, uintptr_t start, uintptr_t end)
+{
+    const unsigned index = RELAXED_LOAD(&known_count) < KNOWN_MAX
+                               ? atomic_fetch_add_explicit(&known_count, 1, memory_order_relaxed)
+                               : KNOWN_MAX;
+    if (index >= KNOWN_MAX)
+        return;
+    known[index].start = start;
+    known[index].module = *module;
+    atomic_store_explicit(&known[index].size, end - start, memory_order_release);
+}
+
 void modules_start(void)
 {
     const ElfW(Phdr) *headers = (const void *)getauxval(AT_PHDR);
@@ -69,7 +93,9 @@ void modules_start(void)
     if (getauxval(AT_BASE) == 0 || (!segment.header && !system_allows(SYS_readlinkat)) ||
         readlink("/proc/self/exe", program_path, sizeof program_path - 1) < 0)
         text_copy(program_path, sizeof program_path, (const char *)getauxval(AT_EXECFN));
-    program = (struct module){.bias = object->l_addr, .path = program_path};
+    struct module program = {.bias = object->l_addr, .path = program_path};
+    uintptr_t program_start = UINTPTR_MAX;
+    uintptr_t program_end = 0;
     identify(&program, headers, count);
     for (size_t i = 0; i < count; i++) {
         uintptr_t start = program.bias + headers[i].p_vaddr;
@@ -78,13 +104,18 @@ void modules_start(void)
         program_start = start < program_start ? start : program_start;
         program_end = start + headers[i].p_memsz;
     }
+    remember(&program, program_start, program_end);
+    /* A constructor may have loaded a plugin already, but those all come after the loader. */
+    for (size_t i = 0; object && i < FIRST_OBJECTS_MAX && object->l_addr != _r_debug.r_ldbase;
+         i++) {
+        first_objects[i] = object;
+        object = object->l_next;
+    }
 }
 
-struct module module_at(uintptr_t address)
+static __attribute__((noinline)) struct module find_module(uintptr_t address)
 {
     struct dl_find_object found;
-    if (address >= program_start && address < program_end)
-        return program;
     if (_dl_find_object((void *)address, &found) != 0 || !found.dlfo_link_map)
         return (struct module){.path = ""};
     const ElfW(Ehdr) *header = found.dlfo_map_start;
@@ -95,7 +126,23 @@ struct module module_at(uintptr_t address)
                   header->e_phoff + header->e_phnum * sizeof(ElfW(Phdr)) <= 4096;
     identify(&module, (const void *)((const char *)header + (mapped ? header->e_phoff : 0)),
              mapped ? header->e_phnum : 0);
+    for (size_t i = 0; i < FIRST_OBJECTS_MAX && first_objects[i]; i++) {
+        if (first_objects[i] == found.dlfo_link_map)
+            remember(&module, (uintptr_t)found.dlfo_map_start, (uintptr_t)found.dlfo_map_end);
+    }
     return module;
+}
+
+struct module module_at(uintptr_t address)
+{
+    for (const struct known *entry = known; entry < known + KNOWN_MAX; entry++) {
+        const uintptr_t size = atomic_load_explicit(&entry->size, memory_order_acquire);
+        if (size == 0)
+            break;
+        if (address - entry->start < size)
+            return entry->module;
+    }
+    return find_module(address);
 }
 
 /* A program that has changed its folder since gives a wrong path, which the build id exposes. */
