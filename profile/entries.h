@@ -36,7 +36,8 @@ typedef uint32_t ref_t;
     ROW(DETAIL, 2)                                            \
     ROW(STACK, 2)                                             \
     ROW(SLOT, 5)                                              \
-    ROW(COMMON, 1) /* see common_memory() */
+    ROW(COMMON, 1) /* see common_memory() */                  \
+    ROW(STALLS, 1)
 
 #define ENTRY_ID(id, share) ENTRY_##id,
 enum entry_type {
@@ -185,6 +186,27 @@ struct slot_wait {
     struct finished_wait so_far; /* its figures are valid only while it is parked */
 };
 
+/* One long wait. profile/stalls.h tells how it gets into a ring. */
+struct stall {
+    uint32_t check; /* stall_check(), or 0 if there is no stall here */
+    ref_t record;
+    ref_t detail;
+    uint32_t pid;
+    uint32_t thread;
+    uint32_t holder; /* 0 if it is not known */
+    uint64_t lock;
+    uint64_t started_ns;
+    uint64_t ns;
+};
+
+struct stall_ring {
+    struct arena_entry entry;
+    uint32_t capacity;
+    uint32_t stall_size;
+    _Atomic uint64_t added; /* stall number N, from 0, is at N % capacity */
+    struct stall stalls[];
+};
+
 struct slot_hold {
     uint64_t lock; /* 0 if this one is free */
     place_t caller;
@@ -213,6 +235,7 @@ struct slot {
         _Atomic uint32_t acquisitions;
     } counts[SLOT_COUNTS];
     struct slot_hold holds[SLOT_HOLDS]; /* those that a host's hooks know of */
+    struct stall stall;                 /* its latest, until that moves to a ring */
 };
 
 #endif

@@ -289,5 +289,6 @@ void segment_copy_free(struct segment_copy *copy)
     free(copy->stacks);
     free(copy->threads);
     free(copy->waits);
+    free(copy->stalls);
     free(copy);
 }

@@ -71,6 +71,19 @@ struct wait_copy {
     uint64_t age_ns; /* until now, or until the program's exit; UNSEEN if it was killed */
 };
 
+/* A recent long wait, in no particular order. One may be there twice. */
+struct stall_copy {
+    size_t tally;
+    size_t detail; /* or NO_DETAIL */
+    int32_t pid;   /* these three are in the program's pid namespace */
+    int32_t thread;
+    int32_t holder;   /* 0 if unknown */
+    bool oldest_kept; /* older ones of its ring have been overwritten */
+    uint64_t lock;
+    uint64_t started_ns;
+    uint64_t ns;
+};
+
 struct overflow_copy {
     uint64_t waits; /* they found no record */
     total_t ns;
@@ -110,6 +123,8 @@ struct segment_copy {
     size_t thread_count;
     struct wait_copy *waits;
     size_t wait_count;
+    struct stall_copy *stalls;
+    size_t stall_count;
 };
 
 /* NULL on failure, with the cause in `error`. */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "profile/reader_parts.h"
+#include "profile/stalls.h"
 
 enum {
     KINDS_MAX = 32,
@@ -234,6 +235,40 @@ static void read_detail(struct reading *reading, const struct places *places,
              sizeof detail->context[i]);
 }
 
+static void add_stall(struct reading *reading, const struct stall *stall, bool oldest_kept)
+{
+    const struct segment_copy *copy = reading->copy;
+    const struct tally *tally = reader_find_tally(copy, stall->record);
+    const struct detail_copy *detail = reader_find_detail(copy, stall->detail);
+    struct stall_copy *added = tally && stall->check == stall_check(stall) && stall->ns <= INT64_MAX
+                                   ? APPEND(reading, stalls, stall_count)
+                                   : NULL;
+    if (added)
+        *added =
+            (struct stall_copy){.tally = (size_t)(tally - copy->tallies),
+                                .detail = detail ? (size_t)(detail - copy->details) : NO_DETAIL,
+                                .pid = (int32_t)(stall->pid & INT32_MAX),
+                                .thread = (int32_t)(stall->thread & INT32_MAX),
+                                .holder = (int32_t)(stall->holder & INT32_MAX),
+                                .oldest_kept = oldest_kept,
+                                .lock = stall->lock,
+                                .started_ns = stall->started_ns,
+                                .ns = stall->ns};
+}
+
+static void read_ring(struct reading *reading, const struct view *view)
+{
+    struct stall_ring ring;
+    take(view, 0, &ring, sizeof ring);
+    if (ring.stall_size < sizeof(struct stall) || ring.capacity > view->size / ring.stall_size)
+        return;
+    for (size_t i = 0; i < ring.capacity; i++) {
+        struct stall stall;
+        take(view, sizeof ring + i * ring.stall_size, &stall, sizeof stall);
+        add_stall(reading, &stall, ring.added > ring.capacity && i == ring.added % ring.capacity);
+    }
+}
+
 static void read_slot(struct reading *reading, const struct places *places, const struct view *view)
 {
     struct segment_copy *copy = reading->copy;
@@ -247,6 +282,10 @@ static void read_slot(struct reading *reading, const struct places *places, cons
         if (tally)
             tally->figures[FIGURE_ACQUISITIONS] += slot.counts[i].acquisitions;
     }
+    /* While a parked wait goes on, the stall is only that wait so far. */
+    if (slot.waits[0].state != WAIT_WAITING ||
+        slot.waits[0].started_ns > slot.stall.started_ns + slot.stall.ns)
+        add_stall(reading, &slot.stall, false);
     struct thread_copy *thread = slot.thread != 0 && slot.thread <= INT32_MAX
                                      ? APPEND(reading, threads, thread_count)
                                      : NULL;
@@ -331,6 +370,8 @@ static void read_entries(struct reading *reading, const struct places *places,
     }
     for (view.ref = 0; next_of(slots, ENTRY_SLOT, &view);)
         read_slot(reading, places, &view);
+    for (view.ref = 0; next_of(slots, ENTRY_STALLS, &view);)
+        read_ring(reading, &view);
     for (view.ref = 0; next_of(slots, ENTRY_MODULE, &view);) {
         struct module_entry module;
         take(&view, 0, &module, sizeof module);

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "profile/stalls.h"
+
 #define LOAD(object) atomic_load_explicit(object, memory_order_relaxed)
 #define STORE(object, value) atomic_store_explicit(object, value, memory_order_relaxed)
 
@@ -57,6 +59,7 @@ void slot_close_wait(struct slot_wait *wait)
 static void empty(struct slot *slot)
 {
     slot_flush_batch(slot);
+    slot_flush_stall(slot);
     for (unsigned i = 0; i < SLOT_COUNTS; i++)
         slot_flush_count(slot, i);
     for (unsigned i = 0; i < SLOT_WAITS; i++)

@@ -59,7 +59,7 @@ class Manual(support.Case):
         for words in (("run", "-b"), ("ab", "--backend"), ("set", "postgres")):
             self.assertEqual(self.complete(*words, ""), set(support.BACKENDS))
         self.assertEqual(self.complete("run", "--backend", "=", "t"), {"tas", "ttas", "ticket"})
-        formats = {"text", "json", "csv", "folded", "pprof", "openmetrics", "html"}
+        formats = {"text", "json", "csv", "folded", "pprof", "openmetrics", "html", "trace"}
         self.assertEqual(self.complete("report", "--format", ""), formats)
         self.assertIn("sleep", self.complete("run", "--", "slee"))
 

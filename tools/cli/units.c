@@ -90,6 +90,32 @@ struct unit_text human_share(double part, double whole)
     return result;
 }
 
+static struct tm local_time(uint64_t unix_us)
+{
+    struct tm parts = {0};
+    time_t seconds = (time_t)(unix_us / (NS_PER_SECOND / NS_PER_US));
+    (void)localtime_r(&seconds, &parts);
+    return parts;
+}
+
+struct unit_text clock_time(uint64_t unix_us)
+{
+    struct unit_text result;
+    struct tm parts = local_time(unix_us);
+    size_t length = strftime(result.text, sizeof result.text, "%Y-%m-%d %H:%M:%S", &parts);
+    (void)snprintf(result.text + length, sizeof result.text - length, ".%03u",
+                   (unsigned)(unix_us / 1000 % 1000));
+    return result;
+}
+
+struct unit_text clock_zone(uint64_t unix_us)
+{
+    struct unit_text result = {""};
+    struct tm parts = local_time(unix_us);
+    (void)strftime(result.text, sizeof result.text, "%Z", &parts);
+    return result;
+}
+
 const char *plural(total_t count)
 {
     return count == 1 ? "" : "s";

@@ -9,6 +9,7 @@
 
 #define NS_PER_SECOND UINT64_C(1000000000)
 #define NS_PER_MS UINT64_C(1000000)
+#define NS_PER_US UINT64_C(1000)
 
 struct unit_text {
     char text[56];
@@ -22,6 +23,10 @@ struct unit_text human_share(double part, double whole); /* 12.3%, <0.1%, or - i
 
 /* All the digits and nothing else, since printf() cannot write 128 bits. */
 struct unit_text decimal(total_t number);
+
+/* In the local time zone: "2031-05-17 14:03:27.512", and that zone's name. */
+struct unit_text clock_time(uint64_t unix_us);
+struct unit_text clock_zone(uint64_t unix_us);
 
 /* "" or "s". */
 const char *plural(total_t count);

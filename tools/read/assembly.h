@@ -42,6 +42,18 @@ struct profile_site *profile_add_site(struct profile *profile);
 struct profile_stack *site_add_stack(struct profile_site *site);
 struct profile_detail *site_add_detail(struct profile_site *site);
 
+struct profile_stall *profile_add_stall(struct profile *profile);
+
+/* A wait with the site's kind, class, frame and lock. `lock` is its address, or 0. */
+struct profile_wait wait_at(struct pool *pool, const struct profile_site *site, uint64_t lock);
+
+/* Adds a snapshot's recent long waits. `sites` stand for its tallies, and have their classes. */
+void profile_add_stalls(struct profile *profile, const struct profile_site *sites,
+                        const struct snapshot *snapshot);
+
+/* Puts them in order, and leaves out doubles and those that ended before a window. */
+void profile_settle_stalls(struct profile *profile);
+
 /* Frees the site's lists. */
 void site_free(struct profile_site *site);
 

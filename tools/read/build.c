@@ -114,23 +114,16 @@ static void add_ongoing(struct profile *profile, const struct profile_site *site
 {
     const struct wait_copy *wait = &snapshot->copy->waits[index];
     uint64_t age_ns = snapshot->copy->running ? wait->age_ns : UNMEASURED;
-    const char *lock = site->lock;
     /* Idle threads outlast most programs, but a contended wait that did may be a deadlock. */
     if (!snapshot->copy->running && site->class != CLASS_CONTENTION)
         return;
-    if (!lock && wait->lock)
-        lock = pool_take_text(profile->pool, format_text("0x%" PRIx64, wait->lock));
+    struct profile_wait added = wait_at(profile->pool, site, wait->lock);
+    added.pid = snapshot->wait_pids[index];
+    added.thread = wait->thread;
+    added.thread_name = pool_text(profile->pool, snapshot->copy->threads[wait->owner].name);
+    added.age_ns = age_ns;
     profile->ongoing = grow(profile->ongoing, profile->ongoing_count, sizeof *profile->ongoing);
-    profile->ongoing[profile->ongoing_count++] = (struct profile_wait){
-        .kind = site->kind,
-        .other_kind = site->other_kind,
-        .class = site->class,
-        .frame = site->frame,
-        .lock = lock,
-        .pid = snapshot->wait_pids[index],
-        .thread = wait->thread,
-        .thread_name = pool_text(profile->pool, snapshot->copy->threads[wait->owner].name),
-        .age_ns = age_ns};
+    profile->ongoing[profile->ongoing_count++] = added;
 }
 
 static void add_sites(struct naming *naming)
@@ -163,6 +156,8 @@ static void add_sites(struct naming *naming)
         sites_classify(profile, &profile->sites[first], copy->tally_count);
     for (size_t i = 0; i < copy->wait_count; i++)
         add_ongoing(profile, &profile->sites[first + copy->waits[i].tally], naming->snapshot, i);
+    if (stacks && copy->tally_count > 0)
+        profile_add_stalls(profile, &profile->sites[first], naming->snapshot);
     for (size_t i = first; estimates && i < first + copy->tally_count; i++) {
         if (profile->sites[i].frame.wrapper) {
             profile_look_through(profile, i, STACK_WAITER);

@@ -214,6 +214,7 @@ struct profile *profile_regroup(const struct profile *profile, enum grouping gro
     copy->modules = copy_array(profile->modules, profile->module_count, sizeof *copy->modules);
     copy->holders = copy_array(profile->holders, profile->holder_count, sizeof *copy->holders);
     copy->ongoing = copy_array(profile->ongoing, profile->ongoing_count, sizeof *copy->ongoing);
+    copy->stalls = copy_array(profile->stalls, profile->stall_count, sizeof *copy->stalls);
     merge_sites(copy, sites, profile->site_count, grouping);
     free(sites);
     return copy;
@@ -297,5 +298,6 @@ void profile_finish(struct profile *profile)
         site_free(&sites[i]);
     free(sites);
     find_holders(profile);
+    profile_settle_stalls(profile);
     sort(profile->ongoing, profile->ongoing_count, sizeof *profile->ongoing, oldest_first);
 }

@@ -36,6 +36,7 @@ void profile_free(struct profile *profile)
     free(profile->sites);
     free(profile->holders);
     free(profile->ongoing);
+    free(profile->stalls);
     free(profile->modules);
     pool_release(profile->pool);
     free(profile);
@@ -96,6 +97,18 @@ enum wait_class kind_class(enum lock_kind kind)
     if (!kind_has(kind, ABILITY_IDLE))
         return CLASS_CONTENTION;
     return kind == KIND_SEM || kind == KIND_COND ? CLASS_IDLE : CLASS_UNKNOWN;
+}
+
+struct profile_wait wait_at(struct pool *pool, const struct profile_site *site, uint64_t lock)
+{
+    struct profile_wait wait = {.kind = site->kind,
+                                .other_kind = site->other_kind,
+                                .class = site->class,
+                                .frame = site->frame,
+                                .lock = site->lock};
+    if (!wait.lock && lock)
+        wait.lock = pool_take_text(pool, format_text("0x%" PRIx64, lock));
+    return wait;
 }
 
 const char *site_kind(const struct profile_site *site)

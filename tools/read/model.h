@@ -108,6 +108,25 @@ struct profile_wait {
     uint64_t age_ns;         /* UNMEASURED if the program has ended */
 };
 
+/* A recent wait of 1 ms or more that was not idle. Its ids are as the program itself sees them. */
+struct profile_stall {
+    struct profile_wait wait; /* `age_ns` is its length */
+    uint64_t started_unix_us;
+    bool unfinished;
+    int32_t holder; /* the thread that had the lock when the wait began; 0 if unknown */
+    int32_t holder_pid;
+    const char *holder_name; /* may be NULL */
+    uint64_t query;          /* PostgreSQL's id of the waiter's query, or 0 */
+};
+
+static inline uint64_t stall_end_us(const struct profile_stall *stall)
+{
+    return stall->started_unix_us + stall->wait.age_ns / 1000;
+}
+
+/* For qsort(). */
+int stalls_longest_first(const void *left, const void *right);
+
 struct profile_note {
     enum note_state state; /* never NOTE_UNUSED, except in `counters` */
     const char *name;
@@ -182,6 +201,9 @@ struct profile {
     size_t holder_count;
     struct profile_wait *ongoing; /* by class; each oldest first */
     size_t ongoing_count;
+    struct profile_stall *stalls; /* by their start */
+    size_t stall_count;
+    uint64_t stalls_lost_until_us; /* some that ended before this were overwritten; or 0 */
 
     struct pool *pool;
 };

@@ -226,20 +226,38 @@ static void read_module(struct fields *fields, const json_t *object, struct prof
         field_text_or_null(fields, object, "problem")};
 }
 
-static void read_wait(struct fields *fields, const json_t *object, struct profile *profile)
+static struct profile_wait wait_from(struct fields *fields, const json_t *object)
 {
     enum lock_kind kind = read_kind(fields, json_object_get(object, "kind"));
+    return (struct profile_wait){
+        .kind = kind,
+        .other_kind = read_other_kind(fields, object, kind),
+        .class = read_class(fields, object, kind),
+        .frame = read_frame(fields, object),
+        .lock = field_text_or_null(fields, object, "lock"),
+        .pid = (int32_t)field_count_or(fields, object, "pid", INT32_MAX, 0),
+        .thread = (int32_t)field_count(fields, object, "thread", INT32_MAX),
+        .thread_name = field_text_or_null(fields, object, "thread_name"),
+        .age_ns = field_count_or(fields, object, "age_ns", ANY, UNMEASURED)};
+}
+
+static void read_wait(struct fields *fields, const json_t *object, struct profile *profile)
+{
     profile->ongoing = grow(profile->ongoing, profile->ongoing_count, sizeof *profile->ongoing);
-    profile->ongoing[profile->ongoing_count++] =
-        (struct profile_wait){.kind = kind,
-                              .other_kind = read_other_kind(fields, object, kind),
-                              .class = read_class(fields, object, kind),
-                              .frame = read_frame(fields, object),
-                              .lock = field_text_or_null(fields, object, "lock"),
-                              .pid = (int32_t)field_count_or(fields, object, "pid", INT32_MAX, 0),
-                              .thread = (int32_t)field_count(fields, object, "thread", INT32_MAX),
-                              .thread_name = field_text_or_null(fields, object, "thread_name"),
-                              .age_ns = field_count_or(fields, object, "age_ns", ANY, UNMEASURED)};
+    profile->ongoing[profile->ongoing_count++] = wait_from(fields, object);
+}
+
+static void read_stall(struct fields *fields, const json_t *object, struct profile *profile)
+{
+    struct profile_stall *stall = profile_add_stall(profile);
+    stall->wait = wait_from(fields, object);
+    stall->wait.age_ns = field_count(fields, object, "wait_ns", INT64_MAX);
+    stall->started_unix_us = field_count(fields, object, "started_unix_us", ANY / NS_PER_US);
+    stall->unfinished = field_flag(fields, object, "unfinished");
+    stall->holder = (int32_t)field_count_or(fields, object, "holder", INT32_MAX, 0);
+    stall->holder_pid = (int32_t)field_count_or(fields, object, "holder_pid", INT32_MAX, 0);
+    stall->holder_name = field_text_or_null(fields, object, "holder_name");
+    stall->query = field_word(fields, object, "query_id");
 }
 
 static void read_warning(struct fields *fields, const json_t *object, struct profile *profile)
@@ -256,10 +274,10 @@ void fields_read_profile(struct fields *fields, const json_t *root, struct profi
         void (*read)(struct fields *, const json_t *, struct profile *);
         bool optional; /* the first release did not write it */
     } lists[] = {
-        {"hooks", NOTES_MAX, read_hook, false},     {"counters", COUNTERS_MAX, read_counter, false},
-        {"rules", RULES_MAX, read_rule, false},     {"modules", SIZE_MAX, read_module, false},
-        {"sites", SITES_MAX, read_site, false},     {"ongoing", SIZE_MAX, read_wait, false},
-        {"warnings", SIZE_MAX, read_warning, true},
+        {"hooks", NOTES_MAX, read_hook, false},  {"counters", COUNTERS_MAX, read_counter, false},
+        {"rules", RULES_MAX, read_rule, false},  {"modules", SIZE_MAX, read_module, false},
+        {"sites", SITES_MAX, read_site, false},  {"ongoing", SIZE_MAX, read_wait, false},
+        {"stalls", SITES_MAX, read_stall, true}, {"warnings", SIZE_MAX, read_warning, true},
     };
     profile->saved = true;
     profile->name = field_text(fields, root, "name");
@@ -284,6 +302,8 @@ void fields_read_profile(struct fields *fields, const json_t *root, struct profi
     profile->dropped_acquisitions = field_count_or(fields, root, "dropped_acquisitions", ANY, 0);
     profile->dropped_stacks = field_count_or(fields, root, "dropped_stacks", ANY, 0);
     profile->dropped_details = field_count_or(fields, root, "dropped_details", ANY, 0);
+    profile->stalls_lost_until_us =
+        field_count_or(fields, root, "stalls_lost_until_unix_us", ANY / NS_PER_US, 0);
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         if (lists[i].optional && !json_object_get(root, lists[i].key))
             continue;

@@ -182,6 +182,7 @@ static struct snapshot *subtract(const struct snapshot *later, const struct segm
     copy->stacks = copy_array(copy->stacks, copy->stack_count, sizeof *copy->stacks);
     copy->threads = copy_array(copy->threads, copy->thread_count, sizeof *copy->threads);
     copy->waits = copy_array(copy->waits, copy->wait_count, sizeof *copy->waits);
+    copy->stalls = copy_array(copy->stalls, copy->stall_count, sizeof *copy->stalls);
     subtract_tallies(copy, earlier);
     subtract_details(copy, earlier);
     subtract_stacks(copy, earlier);

@@ -14,7 +14,7 @@ enum profile_flag {
      * then only grow from one snapshot to the next, as exported counters must.
      */
     PROFILE_NO_ESTIMATES = 1,
-    PROFILE_NO_STACKS = 2, /* leave `stacks` empty */
+    PROFILE_NO_STACKS = 2, /* leave `stacks` and `stalls` empty */
     PROFILE_NO_SYMBOLS = 4 /* open no binary: for callers that want only totals */
 };
 

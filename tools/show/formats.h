@@ -1,4 +1,4 @@
-/* The output formats of a profile. formats/NAME.c defines NAME_write(). */
+/* The output formats of a profile. tools/show/NAME.c defines NAME_write(). */
 #ifndef SPINSHIM_TOOLS_SHOW_FORMATS_H
 #define SPINSHIM_TOOLS_SHOW_FORMATS_H
 
@@ -16,6 +16,7 @@
     ROW(pprof, true) \
     ROW(openmetrics, false) \
     ROW(html, false) \
+    ROW(trace, false) \
     /* end */
 /* clang-format on */
 

@@ -18,8 +18,8 @@ static void write_heading(FILE *out, const struct profile *profile)
     char date[64] = "";
     struct tm parts;
     time_t started = (time_t)(profile->started_unix_ns / NS_PER_SECOND);
-    if (gmtime_r(&started, &parts))
-        (void)strftime(date, sizeof date, "%Y-%m-%d %H:%M:%S UTC", &parts);
+    if (localtime_r(&started, &parts))
+        (void)strftime(date, sizeof date, "%Y-%m-%d %H:%M:%S %Z", &parts);
     markup(out, "<p class=\"facts\"><span>program <b>$</b></span>", profile->program);
     (void)fprintf(out, "<span>pid <b>%" PRId32 "</b></span><span>CPUs <b>%" PRIu32 "</b></span>",
                   profile->pid, profile->cpus);
@@ -190,6 +190,7 @@ bool html_write(FILE *out, const struct profile *profile, const struct format_op
                       "by sampled stacks. Callers are above, and the lock is at the bottom.</p>"
                     : "<h2>Who waits</h2><p class=\"hint\">Width is time spent waiting. "
                       "SPINSHIM_STACKS=on adds the callers, and who is to blame.</p>");
+    timeline_write(out, profile);
     write_sites(out, grouped, most);
     write_setup(out, profile);
     page_end(out);

@@ -18,6 +18,9 @@ void page_end(FILE *out);
 /* Writes nothing if the view is empty. `caption` is markup. */
 void flame_write(FILE *out, const struct profile *profile, enum view view, const char *caption);
 
+/* Writes nothing if the profile has no contended stall. */
+void timeline_write(FILE *out, const struct profile *profile);
+
 /* A table whose rows open to show their histograms. Shares are of `whole_ns`, unless that is 0. */
 void sites_write(FILE *out, const struct profile *profile, const struct profile_site *sites,
                  size_t count, size_t most, total_t whole_ns);

@@ -67,7 +67,6 @@ static json_t *stack_json(const struct profile_stack *stack)
                      count_json(stack->ns), "frames", frames);
 }
 
-/* Context words are strings, because 64 bits do not survive every JSON reader. */
 static json_t *details_json(const struct profile_site *site)
 {
     json_t *list = json_array();
@@ -78,8 +77,7 @@ static json_t *details_json(const struct profile_site *site)
                                    "thread_name", text_json(detail->thread_name));
         for (unsigned i = 0; i < CONTEXT_COUNT; i++) {
             if (detail->context[i] != 0)
-                SET(object, context_names[i],
-                    json_sprintf("%" PRId64, (int64_t)detail->context[i]));
+                SET(object, context_names[i], word_json(detail->context[i]));
         }
         json_array_append_new(list, object);
     }
@@ -168,6 +166,20 @@ static json_t *wait_json(const struct profile_wait *wait)
     SET(object, "thread", json_integer(wait->thread));
     SET(object, "thread_name", text_json(wait->thread_name));
     SET(object, "age_ns", figure_json(wait->age_ns));
+    return object;
+}
+
+static json_t *stall_json(const struct profile_stall *stall)
+{
+    json_t *object = wait_json(&stall->wait);
+    (void)json_object_del(object, "age_ns");
+    SET(object, "started_unix_us", count_json(stall->started_unix_us));
+    SET(object, "wait_ns", count_json(stall->wait.age_ns));
+    SET(object, "unfinished", json_boolean(stall->unfinished));
+    SET(object, "holder", positive_or_null(stall->holder));
+    SET(object, "holder_pid", positive_or_null(stall->holder_pid));
+    SET(object, "holder_name", text_json(stall->holder_name));
+    SET(object, "query_id", stall->query ? word_json(stall->query) : json_null());
     return object;
 }
 
@@ -262,6 +274,11 @@ bool json_write(FILE *out, const struct profile *profile, const struct format_op
     list = new_list(root, "ongoing");
     for (size_t i = 0; i < profile->ongoing_count; i++)
         json_array_append_new(list, wait_json(&profile->ongoing[i]));
+    SET(root, "stalls_lost_until_unix_us",
+        positive_or_null((int64_t)profile->stalls_lost_until_us));
+    list = new_list(root, "stalls");
+    for (size_t i = 0; i < profile->stall_count; i++)
+        json_array_append_new(list, stall_json(&profile->stalls[i]));
     text_write_json(out, root);
     return true;
 }

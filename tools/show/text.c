@@ -196,6 +196,7 @@ bool text_write(FILE *out, const struct profile *profile, const struct format_op
     say_lwlocks(&report);
     say_holders(&report);
     say_threads(&report);
+    say_stalls(&report);
     say_holds(&report);
     size_t listed = rows_shown(by_site->contended_count, options, ROWS_USUAL);
     for (size_t i = 0; i < listed && (i < SITES_DETAILED || (options && options->top)); i++)

@@ -8,6 +8,14 @@ enum {
     CALLERS_USUAL = 3
 };
 
+static void add_place(struct table *table, const struct profile_wait *wait)
+{
+    table_site_cells(table, &(struct profile_site){.kind = wait->kind,
+                                                   .other_kind = wait->other_kind,
+                                                   .frame = wait->frame,
+                                                   .lock = wait->lock});
+}
+
 static void say_waits(const struct text_report *report, const struct profile_wait *waits,
                       size_t count, size_t usual)
 {
@@ -21,10 +29,7 @@ static void say_waits(const struct text_report *report, const struct profile_wai
         table_cell(&table, "%d", wait->thread);
         table_cell(&table, "%s", wait->thread_name ? wait->thread_name : "-");
         table_cell(&table, "%s", figure_time(wait->age_ns).text);
-        table_site_cells(&table, &(struct profile_site){.kind = wait->kind,
-                                                        .other_kind = wait->other_kind,
-                                                        .frame = wait->frame,
-                                                        .lock = wait->lock});
+        add_place(&table, wait);
     }
     say_table(report, &table, shown, count);
 }
@@ -132,6 +137,28 @@ void say_threads(const struct text_report *report)
         say_table(report, &table, shown, rows.contending);
     }
     free(rows.items);
+}
+
+void say_stalls(const struct text_report *report)
+{
+    size_t count;
+    struct profile_stall *stalls = worst_stalls(report->profile, &count);
+    size_t shown = rows_shown(count, report->options, ROWS_BRIEF);
+    if (shown > 0) {
+        struct table table = table_start("lrlllll", "BEGAN|FOR|THREAD|HOLDER|KIND|LOCK|SITE");
+        for (const struct profile_stall *stall = stalls; stall < stalls + shown; stall++) {
+            table_cell(&table, "%s", clock_time(stall->started_unix_us).text);
+            table_cell(&table, "%s", human_time(stall->wait.age_ns).text);
+            table_cell(&table, "%s",
+                       thread_title(stall->wait.thread, stall->wait.thread_name).text);
+            table_cell(&table, "%s", thread_title(stall->holder, stall->holder_name).text);
+            add_place(&table, &stall->wait);
+        }
+        say(report, "\nWorst recent stalls (times in %s; --format trace draws them all):\n",
+            text_terminal(clock_zone(stalls->started_unix_us).text).text);
+        say_table(report, &table, shown, shown);
+    }
+    free(stalls);
 }
 
 static int longest_held_first(const void *left, const void *right)

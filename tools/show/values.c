@@ -2,6 +2,9 @@
 
 #include <inttypes.h>
 
+#include "tools/cli/memory.h"
+#include "tools/cli/order.h"
+
 enum {
     /* C++ names can fill a screen; the JSON and CSV reports have them whole. */
     FUNCTION_WIDTH = 80,
@@ -17,6 +20,11 @@ size_t rows_shown(size_t count, const struct format_options *options, size_t usu
 json_t *figure_json(total_t figure)
 {
     return figure == UNMEASURED ? json_null() : count_json(figure);
+}
+
+json_t *word_json(uint64_t word)
+{
+    return json_sprintf("%" PRId64, (int64_t)word);
 }
 
 json_t *warnings_json(const struct profile *profile)
@@ -80,6 +88,27 @@ struct safe_text lock_title(const struct profile_site *site)
         (void)snprintf(title.text, sizeof title.text, "%" PRIu64 "%s locks", site->lock_count,
                        more);
     return title;
+}
+
+struct safe_text thread_title(int32_t thread, const char *name)
+{
+    char title[128] = "-";
+    if (thread != 0)
+        (void)snprintf(title, sizeof title, "%" PRId32 "%s%.64s", thread, name ? " " : "",
+                       name ? name : "");
+    return text_terminal(title);
+}
+
+struct profile_stall *worst_stalls(const struct profile *profile, size_t *count)
+{
+    struct profile_stall *stalls = allocate(profile->stall_count, sizeof *stalls);
+    *count = 0;
+    for (size_t i = 0; i < profile->stall_count; i++) {
+        if (profile->stalls[i].wait.class == CLASS_CONTENTION && !profile->stalls[i].unfinished)
+            stalls[(*count)++] = profile->stalls[i];
+    }
+    sort(stalls, *count, sizeof *stalls, stalls_longest_first);
+    return stalls;
 }
 
 void table_site_cells(struct table *table, const struct profile_site *site)

@@ -16,6 +16,9 @@ size_t rows_shown(size_t count, const struct format_options *options, size_t usu
 /* Null for UNMEASURED. */
 json_t *figure_json(total_t figure);
 
+/* A string, because 64 bits do not survive every JSON reader. */
+json_t *word_json(uint64_t word);
+
 json_t *warnings_json(const struct profile *profile);
 
 /* "-" for UNMEASURED. */
@@ -36,6 +39,12 @@ struct safe_text frame_title(const struct frame *frame);
 
 /* "table", "0x7f12...", "stripes (8 locks)" or "32+ locks", safe for a terminal. */
 struct safe_text lock_title(const struct profile_site *site);
+
+/* "4242 flusher", or "-" for thread 0; safe for a terminal. */
+struct safe_text thread_title(int32_t thread, const char *name);
+
+/* The contended stalls that have ended, longest first, in an array to free. */
+struct profile_stall *worst_stalls(const struct profile *profile, size_t *count);
 
 /* Adds the three cells KIND, LOCK and SITE. */
 void table_site_cells(struct table *table, const struct profile_site *site);
