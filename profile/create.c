@@ -140,7 +140,7 @@ int segment_create(const char *folder, uint32_t mebibytes)
     int error = plan(folder, mebibytes);
     if (error != 0)
         return error;
-    folder_prune(folder);
+    folder_prune(folder, segment.may_call(SYS_fstatfs));
     int file = create_file(folder, path);
     if (file < 0)
         return errno;

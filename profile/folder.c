@@ -138,6 +138,7 @@ struct pruning {
     unsigned count;
     unsigned left_to_groups;
     uid_t user;
+    uint64_t most_bytes;
 };
 
 static uint64_t hash_name(const char *name)
@@ -167,8 +168,7 @@ static void enforce_limits(struct pruning *pruning, int folder)
     uint64_t bytes = 0;
     for (unsigned at = 0; at < pruning->count;) {
         struct candidate *candidate = &pruning->kept[at];
-        if (at < KEEP_FINISHED &&
-            (at == 0 || bytes + candidate->bytes <= (uint64_t)KEEP_FINISHED_MIB << 20) &&
+        if (at < KEEP_FINISHED && (at == 0 || bytes + candidate->bytes <= pruning->most_bytes) &&
             (!is_uneventful(pruning, at) || ++uneventful <= KEEP_UNEVENTFUL)) {
             bytes += candidate->bytes;
             at++;
@@ -216,29 +216,34 @@ static void consider(const struct folder_entry *entry, void *context)
     enforce_limits(pruning, entry->folder);
 }
 
-static bool is_due_for_pruning(const char *path)
+static bool is_due_for_pruning(int folder)
 {
     alignas(struct dirent64) char names[UNCROWDED_BYTES];
     struct stat status;
     struct timespec now;
-    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder < 0)
-        return false;
-    const bool crowded = getdents64(folder, names, sizeof names) > 0 &&
-                         getdents64(folder, names, sizeof(struct dirent64)) > 0 &&
-                         fstat(folder, &status) == 0;
-    (void)close(folder);
-    if (!crowded)
+    if (getdents64(folder, names, sizeof names) <= 0 ||
+        getdents64(folder, names, sizeof(struct dirent64)) <= 0 || fstat(folder, &status) != 0)
         return true;
     (void)clock_gettime(CLOCK_MONOTONIC, &now);
     const uint64_t random = (uint64_t)now.tv_nsec * UINT64_C(0x9e3779b97f4a7c15) >> 32;
     return random % ((uint64_t)status.st_size / BYTES_PER_FILE + 1) < FILES_PER_START;
 }
 
-void folder_prune(const char *path)
+void folder_prune(const char *path, bool may_call_fstatfs)
 {
-    struct pruning pruning = {.user = geteuid()};
-    if (is_due_for_pruning(path))
+    struct pruning pruning = {.user = geteuid(), .most_bytes = (uint64_t)KEEP_FINISHED_MIB << 20};
+    struct statfs status = {0};
+    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return;
+    const bool due = is_due_for_pruning(folder);
+    if (may_call_fstatfs)
+        (void)fstatfs(folder, &status);
+    (void)close(folder);
+    const uint64_t share = status.f_blocks * (uint64_t)status.f_bsize / 8 * KEEP_FOLDER_EIGHTHS;
+    if (share != 0 && share < pruning.most_bytes)
+        pruning.most_bytes = share;
+    if (due)
         (void)folder_walk(path, consider, &pruning);
 }
 

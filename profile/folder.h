@@ -18,8 +18,9 @@
 /* What folder_prune() leaves to one user, besides the profiles of running programs. */
 enum {
     KEEP_FINISHED = 24,
-    KEEP_FINISHED_MIB = 24, /* of memory really used; the newest one stays whatever its size */
-    KEEP_UNEVENTFUL = 2     /* of them, those with neither contention nor a name of their own */
+    KEEP_FINISHED_MIB = 24,  /* of memory really used; the newest one stays whatever its size */
+    KEEP_FOLDER_EIGHTHS = 1, /* and no more of a small folder, or new profiles could not grow */
+    KEEP_UNEVENTFUL = 2      /* of them, those with neither contention nor a name of their own */
 };
 
 /* How many more may wait for the commands that started them. Each slows every start-up a little. */
@@ -87,7 +88,7 @@ bool segment_is_awaited(const struct summary *summary);
  * Removes this user's oldest finished profiles beyond the limits above. In a crowded folder only
  * some calls do, picked at random, so that the average cost does not grow with the crowd.
  */
-void folder_prune(const char *path);
+void folder_prune(const char *path, bool may_call_fstatfs);
 
 /* How far this process's CLOCK_MONOTONIC is ahead of the machine's, in a time namespace. */
 int64_t clock_offset_ns(void);

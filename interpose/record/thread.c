@@ -30,9 +30,10 @@ int32_t process_id(void)
     return pid;
 }
 
-void thread_end(void)
+static void end_by_key(void *unused)
 {
     struct slot *slot = thread_slot();
+    (void)unused;
     cpu_time_settle();
     own_slot = NULL;
     atomic_signal_fence(memory_order_seq_cst); /* a handler must not use it from here on */
@@ -40,10 +41,12 @@ void thread_end(void)
         slot_release(slot);
 }
 
-static void end_by_key(void *unused)
+void thread_end(void)
 {
-    (void)unused;
-    thread_end();
+    /* A signal handler may call exit() in a deadlocked thread, whose wait should stay in sight. */
+    const struct slot *slot = thread_slot();
+    if (!slot || RELAXED_LOAD(&slot->waits[0].state) != WAIT_WAITING)
+        end_by_key(NULL);
 }
 
 static void note_fork(void)

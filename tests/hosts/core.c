@@ -119,6 +119,20 @@ static void stuck_through_a_handler(void)
     say_and_await_a_line("stuck");
 }
 
+static void exit_at_once(int number)
+{
+    exit(number - SIGUSR1); /* NOLINT(bugprone-signal-handler,cert-sig30-c): as servers do */
+}
+
+static void exits_in_a_handler(void)
+{
+    REQUIRE(signal(SIGUSR1, exit_at_once) != SIG_ERR);
+    pthread_mutex_lock(&stuck_lock);
+    pthread_kill(start_asleep(get_stuck), SIGUSR1);
+    for (;;)
+        pause();
+}
+
 static sigjmp_buf way_out;
 
 static void jump_out(int number)
@@ -225,6 +239,7 @@ const struct scenario scenarios[] = {SCENARIO(stuck),
                                      SCENARIO(stuck_in_a_full_profile),
                                      SCENARIO(fills_its_profile),
                                      SCENARIO(stuck_through_a_handler),
+                                     SCENARIO(exits_in_a_handler),
                                      SCENARIO(jumps_out),
                                      SCENARIO(kills_a_waiter),
                                      SCENARIO(mixed_waits),

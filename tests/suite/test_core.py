@@ -70,6 +70,13 @@ class Folder(CoreCase):
         # The last one found no room to grow, and still tells of that.
         self.assertIn("dropped_idle_waits", warnings_in(self.report()))
 
+    def test_finished_profiles_leave_room_for_the_next(self):
+        self.small_folder("16m")
+        for _ in range(8):
+            run([CORE, "fills_its_profile"], env=self.preloaded())
+        report = self.report()
+        self.assertEqual((len(report["sites"]), report["warnings"]), (512, []))
+
     def test_a_start_opens_few_profiles_however_many_programs_run(self):
         if not shutil.which("strace"):
             self.skipTest("it needs strace")
@@ -161,6 +168,10 @@ class Interruptions(CoreCase):
             report = self.report()
             self.assertEqual([wait["function"] for wait in report["ongoing"]], ["get_stuck"])
             self.assertEqual(site_of(report, "brief_wait")["contended"], 1)
+
+    def test_a_handler_that_exits_leaves_the_deadlock_in_sight(self):
+        run([CORE, "exits_in_a_handler"], env=self.preloaded())
+        self.assertEqual([wait["function"] for wait in self.report()["ongoing"]], ["get_stuck"])
 
     def abandoned_and_ongoing(self):
         report = self.report()
