@@ -12,7 +12,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-pr
 BASE_CFLAGS := -std=c11 -D_GNU_SOURCE -I. -DSPINSHIM_VERSION='"$(VERSION)"' $(WARNINGS)
 # `make DEBUG=yes` asserts the invariants.
 BASE_CFLAGS += $(if $(DEBUG),,-DNDEBUG)
-BASE_CFLAGS += -include compat/old_glibc.h -idirafter compat
+BASE_CFLAGS += -include compat/old_systems.h -idirafter compat
 COMPILE = $(CC) $(BASE_CFLAGS) -MMD -MP
 
 # Targets that install packages build in a second make, which looks for them only afterwards.

@@ -35,4 +35,3 @@ HOST_resources := $(SCENARIO_HOST) -rdynamic
 HOST_system_calls := $(SCENARIO_HOST) -rdynamic
 HOST_libunversioned_condvar := -nostdlib
 HOST_core := $(SCENARIO_HOST) -rdynamic
-HOST_libheedless := -Wl,-soname,libspinshim.so

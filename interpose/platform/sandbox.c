@@ -7,7 +7,6 @@
 
 #include "interpose/platform/filter_probe.h"
 #include "interpose/platform/glibc.h"
-#include "interpose/record/counters/lease.h"
 #include "profile/writer.h"
 
 enum {
@@ -23,6 +22,8 @@ static bool had_filter;
 static bool had_no_new_privileges;
 static bool probed;
 
+static void (*on_losing_counters)(void);
+
 /* Sequentially consistent, so that other threads see it before the filter can reach them. */
 static void forbid_all(void)
 {
@@ -36,8 +37,8 @@ static void confine(void)
     const bool had_counters = system_allows(SYS_perf_event_open);
     confined_itself = true;
     forbid_all();
-    if (had_counters)
-        leases_confine();
+    if (had_counters && on_losing_counters)
+        on_losing_counters();
 }
 
 /* Asks the kernel about a filter that was installed without libc. One on top of another is unseen.
@@ -64,6 +65,11 @@ void sandbox_start(const char *status, enum probing probing)
              (probing == PROBING_ALWAYS || (probing == PROBING_AUTO && filter_allows_fork(status)));
     if (probed)
         filter_probe();
+}
+
+void sandbox_on_losing_counters(void (*callback)(void))
+{
+    on_losing_counters = callback;
 }
 
 bool sandbox_was_probed(void)

@@ -18,6 +18,9 @@ enum probing {
 /* From the text of /proc/self/status, since reading it takes only the loader's own calls. */
 void sandbox_start(const char *status, enum probing probing);
 
+/* At start-up: what to call if the program later confines itself, so that perf is forbidden. */
+void sandbox_on_losing_counters(void (*callback)(void));
+
 /* If so, what system_allows() denies was really refused, and is not merely in doubt. */
 bool sandbox_was_probed(void);
 

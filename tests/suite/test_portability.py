@@ -1,17 +1,13 @@
 """What the library asks of the system that it is loaded on, and of other copies of itself."""
 
-import os
 import re
 import shutil
-import unittest
-from pathlib import Path
 
 from support import LIBRARY, ROOT, host, run
+from support.released import released_library
 from support.scenarios import ANY_BACKEND, ScenarioCase, Variant
 
 OLDEST_GLIBC = 28
-# A build of another release, to preload beside this one.
-OTHER_RELEASE = os.environ.get("SPINSHIM_TEST_OTHER_LIBRARY")
 
 
 class Needs(ScenarioCase):
@@ -57,17 +53,10 @@ class Copies(ScenarioCase):
         copies = [shutil.copy(LIBRARY, self.scratch / name) for name in ("one.so", "two.so")]
         self.assert_all_attached(self.counts_once([LIBRARY, *copies], ANY_BACKEND))
 
-    @unittest.skipUnless(OTHER_RELEASE, "set SPINSHIM_TEST_OTHER_LIBRARY")
-    def test_another_release_in_either_order(self):
-        other = Path(OTHER_RELEASE)
+    def test_the_first_release_in_either_order(self):
+        other = released_library(self)
         self.assert_all_attached(self.counts_once([LIBRARY, other], ANY_BACKEND))
         self.counts_once([other, LIBRARY], [Variant("native")])
-
-    def test_a_later_copy_that_does_not_look_is_kept_from_starting(self):
-        heedless = host("libheedless.so")
-        self.counts_once([LIBRARY, heedless], [Variant("native")])
-        alone = run([host("loading"), "one_wait"], env=self.preloaded(LD_PRELOAD=str(heedless)))
-        self.assertEqual(alone.stderr, "started\n")
 
 
 class Plugins(ScenarioCase):

@@ -54,7 +54,7 @@ def build_folder(version, *hosts):
     compiler = (
         f"gcc --sysroot={root} -B{root}/usr/lib64 -L{root}/lib64 -L{root}/usr/lib64 "
         f"-Wl,--dynamic-linker={loader(version)},--disable-new-dtags,-rpath={library_path(version)} "
-        "-Wl,--no-as-needed,-ldl,--export-dynamic,--unresolved-symbols=ignore-all"
+        "-Wl,--no-as-needed,-ldl,--as-needed,--export-dynamic,--unresolved-symbols=ignore-all"
     )
     relative = os.path.relpath(folder, ROOT)
     make(f"BUILD={relative}", f"CC={compiler}", *(f"{relative}/tests/hosts/{h}" for h in hosts))

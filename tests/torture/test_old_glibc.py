@@ -68,7 +68,7 @@ class OldTools(InstallCase):
         # Capstone is the system's, so its headers must come without the rest of /usr/include.
         (self.scratch / "capstone").symlink_to("/usr/include/capstone")
         (self.scratch / "capstone.pc").write_text(
-            f"includedir={self.scratch}\nName:\nDescription:\nVersion:\nCflags: -I{self.scratch}\n"
+            f"includedir={self.scratch}\nName:\nDescription:\nVersion:\n"
         )
         search = f"PKG_CONFIG_LIBDIR={prefix}/lib/pkgconfig:{self.scratch}"
         path = f"{old_glibc.library_path('2.28')}:{prefix}/lib"
@@ -77,8 +77,10 @@ class OldTools(InstallCase):
             f"CC={prefix}/bin/{old_glibc.TRIPLET}-gcc",
             f"PKG_CONFIG=env {search} pkg-config",
             "CFLAGS=-O1 -g",
+            f"CPPFLAGS=-I{self.scratch}",
             f"LDFLAGS=-Wl,--dynamic-linker={old_glibc.loader('2.28')},--disable-new-dtags,-rpath={path}",
             "--silent",
+            "--keep-going",
         )
         self.assertEqual(said.stderr, "")
         # Its library and command, on their own glibc and with hosts of this one.

@@ -1,6 +1,7 @@
 #include "tools/doctor/executable.h"
 
 #include <elfutils/libdwelf.h>
+#include <elfutils/version.h>
 #include <fnmatch.h>
 #include <gelf.h>
 #include <stdio.h>
@@ -137,6 +138,11 @@ bool executable_read(int file, struct executable *executable)
 
 const char *executable_cpu(const struct executable *executable)
 {
+#if _ELFUTILS_PREREQ(0, 177)
     const char *name = dwelf_elf_e_machine_string((int)executable->machine);
     return name ? name : "an unknown CPU";
+#else
+    (void)executable;
+    return "another CPU";
+#endif
 }

@@ -41,7 +41,7 @@ static enum note_state state_when_unavailable(void)
     return wanted->events_named ? NOTE_FAILED : NOTE_NOT_DUE;
 }
 
-void leases_confine(void)
+static void leases_confine(void)
 {
     if (wanted)
         note_all(state_when_unavailable(),
@@ -184,6 +184,7 @@ bool leases_start(const struct settings *settings)
         return false;
     }
     wanted = settings;
+    sandbox_on_losing_counters(leases_confine);
     if (!system_allows(SYS_perf_event_open) || !system_allows(SYS_madvise)) {
         leases_confine();
         return false;

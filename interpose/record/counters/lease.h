@@ -11,9 +11,6 @@
 /* Keeps `settings`, and writes the counters' notes. False if there will be no leases. */
 bool leases_start(const struct settings *settings);
 
-/* A seccomp filter is about to come into force. */
-void leases_confine(void);
-
 /* False for good once the kernel has refused, or a filter may forbid asking. */
 bool leases_are_possible(void);
 

@@ -1,11 +1,33 @@
 /*
- * Included ahead of every source file. When building on glibc 2.28 to 2.34 it supplies what the
- * newer headers have, so that the rest of the source can be written for a current glibc.
+ * Included ahead of every source file. When building with gcc 8 to 10, or on glibc 2.28 to 2.34, it
+ * supplies what newer ones have, so that the rest of the source can be written for those.
  */
-#ifndef SPINSHIM_COMPAT_OLD_GLIBC_H
-#define SPINSHIM_COMPAT_OLD_GLIBC_H
+#ifndef SPINSHIM_COMPAT_OLD_SYSTEMS_H
+#define SPINSHIM_COMPAT_OLD_SYSTEMS_H
 
 #include <features.h>
+
+#if !defined(__clang__) && __GNUC__ < 11
+/* These warn about correct code there. */
+#pragma GCC diagnostic ignored "-Wconversion"
+#pragma GCC diagnostic ignored "-Wsign-conversion"
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+#pragma GCC diagnostic ignored "-Wmain"
+
+#if defined(__x86_64__) || defined(__powerpc64__)
+static inline void *read_thread_pointer(void)
+{
+    void *pointer;
+#if defined(__x86_64__)
+    __asm__("mov %%fs:0, %0" : "=r"(pointer));
+#else
+    __asm__("mr %0, 13" : "=r"(pointer));
+#endif
+    return pointer;
+}
+#define __builtin_thread_pointer read_thread_pointer
+#endif
+#endif
 
 #if !__GLIBC_PREREQ(2, 30)
 #include <pthread.h>
