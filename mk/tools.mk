@@ -16,6 +16,7 @@ TOOL_PACKAGES := libdw libelf jansson zlib libpcre2-8 $(filter-out $(LEFT_OUT),$
 TOOL_SOURCES := $(filter-out tools/without/% $(foreach name,$(LEFT_OUT),$(USES_$(name))), \
 	$(wildcard tools/*.c tools/*/*.c tools/*/*/*.c)) $(LEFT_OUT:%=tools/without/%.c) \
 	$(READER_SOURCES) \
+	$(wildcard profile/analysis/*.c) \
 	$(addprefix backends/,catalogue.c spec.c words.c) \
 	$(addprefix profile/,schema.c folder.c server.c control.c)
 TOOL_OBJECTS := $(TOOL_SOURCES:%.c=$(BUILD)/tool-objects/%.o)

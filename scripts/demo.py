@@ -1,5 +1,6 @@
-"""`make demo`: PostgreSQL's own spinlock algorithm against backoff, in one running server."""
+"""`make demo`: two ways of waiting compared, and an incident explained, in one running server."""
 
+import json
 import os
 import shlex
 import signal
@@ -8,13 +9,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.support import COMMAND, LIBRARY
+from tests.support import COMMAND, LIBRARY, incidents, kill_group, spawn, wait_until
 from tests.support.postgres import POUND, Server, hand_over
 
 NAME = "demo"
 CLIENTS = 4
 # The difference is large, so a few short rounds show it.
 ROUNDS = 6
+INCIDENT = incidents.BY_ADVICE["hot_index_page"]
 
 
 def say(text: str) -> None:
@@ -34,10 +36,37 @@ def spinshim(environment: dict[str, str], *arguments: str) -> None:
         raise RuntimeError(f"spinshim {arguments[0]} failed")
 
 
+def explain_incident(server: Server, environment: dict[str, str]) -> None:
+    say(f"An incident: {INCIDENT.clients} clients insert into a table, and it is slow. Why?")
+    incidents.prepare(server, INCIDENT)
+    saved = str(Path(server.folder) / "incident.json")
+    load = spawn(incidents.load_command(server, INCIDENT, 600), env=environment)
+    try:
+        wait_until(lambda: server.psql(f"select pg_relation_size('{INCIDENT.relation}') > 1e5") == "t", "inserts")
+        spinshim(environment, "save", NAME, "--interval", "3s", "-o", saved)
+    finally:
+        kill_group(load)
+    spinshim(environment, "report", saved, "--by", "relation")
+
+    findings = json.loads(Path(saved).read_text())["postgres"]
+    if not findings["queries"] or not findings["relations"]:
+        raise RuntimeError("the clients never had to wait")
+    say("The server knows what those numbers stand for")
+    query_id = int(findings["queries"][0]["query_id"])
+    relation = findings["relations"][0]
+    for sql in (
+        f"select query from pg_stat_statements where queryid = {query_id}",
+        f"select pg_filenode_relation(0, {relation['relfilenode']})"
+        if relation["relfilenode"]
+        else f"select {relation['oid']}::regclass",
+    ):
+        print(f"=> {sql};\n{server.psql(sql)}")
+
+
 def demonstrate(segments: str) -> None:
     say(f"Starting an unmodified PostgreSQL on a private socket, with LD_PRELOAD={LIBRARY.name}")
     settings = {"LD_PRELOAD": str(LIBRARY), "SPINSHIM_DIR": segments, "SPINSHIM_NAME": NAME}
-    with Server(settings) as server:
+    with Server(settings, settings=incidents.SETTINGS) as server:
         server.load_extension()
         print(server.psql("select version()"))
         script = Path(server.folder) / "pound.sql"
@@ -56,6 +85,8 @@ def demonstrate(segments: str) -> None:
         say("What the server waited on, under both")
         spinshim(environment, "report", NAME)
 
+        explain_incident(server, environment)
+
 
 def main() -> int:
     for request in (signal.SIGTERM, signal.SIGHUP):
@@ -70,7 +101,7 @@ def main() -> int:
     except (AssertionError, OSError, RuntimeError) as error:
         print(f"demo: {error}", file=sys.stderr)
         return 1
-    say("The server is stopped and its files are removed. docs/experiments.md has more to try.")
+    say("The server is stopped and its files are removed. docs/postgresql.md shows how to do this on yours.")
     return 0
 
 

@@ -5,6 +5,7 @@
 #include "tools/commands/commands.h"
 #include "tools/commands/reporting.h"
 #include "tools/read/listing.h"
+#include "tools/read/postgres.h"
 #include "tools/show/verdict.h"
 
 /* Under an exported LD_PRELOAD, the newest profile is often that of some passing `ls`. */
@@ -44,6 +45,24 @@ static bool tells_of_gaps(const struct format *format)
            strcmp(format->name, "html") == 0;
 }
 
+static enum report_by chosen_rows(const struct arguments *arguments, const struct format *format)
+{
+    const enum report_by by = (enum report_by)argument_choice(
+        arguments, "by", (const char *const[]){"site", "query", "relation", NULL});
+    if (by != BY_SITE && !tells_of_gaps(format) && strcmp(format->name, "csv") != 0)
+        usage_error("--by works with the formats text, csv, json and html, not %s", format->name);
+    return by;
+}
+
+static bool has_rows(const struct profile *profile, enum report_by by)
+{
+    if (by == BY_SITE || profile_is_postgres(profile))
+        return true;
+    complain("'%s' is not a profile of PostgreSQL, so it has no queries or relations",
+             profile->name);
+    return false;
+}
+
 static int run(const struct arguments *arguments)
 {
     const struct format *format = chosen_format(arguments, "text");
@@ -51,8 +70,10 @@ static int run(const struct arguments *arguments)
     const char *path = argument_text(arguments, "output");
     if (format->binary && !path && isatty(STDOUT_FILENO))
         usage_error("%s is a binary format; give -o FILE, or redirect the output", format->name);
+    options.by = chosen_rows(arguments, format);
     struct profile *profile = chosen_profile(arguments);
-    bool written = profile && write_profile(profile, format, &options, path);
+    bool written =
+        profile && has_rows(profile, options.by) && write_profile(profile, format, &options, path);
     if (written && arguments->operand_count == 0 && profile->waits == 0 && !profile->window &&
         profile->ongoing_count == 0 && strcmp(format->name, "text") == 0)
         point_to_contention();
@@ -64,18 +85,21 @@ static int run(const struct arguments *arguments)
 
 const struct command report_command = {
     .name = "report",
-    .synopsis = "[TARGET] [--format FORMAT] [-o FILE] [--interval TIME] [--top N | --all]",
+    .synopsis =
+        "[TARGET] [--format FORMAT] [-o FILE] [--interval TIME] [--top N | --all] [--by WHAT]",
     .summary = "show which locks a program has waited on",
     .details = "TARGET is a profile's name, the pid of any process in it, or a saved file.\n"
                "Left out, it is the newest profile. Text shows the ten worst sites.\n",
     .examples = "  spinshim report\n"
                 "  spinshim report postgres --interval 10s\n"
+                "  spinshim report postgres --interval 10s --by query\n"
                 "  spinshim report 4242 --format json -o profile.json\n",
     .options =
         (const struct command_option[]){
             FORMAT_OPTION,
             {"output", 'o', "FILE", "write to FILE instead of stdout"},
             INTERVAL_OPTION,
+            {"by", 0, "WHAT", "one of: site query relation; the last two for PostgreSQL"},
             TOP_OPTIONS,
             {0},
         },

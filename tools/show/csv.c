@@ -3,6 +3,7 @@
 
 #include "tools/cli/memory.h"
 #include "tools/show/formats.h"
+#include "tools/show/postgres.h"
 #include "tools/show/values.h"
 
 /* These keep their places in the middle of a row. Every other figure gets a column at its end. */
@@ -63,6 +64,10 @@ static void write_site(FILE *out, const struct profile *profile, const struct pr
 
 bool csv_write(FILE *out, const struct profile *profile, const struct format_options *options)
 {
+    if (options && options->by != BY_SITE) {
+        postgres_write_csv(out, profile, options);
+        return true;
+    }
     (void)fputs("kind,lock,function,file,line,contended", out);
     for (size_t i = 0; i < COUNT_OF(columns); i++)
         write_text(out, figure_table[columns[i]].name);

@@ -20,8 +20,15 @@
     /* end */
 /* clang-format on */
 
+enum report_by {
+    BY_SITE,
+    BY_QUERY, /* these two are PostgreSQL's, for text and CSV */
+    BY_RELATION
+};
+
 struct format_options {
     size_t top; /* the most sites to show: 0 for the format's default, SIZE_MAX for all */
+    enum report_by by;
 };
 
 /* Errors in writing stay on the stream. False, after complaining, for any other failure. */

@@ -5,6 +5,7 @@
 #include "tools/cli/units.h"
 #include "tools/show/formats.h"
 #include "tools/show/html_page.h"
+#include "tools/show/postgres.h"
 #include "tools/show/values.h"
 #include "tools/show/verdict.h"
 
@@ -184,6 +185,7 @@ bool html_write(FILE *out, const struct profile *profile, const struct format_op
     write_heading(out, profile);
     write_totals(out, profile);
     write_ongoing(out, profile, options);
+    postgres_write_html(out, profile, options);
     flame_write(out, profile, VIEW_WAITERS,
                 profile->stacks_used
                     ? "<h2>Who waits</h2><p class=\"hint\">Width is time spent waiting, shared out "

@@ -6,6 +6,7 @@
 #include "tools/cli/units.h"
 #include "tools/read/saved.h"
 #include "tools/show/formats.h"
+#include "tools/show/postgres.h"
 #include "tools/show/threads.h"
 #include "tools/show/values.h"
 #include "tools/show/verdict.h"
@@ -279,6 +280,7 @@ bool json_write(FILE *out, const struct profile *profile, const struct format_op
     list = new_list(root, "stalls");
     for (size_t i = 0; i < profile->stall_count; i++)
         json_array_append_new(list, stall_json(&profile->stalls[i]));
+    postgres_add_json(root, profile, options);
     text_write_json(out, root);
     return true;
 }

@@ -1,6 +1,7 @@
 /* The report for people: what went wrong, what is stuck, what waited most, and then the detail. */
 #include <stdarg.h>
 
+#include "tools/show/postgres.h"
 #include "tools/show/text_parts.h"
 #include "tools/show/verdict.h"
 
@@ -183,6 +184,26 @@ static void say_notes(const struct text_report *report)
     say(report, "%s\n", attached ? "" : "Nothing is attached.");
 }
 
+static void say_everything(const struct text_report *report,
+                           const struct postgres_findings *findings)
+{
+    const struct format_options *options = report->options;
+    say_sites(report);
+    say_ongoing(report);
+    say_class(report, CLASS_UNKNOWN);
+    say_lwlocks(report);
+    say_holders(report);
+    say_postgres(report, findings);
+    say_threads(report);
+    say_stalls(report);
+    say_holds(report);
+    size_t listed = rows_shown(report->profile->contended_count, options, ROWS_USUAL);
+    for (size_t i = 0; i < listed && (i < SITES_DETAILED || (options && options->top)); i++)
+        say_site_details(report, i);
+    say_class(report, CLASS_IDLE);
+    say_notes(report);
+}
+
 bool text_write(FILE *out, const struct profile *profile, const struct format_options *options)
 {
     struct profile *by_site = profile_regroup(profile, GROUP_BY_CALL_SITE);
@@ -190,19 +211,13 @@ bool text_write(FILE *out, const struct profile *profile, const struct format_op
     say_caveats(&report);
     say_heading(&report);
     say_totals(&report);
-    say_sites(&report);
-    say_ongoing(&report);
-    say_class(&report, CLASS_UNKNOWN);
-    say_lwlocks(&report);
-    say_holders(&report);
-    say_threads(&report);
-    say_stalls(&report);
-    say_holds(&report);
-    size_t listed = rows_shown(by_site->contended_count, options, ROWS_USUAL);
-    for (size_t i = 0; i < listed && (i < SITES_DETAILED || (options && options->top)); i++)
-        say_site_details(&report, i);
-    say_class(&report, CLASS_IDLE);
-    say_notes(&report);
+    struct postgres_findings *findings = postgres_find(profile);
+    say_advice(&report, findings);
+    if (options && options->by != BY_SITE)
+        say_postgres(&report, findings);
+    else
+        say_everything(&report, findings);
+    postgres_findings_free(findings);
     profile_free(by_site);
     return true;
 }

@@ -1,0 +1,233 @@
+#include "profile/analysis/advice.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "backends/words.h"
+#include "profile/analysis/advice_table.h"
+#include "profile/control.h"
+
+/*
+ * A lock takes a real share of the time when it keeps half a session waiting on average, or one
+ * session for every 20 CPUs if that is more, and has done so for a second in all. Below that,
+ * curing it could not make the server noticeably faster.
+ */
+#define LEAST_SESSIONS 0.5
+#define LEAST_SESSIONS_PER_CPU 0.05
+#define LEAST_WAIT_NS 1000000000
+/* Beside a lock with 20 times its waiting, a lock is more likely a symptom than a cause. */
+#define LEAST_SHARE_OF_WORST 0.05
+/* Locks spread over 16 partitions by their hash, so chance does not put this much in one. */
+#define NEARLY_ALL 0.9
+/* The evidence names a query, a relation or a block only if it has this much of the waiting. */
+#define WORTH_NAMING 0.1
+
+static bool any_matches(const char *const *globs, size_t most, const char *text)
+{
+    for (size_t i = 0; text && i < most && globs[i]; i++) {
+        if (pattern_matches(globs[i], text))
+            return true;
+    }
+    return false;
+}
+
+static bool is_about_lock(const struct advice_row *row, const struct part *part)
+{
+    return (row->kinds >> part->kind & 1) &&
+           (!row->locks[0] || any_matches(row->locks, ADVICE_LOCKS_MAX, part->lock));
+}
+
+static bool matches(const struct advice_row *row, const struct part *part)
+{
+    return is_about_lock(row, part) &&
+           (!row->functions[0] ||
+            any_matches(row->functions, ADVICE_FUNCTIONS_MAX, part->function) ||
+            any_matches(row->functions, ADVICE_FUNCTIONS_MAX, part->file));
+}
+
+/* Copies the waits that are the row's and no earlier row's, and all the blame for its locks. */
+static size_t select_parts(const struct workload *workload, size_t row, const bool *in_force,
+                           struct part *selected)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < workload->part_count; i++) {
+        const struct part *part = &workload->parts[i];
+        const bool waiter = part->role == STACK_WAITER;
+        bool wanted = (waiter ? matches : is_about_lock)(&advice_table[row], part);
+        for (size_t earlier = 0; wanted && waiter && earlier < row; earlier++)
+            wanted = !in_force[earlier] || !matches(&advice_table[earlier], part);
+        if (wanted)
+            selected[count++] = *part;
+    }
+    return count;
+}
+
+static uint64_t waiting_in(const struct part *parts, size_t count, uint64_t *waits)
+{
+    uint64_t ns = 0;
+    *waits = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (parts[i].role == STACK_WAITER) {
+            ns = add_figures(ns, parts[i].ns);
+            *waits = add_figures(*waits, parts[i].count);
+        }
+    }
+    return ns;
+}
+
+static struct part_sum worst(struct advice_scratch scratch, size_t count, enum sum_by by,
+                             double least_ns)
+{
+    const bool found = parts_sum(scratch.parts, count, by, scratch.sums) > 0 &&
+                       (double)scratch.sums[0].wait_ns >= least_ns;
+    return found ? scratch.sums[0] : (struct part_sum){0};
+}
+
+static struct part_sum worst_holder(struct advice_scratch scratch, size_t count, double least_ns)
+{
+    struct part_sum holder = {0};
+    count = parts_sum(scratch.parts, count, SUM_BY_QUERY, scratch.sums);
+    for (const struct part_sum *sum = scratch.sums; sum < scratch.sums + count; sum++) {
+        if (sum->blamed_ns > holder.blamed_ns && (double)sum->blamed_ns >= least_ns)
+            holder = *sum;
+    }
+    return holder;
+}
+
+static bool is_worth_advice(const struct advice_row *row, const struct advice *advice,
+                            unsigned cpus)
+{
+    if (advice->wait_ns < LEAST_WAIT_NS || advice->sessions < LEAST_SESSIONS ||
+        advice->sessions < LEAST_SESSIONS_PER_CPU * cpus)
+        return false;
+    return advice->sessions >= row->least_sessions ||
+           advice->wait_ns / (advice->waits ? advice->waits : 1) >= row->or_least_mean_ns;
+}
+
+static void write_text(const struct advice_row *row, unsigned major, struct advice *advice)
+{
+    const char *cure = row->cures[0].text;
+    for (size_t i = 1; i < ADVICE_CURES_MAX && row->cures[i].text; i++) {
+        if (row->cures[i].since <= major)
+            cure = row->cures[i].text;
+    }
+    text_append(advice->text, sizeof advice->text, "%s %s", row->cause, cure);
+}
+
+/* This comes last, because it overwrites the parts' contexts. */
+static void name_lock(struct advice_scratch scratch, size_t count, struct advice *advice)
+{
+    for (size_t i = 0; i < count; i++)
+        scratch.parts[i].context[CONTEXT_INSTANCE] = 1 + (uint64_t)scratch.parts[i].kind;
+    const struct part_sum kind = worst(scratch, count, SUM_BY_INSTANCE, 0);
+    advice->kind = (enum lock_kind)(kind.key.instance - 1);
+    advice->lock = kind.lock;
+}
+
+static void gather_evidence(struct advice_scratch scratch, size_t count, struct advice *advice)
+{
+    const double least_ns = WORTH_NAMING * (double)advice->wait_ns;
+    advice->query = worst(scratch, count, SUM_BY_QUERY, least_ns);
+    advice->holder = worst_holder(scratch, count, least_ns);
+    advice->relation = worst(scratch, count, SUM_BY_RELATION, least_ns);
+    advice->block = worst(scratch, count, SUM_BY_BLOCK, least_ns);
+    if (!part_keys_name_one_relation(&advice->block.key, &advice->relation.key))
+        advice->block = (struct part_sum){0};
+    name_lock(scratch, count, advice);
+}
+
+static int worst_first(const void *first, const void *second)
+{
+    const struct advice *a = first;
+    const struct advice *b = second;
+    return a->wait_ns == b->wait_ns ? strcmp(a->id, b->id) : a->wait_ns > b->wait_ns ? -1 : 1;
+}
+
+/* Sessions that wait for a row or a table say nothing about the server's other locks. */
+static size_t drop_symptoms(struct advice *advice, size_t count)
+{
+    uint64_t worst_ns = 0;
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (worst_ns == 0 && advice[i].kind != KIND_PG_LOCK)
+            worst_ns = advice[i].wait_ns;
+        if ((double)advice[i].wait_ns >= LEAST_SHARE_OF_WORST * (double)worst_ns)
+            advice[kept++] = advice[i];
+    }
+    return kept;
+}
+
+size_t advise(const struct workload *workload, struct advice_scratch scratch,
+              struct advice advice[ADVICE_MAX])
+{
+    bool in_force[ADVICE_MAX] = {false};
+    size_t given = 0;
+    uint64_t waits;
+    const uint64_t all_ns = waiting_in(workload->parts, workload->part_count, &waits);
+    if (workload->duration_ns == 0 || all_ns == 0)
+        return 0;
+    for (size_t i = 0; i < advice_table_rows; i++) {
+        const struct advice_row *row = &advice_table[i];
+        const size_t count = select_parts(workload, i, in_force, scratch.parts);
+        struct advice piece = {.id = row->id};
+        piece.wait_ns = waiting_in(scratch.parts, count, &piece.waits);
+        piece.sessions = (double)piece.wait_ns / (double)workload->duration_ns;
+        piece.share = (double)piece.wait_ns / (double)all_ns;
+        in_force[i] =
+            !row->one_partition ||
+            worst(scratch, count, SUM_BY_INSTANCE, NEARLY_ALL * (double)piece.wait_ns).wait_ns > 0;
+        if (!in_force[i] || !is_worth_advice(row, &piece, workload->cpus))
+            continue;
+        write_text(row, workload->major, &piece);
+        gather_evidence(scratch, count, &piece);
+        advice[given++] = piece;
+    }
+    qsort(advice, given, sizeof *advice, worst_first);
+    return drop_symptoms(advice, given);
+}
+
+static double percent(uint64_t part, uint64_t whole)
+{
+    return part < whole ? 100 * (double)part / (double)whole : 100;
+}
+
+static void describe_relation(const struct advice *advice, char *text)
+{
+    const struct part_key *key = &advice->relation.key;
+    text_append(text, EVIDENCE_MAX,
+                " %.0f%% of it was on the relation with %s %" PRIu32 " in database %" PRIu32,
+                percent(advice->relation.wait_ns, advice->wait_ns),
+                key->oid ? "OID" : "relfilenode", key->oid ? key->oid : key->relfilenode,
+                key->database);
+    if (advice->block.wait_ns > 0)
+        text_append(text, EVIDENCE_MAX, ", and %.0f%% on its block %" PRIu32,
+                    percent(advice->block.wait_ns, advice->wait_ns), advice->block.key.block - 1);
+    text_append(text, EVIDENCE_MAX, ".");
+}
+
+void advice_evidence(const struct advice *advice, char text[EVIDENCE_MAX])
+{
+    text[0] = '\0';
+    text_append(text, EVIDENCE_MAX,
+                "On average %.1f sessions were waiting, most of all for %.60s (%s): %.1f s, or "
+                "%.0f%% of all lock waiting.",
+                advice->sessions, advice->lock ? advice->lock : "a lock without a name",
+                kind_names[advice->kind], (double)advice->wait_ns / 1e9, 100 * advice->share);
+    if (advice->query.key.query_id != 0)
+        text_append(text, EVIDENCE_MAX, " Query %" PRId64 " suffered %.0f%% of it.",
+                    advice->query.key.query_id, percent(advice->query.wait_ns, advice->wait_ns));
+    if (advice->holder.key.query_id != 0)
+        text_append(text, EVIDENCE_MAX, " Query %" PRId64 " was the holder most to blame.",
+                    advice->holder.key.query_id);
+    if (advice->relation.wait_ns > 0)
+        describe_relation(advice, text);
+}
+
+unsigned major_in_note(const char *name, const char *reason)
+{
+    static const char prefix[] = "PostgreSQL ";
+    if (strcmp(name, "postgres") != 0 || !reason || strncmp(reason, prefix, strlen(prefix)) != 0)
+        return 0;
+    return (unsigned)strtoul(reason + strlen(prefix), NULL, 10);
+}

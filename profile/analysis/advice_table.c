@@ -1,0 +1,161 @@
+/* Lock names are those of pg_stat_activity. docs/postgresql.md lists the ids. */
+#include "profile/analysis/advice_table.h"
+
+#include "profile/analysis/advice.h"
+
+#define LWLOCKS (1U << KIND_LWLOCK)
+#define HEAVYWEIGHT (1U << KIND_PG_LOCK)
+#define SPINLOCKS (1U << KIND_S_LOCK | 1U << KIND_SPIN_DELAY)
+
+/* A commit takes milliseconds, so a longer wait for a row or a table is for something else. */
+#define LONGER_THAN_A_COMMIT_NS 250000000
+
+const struct advice_row advice_table[] = {
+    {.id = "hot_lock_partition",
+     .kinds = LWLOCKS,
+     .locks = {"LockManager"},
+     .one_partition = true,
+     .cause = "One partition of the lock table has nearly all of this waiting, so sessions take "
+              "one heavyweight lock over and over: an advisory lock, or a relation that misses "
+              "the fast path.",
+     .cures = {{0, "Take that lock less often, or spread the work over more keys."}}},
+    {.id = "fast_path_overflow",
+     .kinds = LWLOCKS,
+     .locks = {"LockManager"},
+     .cause = "Transactions probably lock more tables and indexes than fit a session's fast-path "
+              "slots, so the rest go through the shared lock table.",
+     .cures = {{0, "This version has 16 slots: prune partitions at planning time, drop unused "
+                   "indexes and use prepared statements, or move to PostgreSQL 18, which can "
+                   "have more."},
+               {18, "Raise max_locks_per_transaction, which sets the number of slots (it needs a "
+                    "restart), or prune partitions at planning time and drop unused indexes."}}},
+    {.id = "subtransaction_overflow",
+     .kinds = LWLOCKS,
+     .locks = {"Subtrans*"},
+     .cause = "A transaction probably has more than 64 subtransactions that wrote, so other "
+              "sessions must look rows up in pg_subtrans.",
+     .cures = {{0, "Use fewer savepoints and PL/pgSQL EXCEPTION blocks in one transaction, and "
+                   "end long transactions."},
+               {16, "Find it with pg_stat_get_backend_subxact(), use fewer savepoints and "
+                    "PL/pgSQL EXCEPTION blocks in it, and end long transactions."},
+               {17, "Find it with pg_stat_get_backend_subxact(), use fewer savepoints and "
+                    "PL/pgSQL EXCEPTION blocks in it, and raise subtransaction_buffers."}}},
+    {.id = "multixact",
+     .kinds = LWLOCKS,
+     .locks = {"MultiXact*"},
+     .cause = "Many transactions lock the same rows at once, through FOR SHARE or foreign keys to "
+              "a few parent rows, and each combination of them needs a MultiXact.",
+     .cures = {{0, "Lock those rows less often, keep the transactions short, and vacuum the "
+                   "table."},
+               {17, "Lock those rows less often, keep the transactions short, and raise "
+                    "multixact_offset_buffers and multixact_member_buffers."}}},
+    {.id = "wal_insertion",
+     .kinds = LWLOCKS,
+     .locks = {"WALInsert"},
+     .cause = "Sessions queue for the eight locks under which WAL records are copied.",
+     .cures = {{0, "Write fewer records (COPY, fewer indexes, unlogged tables), raise "
+                   "max_wal_size for fewer full-page images, and run fewer writers at once."}}},
+    {.id = "wal_flush",
+     .kinds = LWLOCKS,
+     .locks = {"WALWrite"},
+     .functions = {"XLogFlush", "XLogBackgroundFlush"},
+     .cause = "Commits wait for another session's flush of the WAL.",
+     .cures = {{0, "Commit larger batches, put pg_wal on storage with a faster fsync, or set "
+                   "synchronous_commit = off where losing the last commits in a crash is "
+                   "acceptable."}}},
+    {.id = "wal_buffers",
+     .kinds = LWLOCKS,
+     .locks = {"WALWrite", "WALBufMapping"},
+     .cause = "The WAL buffers fill up, so sessions must write old WAL out before they can add "
+              "more.",
+     .cures = {{0, "Raise wal_buffers (it needs a restart), or put pg_wal on faster storage."}}},
+    {.id = "hot_index_page",
+     .kinds = LWLOCKS,
+     .locks = {"BufferContent", "Buffer*Exclusive", "BufferShared"},
+     .functions = {"_bt_*", "_hash_*", "gin*", "gist*", "spg*", "brin*"},
+     .cause = "Sessions queue for the same pages of an index, typically the last leaf of one "
+              "whose keys only grow.",
+     .cures = {{0, "Spread the keys (hash partitions, another leading column, or a sequence with "
+                   "a large CACHE), drop the index if it is unused, or run fewer writers at "
+                   "once."}}},
+    {.id = "hot_page",
+     .kinds = LWLOCKS,
+     .locks = {"BufferContent", "Buffer*Exclusive", "BufferShared"},
+     .cause = "Sessions queue for the same pages of a relation.",
+     .cures = {{0, "Spread busy rows over more pages (a lower fillfactor, or partitions), give a "
+                   "sequence a larger CACHE, or run fewer writers at once."}}},
+    {.id = "buffer_mapping",
+     .kinds = LWLOCKS,
+     .locks = {"BufferMapping"},
+     .cause = "Pages are evicted and read in again at a high rate, so the working set probably "
+              "does not fit in shared_buffers.",
+     .cures = {{0, "Raise shared_buffers (it needs a restart), or make the query read fewer "
+                   "pages."}}},
+    {.id = "relation_extension",
+     .kinds = HEAVYWEIGHT,
+     .locks = {"extend"},
+     .cause = "Sessions queue to add pages to one relation, which only one can do at a time.",
+     .cures = {{0, "Spread the inserts over partitions, run fewer writers at once, or move to "
+                   "PostgreSQL 16 or later, which holds this lock for less time."},
+               {16, "Load with COPY, which adds many pages at once, spread the inserts over "
+                    "partitions, or run fewer writers at once."}}},
+    {.id = "proc_array",
+     .kinds = LWLOCKS,
+     .locks = {"ProcArray*"},
+     .cause = "Snapshots and commits compete for the list of sessions, which costs more with "
+              "every connection.",
+     .cures = {{0, "Use a connection pool to keep fewer sessions, and commit larger batches."}}},
+    {.id = "transaction_ids",
+     .kinds = LWLOCKS,
+     .locks = {"XidGen"},
+     .cause = "Sessions queue for transaction ids, which every transaction and subtransaction "
+              "that writes needs.",
+     .cures = {{0, "Commit larger batches, use fewer savepoints, or run fewer writers at once."}}},
+    {.id = "transaction_status",
+     .kinds = LWLOCKS,
+     .locks = {"XactSLRU", "XactBuffer", "XactGroupUpdate"},
+     .cause = "Commits and visibility checks compete for the cache of pg_xact.",
+     .cures = {{0, "Commit larger batches, and vacuum sooner, so that readers find hint bits."},
+               {17, "Commit larger batches, vacuum sooner, and raise transaction_buffers."}}},
+    {.id = "pg_stat_statements",
+     .kinds = LWLOCKS,
+     .locks = {"pg_stat_statements"},
+     .cause = "pg_stat_statements keeps adding and evicting entries, because the server sees more "
+              "distinct statements than pg_stat_statements.max.",
+     .cures = {{0, "Raise that setting (it needs a restart), pass lists as one array parameter, "
+                   "set pg_stat_statements.track_utility = off, and read the view less often."},
+               {18, "Raise that setting (it needs a restart), generate fewer distinct statements, "
+                    "and read the view less often."}}},
+    {.id = "pg_stat_statements_entry",
+     .kinds = SPINLOCKS,
+     .functions = {"pg_stat_statements.c"},
+     .cause = "Many sessions run the same statement, and queue to update its one entry in "
+              "pg_stat_statements.",
+     .cures = {{0, "Set pg_stat_statements.track_planning = off and pg_stat_statements.track = "
+                   "top, or run fewer sessions at once."}}},
+    {.id = "spinlock_preemption",
+     .kinds = SPINLOCKS,
+     .cause = "Sessions wait for a spinlock, most likely because its holder loses the CPU to too "
+              "many active sessions, or to page faults.",
+     .cures = {{0, "Use a connection pool to keep the active sessions near the number of CPUs, "
+                   "set huge_pages = on, and compare backends with 'spinshim ab'."}}},
+    {.id = "row_lock",
+     .kinds = HEAVYWEIGHT,
+     .locks = {"transactionid", "tuple"},
+     .least_sessions = 8,
+     .or_least_mean_ns = LONGER_THAN_A_COMMIT_NS,
+     .cause = "Sessions wait for rows that other open transactions have changed or locked.",
+     .cures = {{0, "Commit sooner, change busy rows last, and spread a counter over several rows; "
+                   "pg_blocking_pids() names the session in the way."}}},
+    {.id = "table_lock",
+     .kinds = HEAVYWEIGHT,
+     .locks = {"relation"},
+     .cause = "Sessions wait behind a strong lock on a table, as taken by ALTER TABLE, LOCK "
+              "TABLE, TRUNCATE or VACUUM FULL.",
+     .cures = {{0, "Run such commands with a short lock_timeout and commit at once; "
+                   "pg_blocking_pids() names the session in the way."}}},
+};
+
+const size_t advice_table_rows = sizeof advice_table / sizeof *advice_table;
+
+_Static_assert(sizeof advice_table / sizeof *advice_table <= ADVICE_MAX, "each row may apply");

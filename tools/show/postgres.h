@@ -1,0 +1,39 @@
+/* PostgreSQL's queries, relations and advice, in each format. Other programs' profiles have none.
+ */
+#ifndef SPINSHIM_TOOLS_SHOW_POSTGRES_H
+#define SPINSHIM_TOOLS_SHOW_POSTGRES_H
+
+#include "tools/read/postgres.h"
+#include "tools/show/text_parts.h"
+
+void say_advice(const struct text_report *report, const struct postgres_findings *findings);
+
+/* The table that the options ask for, or else a few rows of each. */
+void say_postgres(const struct text_report *report, const struct postgres_findings *findings);
+
+/* Sets "advice" and "postgres". */
+void postgres_add_json(json_t *root, const struct profile *profile,
+                       const struct format_options *options);
+
+void postgres_write_html(FILE *out, const struct profile *profile,
+                         const struct format_options *options);
+
+/* The rows that the options ask for. */
+void postgres_write_csv(FILE *out, const struct profile *profile,
+                        const struct format_options *options);
+
+/* "16384", or "-" for 0. */
+struct unit_text number_or_dash(int64_t number);
+
+/* "relfilenode 16384" or "OID 16384". */
+struct unit_text relation_title(const struct part_key *key);
+
+/* "7 (62%), 3 (11%)", or "-". */
+struct frame_text hottest_blocks(const struct postgres_findings *findings,
+                                 const struct part_sum *relation);
+
+#define QUERIES_HELP "pg_stat_statements has each query's text, under its queryid."
+#define RELATIONS_HELP \
+    "In that database, pg_filenode_relation(0, N) names relfilenode N, and N::regclass OID N."
+
+#endif
