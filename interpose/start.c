@@ -6,6 +6,7 @@
 #include <sys/auxv.h>
 
 #include "backends/words.h"
+#include "interpose/hosts/libc/libc.h"
 #include "interpose/hosts/postgres/postgres.h"
 #include "interpose/hosts/pthread/mutex_word.h"
 #include "interpose/platform/copies.h"
@@ -14,6 +15,7 @@
 #include "interpose/platform/sandbox.h"
 #include "interpose/platform/small_file.h"
 #include "interpose/record/blame.h"
+#include "interpose/record/callers.h"
 #include "interpose/record/choice.h"
 #include "interpose/record/counters/counters.h"
 #include "interpose/record/cpu_time.h"
@@ -148,6 +150,8 @@ __attribute__((constructor)) static void start(void)
     postgres_start();
     uint32_t mode = attach_to_pthread();
     if (segment.header) {
+        callers_start();
+        libc_start(settings.libc);
         blame_start();
         stacks_start(settings.libunwind);
         counters_start(&settings);

@@ -6,7 +6,7 @@ PATCHER := interpose/platform/patch
 BACKEND_SOURCES := $(wildcard backends/*.c backends/*/*.c)
 LIBRARY_SOURCES := $(BACKEND_SOURCES) $(filter-out $(READER_SOURCES),$(wildcard profile/*.c)) \
 	$(wildcard interpose/*.c interpose/*/*.c interpose/hosts/*/*.c interpose/record/*/*.c) \
-	$(addprefix $(PATCHER)/,patch.c pages.c decoder.c) \
+	$(addprefix $(PATCHER)/,patch.c takeover.c pages.c decoder.c) \
 	$(firstword $(wildcard $(PATCHER)/$(TARGET_CPU).c) $(PATCHER)/generic.c)
 LIBRARY_OBJECTS := $(LIBRARY_SOURCES:%.c=$(BUILD)/library-objects/%.o)
 
@@ -16,6 +16,9 @@ CAPSTONE_CFLAGS ?= -isystem $(patsubst %/capstone,%,$(shell $(PKG_CONFIG) --vari
 # Cancellation and exceptions unwind through the hooks, so the tables are not optional.
 LIBRARY_CFLAGS = -fPIC -fvisibility=hidden -fasynchronous-unwind-tables -fno-plt $(CAPSTONE_CFLAGS) \
 	-include interpose/platform/substitutes.h
+
+# The library exports a syscall(), which its own calls must not reach.
+LIBRARY_CFLAGS += -Dsyscall=own_syscall
 
 # -z now keeps the lazy binder off lock paths. -static-libgcc gives it an unwinder of its own.
 LIBRARY_LDFLAGS := -shared -static-libgcc -Wl,-soname,libspinshim.so,-z,now,-z,relro,-z,nodelete \
@@ -36,6 +39,10 @@ $(BUILD)/library-objects/interpose/platform/substitutes.o: LIBRARY_CFLAGS += -fn
 
 # Link-time optimisation drops this file's symbol versions without a word.
 $(BUILD)/library-objects/interpose/hosts/pthread/cond.o: LIBRARY_CFLAGS += -fno-lto
+
+# Nor does it see the functions that these files define in assembly.
+$(patsubst %,$(BUILD)/library-objects/interpose/%.o,hosts/futex/syscall hosts/libc/plugins \
+	platform/patch/takeover): LIBRARY_CFLAGS += -fno-lto
 
 .PHONY: library
 all: library

@@ -45,32 +45,43 @@ enum figure_trait {
     TRAIT_GAUGE = 32   /* it can fall, so it is not exported as a counter */
 };
 
-#define FIGURE_TABLE(ROW)                                                                     \
-    ROW(WAIT_NS, "wait_ns", TRAIT_TIME, "time spent waiting")                                 \
-    ROW(SPINS, "spins", 0, "spins made while waiting")                                        \
-    ROW(SLEEPS, "sleeps", 0, "times that a waiter went to sleep")                             \
-    ROW(SLEEPS_UNSEEN, "sleeps_unseen", TRAIT_RAW, "waits that slept in the host's own code") \
-    ROW(CPU_NS, "cpu_ns", TRAIT_TIME | TRAIT_RAW, "CPU time of the waits whose CPU is known") \
-    ROW(CPU_KNOWN_NS, "cpu_known_ns", TRAIT_TIME | TRAIT_RAW, "the length of those waits")    \
-    ROW(TIMEOUTS, "timeouts", 0, "waits that ended without the lock")                         \
-    ROW(SPINS_UNSEEN, "spins_unseen", TRAIT_RAW, "waits that spun in the host's own code")    \
-    ROW(ABANDONED, "abandoned", 0, "waits that their thread was killed in, or jumped out of") \
-    ROW(UNFINISHED, "unfinished", TRAIT_GAUGE,                                                \
-        "waits that had not ended; their time so far is counted")                             \
-    ROW(ACQUISITIONS, "acquisitions", TRAIT_FULL, "acquisitions, contended or not")           \
-    ROW(HOLDS_TIMED, "holds_timed", TRAIT_FULL, "the sample of holds that were timed")        \
-    ROW(HOLD_NS, "hold_ns", TRAIT_TIME | TRAIT_FULL, "time held, scaled up from that sample") \
-    ROW(BLAMES, "blames", TRAIT_BLAME, "holds that made others wait")                         \
-    ROW(BLAMED_NS, "blamed_ns", TRAIT_TIME | TRAIT_BLAME, "how long others waited for them")  \
-    ROW(COUNTED_WAITS, "counted_waits", TRAIT_RAW, "the sample of waits under perf counters") \
-    ROW(COUNTED_NS, "counted_ns", TRAIT_TIME | TRAIT_RAW, "the length of those waits")        \
-    ROW(COUNTER, "counter_0", TRAIT_RAW, "the first perf counter's total over those waits")   \
-    ROW(COUNTER_1, "counter_1", TRAIT_RAW, "the second's")                                    \
-    ROW(COUNTER_2, "counter_2", TRAIT_RAW, "the third's")                                     \
-    ROW(COUNTER_3, "counter_3", TRAIT_RAW, "the fourth's")                                    \
-    ROW(COUNTER_4, "counter_4", TRAIT_RAW, "the fifth's")                                     \
-    ROW(COUNTER_5, "counter_5", TRAIT_RAW, "the sixth's")                                     \
-    ROW(MAX_NS, "max_ns", TRAIT_TIME | TRAIT_MAXIMUM, "the longest wait")                     \
+#define FIGURE_TABLE(ROW)                                                                          \
+    ROW(WAIT_NS, "wait_ns", TRAIT_TIME, "time spent waiting")                                      \
+    ROW(SPINS, "spins", 0, "spins made while waiting")                                             \
+    ROW(SLEEPS, "sleeps", 0, "times that a waiter went to sleep")                                  \
+    ROW(SLEEPS_UNSEEN, "sleeps_unseen", TRAIT_RAW, "waits that slept in the host's own code")      \
+    ROW(CPU_NS, "cpu_ns", TRAIT_TIME | TRAIT_RAW, "CPU time of the waits whose CPU is known")      \
+    ROW(CPU_KNOWN_NS, "cpu_known_ns", TRAIT_TIME | TRAIT_RAW, "the length of those waits")         \
+    ROW(TIMEOUTS, "timeouts", 0, "waits that ended without the lock")                              \
+    ROW(SPINS_UNSEEN, "spins_unseen", TRAIT_RAW, "waits that spun in the host's own code")         \
+    ROW(ABANDONED, "abandoned", 0, "waits that their thread was killed in, or jumped out of")      \
+    ROW(UNFINISHED, "unfinished", TRAIT_GAUGE,                                                     \
+        "waits that had not ended; their time so far is counted")                                  \
+    ROW(ACQUISITIONS, "acquisitions", TRAIT_FULL, "acquisitions, contended or not")                \
+    ROW(HOLDS_TIMED, "holds_timed", TRAIT_FULL, "the sample of holds that were timed")             \
+    ROW(HOLD_NS, "hold_ns", TRAIT_TIME | TRAIT_FULL, "time held, scaled up from that sample")      \
+    ROW(BLAMES, "blames", TRAIT_BLAME, "holds that made others wait")                              \
+    ROW(BLAMED_NS, "blamed_ns", TRAIT_TIME | TRAIT_BLAME, "how long others waited for them")       \
+    ROW(COUNTED_WAITS, "counted_waits", TRAIT_RAW, "the sample of waits under perf counters")      \
+    ROW(COUNTED_NS, "counted_ns", TRAIT_TIME | TRAIT_RAW, "the length of those waits")             \
+    ROW(COUNTER, "counter_0", TRAIT_RAW, "the first perf counter's total over those waits")        \
+    ROW(COUNTER_1, "counter_1", TRAIT_RAW, "the second's")                                         \
+    ROW(COUNTER_2, "counter_2", TRAIT_RAW, "the third's")                                          \
+    ROW(COUNTER_3, "counter_3", TRAIT_RAW, "the fourth's")                                         \
+    ROW(COUNTER_4, "counter_4", TRAIT_RAW, "the fifth's")                                          \
+    ROW(COUNTER_5, "counter_5", TRAIT_RAW, "the sixth's")                                          \
+    ROW(RELAYED_NS, "relayed_ns", TRAIT_TIME | TRAIT_RAW,                                          \
+        "sleep after which the waiter woke the same word")                                         \
+    ROW(QUEUED_NS, "queued_ns", TRAIT_TIME | TRAIT_RAW,                                            \
+        "the part of it in which only the word's waiters woke it")                                 \
+    ROW(PEER_WOKEN_NS, "peer_woken_ns", TRAIT_TIME | TRAIT_RAW,                                    \
+        "sleep that was ended by a thread that waits there too")                                   \
+    ROW(LOOKED_HELD_NS, "looked_held_ns", TRAIT_TIME | TRAIT_RAW,                                  \
+        "sleep on a futex whose value was that of a taken lock")                                   \
+    ROW(BROADCAST_WAKES, "broadcast_wakes", TRAIT_RAW, "waits that an outsider's broadcast ended") \
+    ROW(FUTILE_WAKES, "futile_wakes", TRAIT_RAW,                                                   \
+        "those after which the thread slept again at once")                                        \
+    ROW(MAX_NS, "max_ns", TRAIT_TIME | TRAIT_MAXIMUM, "the longest wait")                          \
     ROW(HOLD_MAX_NS, "hold_max_ns", TRAIT_TIME | TRAIT_MAXIMUM | TRAIT_FULL, "the longest hold")
 
 #define HISTOGRAM_TABLE(ROW)                                 \

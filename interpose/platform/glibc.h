@@ -2,6 +2,7 @@
 #ifndef SPINSHIM_INTERPOSE_PLATFORM_GLIBC_H
 #define SPINSHIM_INTERPOSE_PLATFORM_GLIBC_H
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <sys/prctl.h>
@@ -40,6 +41,14 @@
     ROW(pthread_cond_clockwait) \
     ROW(cnd_wait)               \
     ROW(cnd_timedwait)          \
+    ROW(pthread_cond_signal)    \
+    ROW(pthread_cond_broadcast) \
+    ROW(cnd_signal)             \
+    ROW(cnd_broadcast)          \
+    ROW(sem_post)               \
+    ROW(dlopen)                 \
+    ROW(dlmopen)                \
+    ROW(dlclose)                \
     ROW(sem_wait)               \
     ROW(sem_timedwait)          \
     ROW(sem_clockwait)          \

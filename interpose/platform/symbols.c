@@ -155,8 +155,11 @@ const struct link_map *object_of_libpthread(void)
 /* libpthread comes first: before 2.34 libc has only stand-ins for some of its functions. */
 struct symbol symbol_in_glibc(const char *name)
 {
+    static _Atomic(const struct link_map *) libdl;
     struct symbol symbol = symbol_in(object_of_libpthread(), name);
-    return symbol.address != 0 ? symbol : symbol_in(object_of_libc(), name);
+    if (symbol.address == 0)
+        symbol = symbol_in(object_of_libc(), name);
+    return symbol.address != 0 ? symbol : symbol_in(object_named("libdl.so.2", &libdl), name);
 }
 
 struct symbol symbol_next(const char *name)

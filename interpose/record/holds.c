@@ -5,6 +5,7 @@
 
 #include "interpose/record/acquisitions.h"
 #include "interpose/record/blame.h"
+#include "interpose/record/callers.h"
 #include "interpose/record/counters/counters.h"
 #include "interpose/record/cpu_time.h"
 #include "interpose/record/hold_sampling.h"
@@ -100,6 +101,8 @@ void hold_prepare(struct hold *hold, enum lock_kind kind, const volatile void *l
         .lock = lock, .caller = caller, .kind = (uint8_t)kind, .blamed = mode & MODE_STACKS};
     if (hold->blamed)
         hold->blame_weight = kind == KIND_MUTEX ? next_mutex_blame_weight() : 1;
+    if (hold->blame_weight)
+        hold->callers = callers_keep(caller);
     if (!(mode & MODE_FULL))
         return;
     struct recent *recent = recent_for(lock, caller);
@@ -158,8 +161,15 @@ static struct record *add_hold(const struct hold *hold)
         record_add(hold->record, FIGURE_HOLD_NS, hold->clock_ns * hold->weight);
         record_raise(hold->record, FIGURE_HOLD_MAX_NS, hold->clock_ns);
     }
-    const struct origin origin = {.kind = hold->kind, .caller = hold->caller, .lock = hold->lock};
-    return hold->blame ? origin_blame(&origin, hold->blame_weight, hold->blame) : NULL;
+    if (!hold->blame)
+        return NULL;
+    uintptr_t callers[CALLERS_MAX];
+    const struct origin origin = {.kind = hold->kind,
+                                  .caller = hold->caller,
+                                  .lock = hold->lock,
+                                  .callers = callers,
+                                  .caller_count = callers_recall(hold->callers, callers)};
+    return origin_blame(&origin, hold->blame_weight, hold->blame);
 }
 
 void hold_finish(const struct hold *hold, const volatile void *lock)

@@ -31,6 +31,7 @@ struct hold {
     struct record *record; /* under `full` */
     uint64_t clock_ns;     /* when it began; after hold_end(), how long it took */
     uint64_t blame;        /* a reading of the meter; after hold_end(), nanoseconds */
+    uint32_t callers;      /* a ticket from callers_keep(), or 0 */
     uint8_t kind;
     uint8_t weight;       /* how many holds this one's time stands for; 0 if it is not timed */
     uint8_t blame_weight; /* likewise for its blame, if `blamed` */

@@ -130,6 +130,11 @@ static void parse_stacks(struct settings *settings, struct word value, char *err
         choose(value, (const char *const[]){"off", "on", NULL}, error) ? STACKS_ON : 0;
 }
 
+static void parse_libc(struct settings *settings, struct word value, char *error)
+{
+    settings->libc = choose(value, (const char *const[]){"on", "off", NULL}, error) == 0;
+}
+
 static void parse_switch(struct settings *settings, struct word value, char *error)
 {
     settings->switchable = choose(value, (const char *const[]){"on", "off", NULL}, error) == 0;
@@ -224,7 +229,7 @@ static const struct variable {
     {"SPINSHIM_SWITCH", parse_switch},     {"SPINSHIM_SIZE", parse_size},
     {"SPINSHIM_NAME", parse_name},         {"SPINSHIM_GROUP", parse_group},
     {"SPINSHIM_DIR", parse_folder},        {"SPINSHIM_SECCOMP", parse_seccomp},
-    {"SPINSHIM_UNWINDER", parse_unwinder},
+    {"SPINSHIM_UNWINDER", parse_unwinder}, {"SPINSHIM_LIBC", parse_libc},
 };
 
 void settings_parse(struct settings *settings, const char *(*lookup)(const char *name),
@@ -233,6 +238,7 @@ void settings_parse(struct settings *settings, const char *(*lookup)(const char 
     memset(settings, 0, sizeof *settings);
     control_add(&settings->control, spec_pack(&(struct backend_spec){0}), KINDS_SWITCHABLE, "");
     settings->switchable = true;
+    settings->libc = true;
     settings->mebibytes = SEGMENT_MIB_DEFAULT;
     for (; settings->event_count < EVENTS_AUTOMATIC; settings->event_count++)
         settings->events[settings->event_count] = &event_catalogue[settings->event_count];

@@ -19,6 +19,7 @@ struct settings {
     enum profile_mode profile;
     enum probing probing;
     bool libunwind;
+    bool libc; /* glibc's own locks are hooked */
     bool switchable;
     uint32_t mebibytes;
     bool events_named; /* by the user, rather than `auto` */

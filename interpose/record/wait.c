@@ -5,6 +5,7 @@
 
 #include "interpose/platform/modules.h"
 #include "interpose/record/blame.h"
+#include "interpose/record/callers.h"
 #include "interpose/record/choice.h"
 #include "interpose/record/cpu_time.h"
 #include "interpose/record/stacks/stacks.h"
@@ -31,6 +32,18 @@ static struct slot_wait *shown(const struct wait *wait)
                : NULL;
 }
 
+/* A host that names its own sites, as PostgreSQL does, needs no callers. */
+static struct record *record_with_callers(const struct origin *origin)
+{
+    if (origin->callers || origin->function || origin->event != 0)
+        return origin_record(origin);
+    uintptr_t callers[CALLERS_MAX];
+    struct origin whole = *origin;
+    whole.callers = callers;
+    whole.caller_count = callers_find(origin->caller, callers, CALLERS_MAX);
+    return origin_record(&whole);
+}
+
 static void find_entries(struct wait *wait, const struct origin *origin)
 {
     /* glibc does not tell of its own spins, but PostgreSQL's are seen. */
@@ -39,7 +52,7 @@ static void find_entries(struct wait *wait, const struct origin *origin)
         wait->level.index < SLOT_WAITS ? thread_claim_slot(wait->kind, wait->started_ns) : NULL;
     if (wait->slot && wait->level.index == 0 && RELAXED_LOAD(&wait->slot->batched) >= SLOT_BATCH)
         slot_flush_batch(wait->slot);
-    wait->record = origin_record(origin);
+    wait->record = record_with_callers(origin);
     if (wait->record && !record_prepare(wait->record, HISTOGRAM_WAIT))
         wait->record = NULL;
     if (wait->record && counts_spins)

@@ -9,9 +9,13 @@ namespace rocksdb::port
 {
 struct Mutex {
     pthread_mutex_t word = PTHREAD_MUTEX_INITIALIZER;
-    REAL_FUNCTION void Lock()
+    static inline int layers; // with many, only a whole stack reaches the caller
+    REAL_FUNCTION void Lock(int left = layers)
     {
-        pthread_mutex_lock(&word);
+        if (left > 0)
+            Lock(left - 1);
+        else
+            pthread_mutex_lock(&word);
     }
     REAL_FUNCTION void Unlock()
     {
@@ -70,9 +74,10 @@ REAL_FUNCTION void restock(rocksdb::port::Mutex &lock, void (*take)(void *), int
 }
 } // namespace shop
 
-int main()
+int main(int argc, char **argv)
 {
     using namespace shop;
+    rocksdb::port::Mutex::layers = argc > 1 ? std::stoi(argv[1]) : 0;
     hold(ledger, Basket<int>::add);
     hold(prices, read_prices);
     restock(shared_by_two, order<1>, 2);

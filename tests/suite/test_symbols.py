@@ -191,10 +191,22 @@ class Wrappers(ScriptedCase):
         )
         reader = site_in(report, "shop::(anonymous namespace)::read_prices")
         self.assertEqual((reader["kind"], reader["estimated"]), ("rwlock", False))
+
+    def test_a_real_wrapper_is_looked_through_without_stacks(self):
+        run([host("wrapped"), 3], env=self.preloaded())
+        report = self.report()
+        sites = [site_in(report, f"shop::order<{n}>") for n in (1, 2, 3)]
+        self.assertEqual(
+            [(s["contended"], s["estimated"], s["max_ns"] is None, s["via"]) for s in sites],
+            [(count, False, False, "rocksdb::port::Mutex::Lock") for count in (2, 3, 2)],
+        )
+
+    def test_a_wrapper_too_deep_for_that_asks_for_stacks(self):
+        run([host("wrapped"), 10], env=self.preloaded())
         self.assertRegex(self.spinshim("report").stdout, r"(?s)port::Mutex::Lock.*STACKS=on")
 
     def test_stacks_divide_a_real_wrapper_among_its_callers(self):
-        run([host("wrapped")], env=self.preloaded(SPINSHIM_STACKS="on"))
+        run([host("wrapped"), 10], env=self.preloaded(SPINSHIM_STACKS="on"))
         report = self.report()
         sites = [site_in(report, f"shop::order<{n}>") for n in (1, 2, 3)]
         self.assertEqual(
@@ -211,7 +223,7 @@ class Wrappers(ScriptedCase):
         self.assertIn("~ is an estimate", text)
         self.assertEqual(text.count("share this wrapper, together"), 1)
 
-    def test_one_sample_makes_a_wrappers_history_an_estimate(self):
+    def test_a_wrappers_history_from_before_stacks_stays_exact(self):
         process = self.begin()
         self.tell(process, "flush:5:0")
         self.spinshim("set", "scripted", "--stacks", "on")
@@ -219,7 +231,7 @@ class Wrappers(ScriptedCase):
         environment = self.environment(SPINSHIM_WRAPPERS="flush_table")
         report = json.loads(self.spinshim("report", "-fjson", env=environment).stdout)
         site = site_in(report, "staged_waiter_main")
-        self.assertEqual((site["contended"], site["estimated"], site["max_ns"]), (6, True, None))
+        self.assertEqual((site["contended"], site["estimated"]), (6, False))
 
     def test_users_name_their_own_wrappers(self):
         self.record("inlined:1:1")

@@ -4,6 +4,7 @@
 
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
+#include "tools/read/runtimes.h"
 #include "tools/read/symbols/cache.h"
 #include "tools/read/symbols/names.h"
 
@@ -65,16 +66,17 @@ static bool arguments_name_caller(const struct site *source)
            strcmp(source->function, "SpinLockAcquire") != 0;
 }
 
-static void name_caller(struct naming *naming, const struct site *source, struct profile_site *site)
+/* Returns what the lock is called, if the frames tell. */
+static const char *name_caller(struct naming *naming, const struct site *source,
+                               struct profile_site *site)
 {
     struct pool *pool = naming->profile->pool;
-    struct frame frames[INLINE_DEPTH_MAX];
+    struct frame frames[(1 + CALLERS_MAX) * INLINE_DEPTH_MAX];
     size_t count = name_place(naming, source->caller, frames);
-    size_t at = 0;
-    while (at + 1 < count && frames[at].wrapper)
-        at++;
-    site->frame = frames[at];
-    site->via = at > 0 && !frames[at].wrapper ? frames[at - 1].label : NULL;
+    for (size_t i = 0; i < CALLERS_MAX && source->callers[i] && frames_hide_caller(frames, count);
+         i++)
+        count += name_place(naming, source->callers[i], frames + count);
+    const char *lock = site_set_caller(site, frames, count);
     if (arguments_name_caller(source)) {
         site->frame.label = site->frame.function = pool_text(pool, source->function);
         site->frame.file = pool_text(pool, basename(source->file));
@@ -82,13 +84,15 @@ static void name_caller(struct naming *naming, const struct site *source, struct
         site->frame.wrapper = name_is_wrapper(source->function);
         site->via = NULL;
     }
+    return lock;
 }
 
-static void name_lock(struct naming *naming, const struct site *source, struct profile_site *site)
+static void name_lock(struct naming *naming, const struct site *source, const char *known_as,
+                      struct profile_site *site)
 {
     struct pool *pool = naming->profile->pool;
     site->other_locks = source->other_locks != 0;
-    site->lock = site->lock_name = pool_text(pool, source->lock_name);
+    site->lock = site->lock_name = pool_text(pool, known_as ? known_as : source->lock_name);
     if (site->lock || site->other_locks)
         return;
     const struct binary *binary = binary_of(naming, source->lock_place);
@@ -105,6 +109,5 @@ static void name_lock(struct naming *naming, const struct site *source, struct p
 void name_site(struct naming *naming, const struct site *source, struct profile_site *site)
 {
     site->kind = (enum lock_kind)source->kind;
-    name_caller(naming, source, site);
-    name_lock(naming, source, site);
+    name_lock(naming, source, name_caller(naming, source, site), site);
 }

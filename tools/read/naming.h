@@ -15,7 +15,7 @@ struct naming {
 /* Fills `frames` with the functions at a return address, innermost first; at least one. */
 size_t name_place(struct naming *naming, place_t place, struct frame frames[INLINE_DEPTH_MAX]);
 
-/* Sets the kind, the frame and the lock. */
+/* Sets the kind, the frame, the lock, and the class as far as the frames tell it. */
 void name_site(struct naming *naming, const struct site *source, struct profile_site *site);
 
 #endif

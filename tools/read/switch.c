@@ -96,7 +96,10 @@ static bool site_matches(struct naming *naming, const struct site *source, const
 {
     struct frame frames[INLINE_DEPTH_MAX];
     struct profile_site site;
-    name_site(naming, source, &site);
+    /* A rule goes by the call itself, so it cannot tell the callers of a real wrapper apart. */
+    struct site call = *source;
+    call.callers[0] = 0;
+    name_site(naming, &call, &site);
     bool found = frame_matches(pattern, &site.frame);
     for (size_t count = name_place(naming, source->caller, frames); count > 0; count--)
         found |= frame_matches(pattern, &frames[count - 1]);

@@ -7,27 +7,31 @@
 #include "interpose/hosts/pthread/mutex_word.h"
 #include "interpose/platform/glibc.h"
 #include "interpose/record/holds.h"
-#include "interpose/record/wait.h"
+#include "interpose/record/wakes.h"
 
 struct cond_wait {
-    struct wait wait;
+    struct sleep sleep;
     struct hold hold;
 };
 
 static void begin(struct cond_wait *wait, const void *cond, void *mutex, const void *caller)
 {
-    wait->wait.thread = 0;
+    wait->sleep.wait.thread = 0;
     wait->hold.lock = NULL;
-    if (modes() & MODE_OFF)
+    if ((modes() & MODE_OFF) || !segment.header)
         return;
     if (thread_modes & MODE_HOLDING)
         hold_suspend(&wait->hold, mutex, mutex_is_slept_on(mutex));
-    wait_begin(&wait->wait, &(struct origin){.kind = KIND_COND, .caller = caller, .lock = cond});
+    sleep_begin(&wait->sleep, &(struct origin){.kind = KIND_COND, .caller = caller, .lock = cond},
+                false);
 }
 
 static int end(struct cond_wait *wait, int status, int timed_out)
 {
-    wait_end(&wait->wait, UNSEEN, UNSEEN, status == timed_out);
+    sleep_end(&wait->sleep, UNSEEN,
+              status == 0           ? SLEEP_WOKEN
+              : status == timed_out ? SLEEP_TIMED_OUT
+                                    : SLEEP_CUT_SHORT);
     hold_resume(&wait->hold);
     return status;
 }
@@ -36,6 +40,8 @@ static int end(struct cond_wait *wait, int status, int timed_out)
 #if defined(__x86_64__)
 __asm__(".symver pthread_cond_wait, pthread_cond_wait@GLIBC_2.3.2, remove");
 __asm__(".symver pthread_cond_timedwait, pthread_cond_timedwait@GLIBC_2.3.2, remove");
+__asm__(".symver pthread_cond_signal, pthread_cond_signal@GLIBC_2.3.2, remove");
+__asm__(".symver pthread_cond_broadcast, pthread_cond_broadcast@GLIBC_2.3.2, remove");
 #endif
 
 EXPORT int pthread_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex)
@@ -74,4 +80,28 @@ EXPORT int cnd_timedwait(cnd_t *restrict cond, mtx_t *restrict mutex,
     struct cond_wait wait;
     begin(&wait, cond, mutex, CALLER());
     return end(&wait, next()->cnd_timedwait(cond, mutex, time), thrd_timedout);
+}
+
+EXPORT int pthread_cond_signal(pthread_cond_t *cond)
+{
+    wakes_note(KIND_COND, cond, false);
+    return next()->pthread_cond_signal(cond);
+}
+
+EXPORT int pthread_cond_broadcast(pthread_cond_t *cond)
+{
+    wakes_note(KIND_COND, cond, true);
+    return next()->pthread_cond_broadcast(cond);
+}
+
+EXPORT int cnd_signal(cnd_t *cond)
+{
+    wakes_note(KIND_COND, cond, false);
+    return next()->cnd_signal(cond);
+}
+
+EXPORT int cnd_broadcast(cnd_t *cond)
+{
+    wakes_note(KIND_COND, cond, true);
+    return next()->cnd_broadcast(cond);
 }

@@ -3,44 +3,56 @@
 
 #include "interpose/hosts/postgres/postgres.h"
 #include "interpose/platform/glibc.h"
-#include "interpose/record/wait.h"
+#include "interpose/record/wakes.h"
 
-static void begin(struct wait *wait, sem_t *semaphore, const void *caller)
+static void begin(struct sleep *sleep, sem_t *semaphore, const void *caller)
 {
     struct origin origin = {.kind = KIND_SEM, .caller = caller, .lock = semaphore};
     int value = 1;
-    wait->thread = 0;
+    sleep->wait.thread = 0;
     /* Only looks, so that the call stays the cancellation point that it is. */
-    if ((modes() & MODE_OFF) || !segment.header || sem_getvalue(semaphore, &value) != 0 ||
-        value > 0)
+    if ((modes() & MODE_OFF) || !segment.header || sem_getvalue(semaphore, &value) != 0)
         return;
+    if (value > 0) {
+        wakes_note_taker(semaphore);
+        return;
+    }
     postgres_name_sleep(&origin);
-    wait_begin(wait, &origin);
+    sleep_begin(sleep, &origin, false);
 }
 
-static int end(struct wait *wait, int result)
+static int end(struct sleep *sleep, int result)
 {
-    wait_end(wait, UNSEEN, UNSEEN, result != 0 && errno == ETIMEDOUT);
+    sleep_end(sleep, UNSEEN,
+              result == 0          ? SLEEP_WOKEN
+              : errno == ETIMEDOUT ? SLEEP_TIMED_OUT
+                                   : SLEEP_CUT_SHORT);
     return result;
 }
 
 EXPORT int sem_wait(sem_t *semaphore)
 {
-    struct wait wait;
-    begin(&wait, semaphore, CALLER());
-    return end(&wait, next()->sem_wait(semaphore));
+    struct sleep sleep;
+    begin(&sleep, semaphore, CALLER());
+    return end(&sleep, next()->sem_wait(semaphore));
 }
 
 EXPORT int sem_timedwait(sem_t *semaphore, const struct timespec *time)
 {
-    struct wait wait;
-    begin(&wait, semaphore, CALLER());
-    return end(&wait, next()->sem_timedwait(semaphore, time));
+    struct sleep sleep;
+    begin(&sleep, semaphore, CALLER());
+    return end(&sleep, next()->sem_timedwait(semaphore, time));
 }
 
 EXPORT int sem_clockwait(sem_t *semaphore, clockid_t clock, const struct timespec *time)
 {
-    struct wait wait;
-    begin(&wait, semaphore, CALLER());
-    return end(&wait, next()->sem_clockwait(semaphore, clock, time));
+    struct sleep sleep;
+    begin(&sleep, semaphore, CALLER());
+    return end(&sleep, next()->sem_clockwait(semaphore, clock, time));
+}
+
+EXPORT int sem_post(sem_t *semaphore)
+{
+    wakes_note(KIND_SEM, semaphore, false);
+    return next()->sem_post(semaphore);
 }

@@ -55,17 +55,25 @@ void island_release(const struct code *island)
     (void)munmap((void *)island->address, page_size());
 }
 
-/* A private mapping of the program's file, so that debuggers and perf still know the page. */
-static void *map_from_program(uintptr_t start, size_t size)
+/* Where some text came from. */
+struct source {
+    const char *path; /* NULL if it is not known */
+    uintptr_t bias;
+    const ElfW(Phdr) * headers;
+    size_t header_count;
+};
+
+/* A private mapping of the file, so that debuggers and perf still know the page. */
+static void *map_from(const struct source *source, uintptr_t start, size_t size)
 {
-    const ElfW(Phdr) *headers = (const void *)getauxval(AT_PHDR);
-    const uintptr_t address = start - object_of_program()->l_addr;
+    const ElfW(Phdr) *headers = source->headers;
+    const uintptr_t address = start - source->bias;
     void *copy = MAP_FAILED;
-    int file = getauxval(AT_BASE) != 0 ? open("/proc/self/exe", O_RDONLY | O_CLOEXEC) : -1;
+    int file = source->path ? open(source->path, O_RDONLY | O_CLOEXEC) : -1;
     if (file < 0)
         return copy;
     const uint64_t file_size = (uint64_t)lseek(file, 0, SEEK_END);
-    for (size_t i = 0; i < getauxval(AT_PHNUM) && copy == MAP_FAILED; i++) {
+    for (size_t i = 0; i < source->header_count && copy == MAP_FAILED; i++) {
         uint64_t offset = address - headers[i].p_vaddr + headers[i].p_offset;
         if (headers[i].p_type == PT_LOAD && (headers[i].p_flags & PF_X) &&
             address + size > headers[i].p_vaddr &&
@@ -95,11 +103,34 @@ static const char *replace_with(void *copy, uintptr_t start, size_t size, const 
     return obstacle;
 }
 
-const char *text_replace(const struct code *code)
+static const char *replace_text(const struct source *source, const struct code *code)
 {
     const uintptr_t start = code->address & ~(page_size() - 1);
     const size_t size = (code_end(code) - start + page_size() - 1) & ~(page_size() - 1);
-    if (!replace_with(map_from_program(start, size), start, size, code))
+    if (!replace_with(map_from(source, start, size), start, size, code))
         return NULL;
     return replace_with(map_anonymous(0, size), start, size, code);
+}
+
+const char *text_replace(const struct code *code)
+{
+    return replace_text(&(struct source){.path = getauxval(AT_BASE) != 0 ? "/proc/self/exe" : NULL,
+                                         .bias = object_of_program()->l_addr,
+                                         .headers = (const void *)getauxval(AT_PHDR),
+                                         .header_count = getauxval(AT_PHNUM)},
+                        code);
+}
+
+const char *text_replace_in(const struct link_map *library, const struct code *code)
+{
+    /* A library is linked at address 0, with its headers first. */
+    const ElfW(Ehdr) *header = (const void *)library->l_addr;
+    if (!header)
+        return replace_text(&(struct source){0}, code);
+    return replace_text(
+        &(struct source){.path = library->l_name,
+                         .bias = library->l_addr,
+                         .headers = (const void *)(library->l_addr + header->e_phoff),
+                         .header_count = header->e_phnum},
+        code);
 }

@@ -14,4 +14,7 @@ void island_release(const struct code *island);
 /* Puts `code` into the program's own text. */
 const char *text_replace(const struct code *code);
 
+/* The same for a shared library's text. */
+const char *text_replace_in(const struct link_map *library, const struct code *code);
+
 #endif

@@ -8,7 +8,7 @@
 #include "interpose/platform/patch/patch.h"
 
 enum {
-    CODE_MAX = 128
+    CODE_MAX = 384
 };
 
 /* Bytes, and the address at which they will run. */

@@ -17,17 +17,10 @@ enum {
 static uintptr_t library_start;
 static uintptr_t library_size;
 
-/* A row of .eh_frame_hdr, as offsets from its start; and the start of an FDE. */
+/* A row of .eh_frame_hdr, as offsets from its start. */
 struct table_row {
     int32_t function;
     int32_t description;
-};
-
-struct description {
-    uint32_t length;
-    uint32_t common_part;
-    int32_t function; /* from this field */
-    uint32_t function_size;
 };
 
 /* libgcc's dwarf_eh_bases. */
@@ -57,6 +50,11 @@ static const struct description *describe(const char *address, struct bases *bas
     bool covers = (const char *)&found->function + found->function == bases->function &&
                   (uintptr_t)(address - bases->function) < found->function_size;
     return covers ? found : NULL;
+}
+
+const struct description *unwind_description(uintptr_t address)
+{
+    return describe((const char *)address, &(struct bases){0});
 }
 
 const void *_Unwind_Find_FDE(void *address, struct bases *bases);

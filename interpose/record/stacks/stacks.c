@@ -1,12 +1,11 @@
 #include "interpose/record/stacks/stacks.h"
 
-#include <pthread.h>
-#include <sys/auxv.h>
 #include <sys/mman.h>
 
 #include "backends/words.h"
 #include "interpose/platform/modules.h"
 #include "interpose/platform/state.h"
+#include "interpose/record/callers.h"
 #include "interpose/record/stacks/unwind.h"
 
 enum {
@@ -17,19 +16,11 @@ enum {
     /* A sample that took longer was pre-empted. */
     DEAREST_SAMPLE_NS = 200000,
     /* What the unwinders need, with room to spare. */
-    STACK_NEEDED = 16384,
-    DEEPEST_STACK = 16 << 20,
-    PROBE_STEP = 4096
+    STACK_NEEDED = 16384
 };
 
 /* Shared with forks. Relaxed: a race only takes one sample more. */
 static _Atomic uint64_t *next_sample_ns;
-
-static pthread_t main_thread;
-
-/* How far down the thread's own stack is known to reach, and whether it ends there. */
-static THREAD_LOCAL uintptr_t stack_known;
-static THREAD_LOCAL bool stack_ends;
 
 void stacks_start(bool libunwind)
 {
@@ -41,7 +32,6 @@ void stacks_start(bool libunwind)
         return;
     }
     next_sample_ns = memory;
-    main_thread = pthread_self();
     unwind_start();
     if (!libunwind)
         return;
@@ -51,36 +41,12 @@ void stacks_start(bool libunwind)
     note_hook("stacks", NOTE_ON, remark);
 }
 
-/*
- * glibc puts a thread's descriptor on top of its stack. The main thread's lies among other
- * mappings instead, and the kernel's random bytes mark its top.
- */
-static uintptr_t stack_top_above(uintptr_t here)
-{
-    const pthread_t self = pthread_self();
-    const uintptr_t top = pthread_equal(self, main_thread) ? getauxval(AT_RANDOM) : (uintptr_t)self;
-    return top > here && top - here < DEEPEST_STACK ? top : 0;
-}
-
-/*
- * The top of the stack if the thread is on its own one with room to unwind, else 0. Signal stacks
- * and coroutines' stacks are of unknown size. A guard page lies between them and the thread's top.
- */
+/* The top of the stack if the thread is on its own one with room to unwind, else 0. */
 static uintptr_t usable_stack_top(void)
 {
     const uintptr_t here = (uintptr_t)__builtin_frame_address(0);
-    const uintptr_t top = stack_top_above(here);
-    if (top == 0)
-        return 0;
-    if (stack_known == 0 || top - stack_known > DEEPEST_STACK + 2 * STACK_NEEDED) {
-        stack_known = top;
-        stack_ends = false;
-    }
-    while (stack_known > here - STACK_NEEDED && !stack_ends) {
-        stack_ends = !system_can_read(stack_known - PROBE_STEP);
-        stack_known -= stack_ends ? 0 : PROBE_STEP;
-    }
-    return stack_known <= here - STACK_NEEDED ? top : 0;
+    const uintptr_t top = callers_stack_top(here - STACK_NEEDED);
+    return top > here ? top : 0;
 }
 
 static bool is_due(struct record *record, enum stack_role role, uint64_t now)

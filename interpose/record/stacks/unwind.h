@@ -8,6 +8,22 @@
 /* .eh_frame_hdr as every linker writes it: version 1, and a table of pairs of int32. */
 #define UNWIND_TABLE_SIGNATURE UINT32_C(0x3b031b01)
 
+/* The start of a function's unwind table: an FDE. */
+struct description {
+    uint32_t length;
+    uint32_t common_part; /* back from this field */
+    int32_t function;     /* from this field */
+    uint32_t function_size;
+};
+
+/* NULL if the address has none. This takes no lock. */
+const struct description *unwind_description(uintptr_t address);
+
+static inline uintptr_t described_start(const struct description *description)
+{
+    return (uintptr_t)((const char *)&description->function + description->function);
+}
+
 /* Return addresses, innermost first, from the first that is outside this library. */
 struct frames {
     uintptr_t *addresses;

@@ -31,7 +31,28 @@ static const char *const wrappers[] = {
     "std::lock", "std::__1::lock", "std::__detail::__*lock_impl", "std::*condition_variable*::*",
     "std::__condvar::*", "std::*counting_semaphore::*", "std::__platform_semaphore::*",
     "boost::*mutex::*", "boost::*_lock::*", "boost::lock_guard::*", "boost::posix::pthread_*",
-    "boost::condition_variable*::*",
+    "boost::condition_variable*::*", "std::*__atomic_wait*", "std::*atomic*::wait",
+    "std::__detail::__platform_wait*", "std::__detail::__waiter*", "std::__detail::__timed_waiter*",
+    "std::__detail::__wait*_impl", "std::__atomic_semaphore::*", "std::__atomic_futex_unsigned*::*",
+    "std::__future_base::*::wait*", "std::*future::*", "std::*latch::*", "std::*barrier*::*",
+    "__cxa_guard_acquire",
+    /* What allocates, for glibc's locks */
+    "operator*new*", "operator*delete*", "std::*allocator*::*allocate", "__gnu_cxx::*allocator::*",
+    "printf", "fprintf", "vfprintf", "__rust_*alloc*", "__rdl_*", "alloc::alloc::*",
+    /* Rust, Abseil and folly */
+    "std::sys::*", "std::sys_common::*", "std::sync::*", "std::thread::*park*", "lock_api::*",
+    "parking_lot::*", "parking_lot_core::*", "absl::*synchronization_internal::*",
+    "absl::*base_internal::SpinLock*", "AbslInternal*", "absl::*Mutex::*", "absl::*CondVar::*",
+    "absl::*Notification::*", "folly::detail::*utexWait*", "folly::SharedMutexImpl::*",
+    "folly::ParkingLot::*", "folly::parking_lot_detail::*", "folly::detail::distributed_mutex::*",
+    "folly::detail::MemoryIdler::*", "folly::Baton::*",
+    /* The JVM, CPython, OpenMP and InnoDB */
+    "*PlatformEvent::park*", "Parker::park", "ObjectMonitor::EnterI", "*PlatformMonitor::wait",
+    "*PlatformMutex::lock", "Monitor::wait*", "Mutex::lock*", "PosixSemaphore::*wait",
+    "PyCOND_*WAIT", "PyMUTEX_LOCK", "take_gil", "drop_gil", "_PyParkingLot_Park",
+    "_PySemaphore_*Wait", "_PyMutex_Lock*", "GOMP_critical_*", "gomp_mutex_lock*",
+    "srw_mutex_impl::*", "ssux_lock_impl::*", "srw_lock_impl::*", "sux_lock::*",
+    "page_hash_latch::*", "binary_semaphore::wait", "rocksdb::WriteThread::*AwaitState",
     /* The usual names of a project's own classes, as in RocksDB, LevelDB and Kyoto Cabinet */
     "*Mutex::Lock", "*Mutex::LockInternal", "*Mutex::Unlock", "*Mutex::ReadLock",
     "*Mutex::WriteLock", "*Mutex::ReadUnlock", "*Mutex::WriteUnlock", "*Mutex::lock",
@@ -153,22 +174,26 @@ char *name_readable(const char *symbol)
     return name;
 }
 
-static bool is_users_wrapper(const char *name)
+bool name_is_listed(const char *function, const char *patterns)
 {
-    const char *setting = getenv("SPINSHIM_WRAPPERS");
-    char *list = copy_text(setting ? setting : "");
+    if (!patterns)
+        return false;
+    char *bare = simplify(function, false);
+    char *list = copy_text(patterns);
     char *rest;
     bool found = false;
-    for (char *item = strtok_r(list, ", ", &rest); item; item = strtok_r(NULL, ", ", &rest))
-        found |= pattern_matches(item, name);
+    for (char *item = strtok_r(list, ", \t\r\n", &rest); item && !found;
+         item = strtok_r(NULL, ", \t\r\n", &rest))
+        found = pattern_matches(item, bare);
     free(list);
+    free(bare);
     return found;
 }
 
 bool name_is_wrapper(const char *function)
 {
     char *bare = simplify(function, false);
-    bool found = is_users_wrapper(bare);
+    bool found = name_is_listed(function, getenv("SPINSHIM_WRAPPERS"));
     for (size_t i = 0; i < COUNT_OF(wrappers) && !found; i++)
         found = pattern_matches(wrappers[i], bare);
     free(bare);

@@ -10,6 +10,9 @@
  */
 char *name_readable(const char *symbol);
 
+/* Whether a readable name, less its template arguments, matches one of a list that may be NULL. */
+bool name_is_listed(const char *function, const char *patterns);
+
 /* For a readable name. SPINSHIM_WRAPPERS adds comma-separated patterns to the built-in ones. */
 bool name_is_wrapper(const char *function);
 

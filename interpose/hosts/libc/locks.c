@@ -1,0 +1,192 @@
+/*
+ * glibc's own locks are words that hold 0 when free, 1 when taken, and 2 when somebody may be
+ * asleep. A thread that finds one taken calls __lll_lock_wait_private, or for a mutex
+ * __lll_lock_wait. Both are replaced here by the same loop with a record around it.
+ *
+ * This runs inside malloc, stdio and the loader, so it may use none of them.
+ */
+#include <dlfcn.h>
+#include <linux/futex.h>
+#include <sys/single_threaded.h>
+#include <sys/syscall.h>
+
+#include "interpose/hosts/libc/libc.h"
+#include "interpose/platform/glibc.h"
+#include "interpose/platform/patch/takeover.h"
+#include "interpose/record/callers.h"
+#include "interpose/record/stacks/frame_rule.h"
+#include "interpose/record/wait.h"
+#include "profile/writer.h"
+
+enum {
+    SLEPT_ON = 2,
+    /* From glibc's wait for a mutex to a hook of this library, by the longest way. */
+    FRAMES_TO_HOOK = 3,
+    /* dlopen is the deepest of glibc's callers. */
+    GLIBC_FRAMES_MAX = 24,
+    /* Padding between two functions. */
+    GAP_MAX = 72
+};
+
+struct range {
+    uintptr_t start;
+    uintptr_t size;
+};
+
+static struct range in_libc, in_loader, in_library;
+static bool hooked;
+
+static bool within(const struct range *range, uintptr_t address)
+{
+    return address - range->start < range->size;
+}
+
+static bool is_glibcs(uintptr_t address)
+{
+    return within(&in_libc, address) || within(&in_loader, address);
+}
+
+/* Acquire: this takes the lock. */
+static bool take(_Atomic uint32_t *word)
+{
+    return atomic_exchange_explicit(word, SLEPT_ON, memory_order_acquire) == 0;
+}
+
+/* Returns how often it slept. */
+static uint64_t sleep_until_taken(_Atomic uint32_t *word, bool shared)
+{
+    uint64_t sleeps = 0;
+    do {
+        sleeps += system_call(SYS_futex, (long)word, shared ? FUTEX_WAIT : FUTEX_WAIT_PRIVATE,
+                              SLEPT_ON, 0, 0, 0) == 0;
+    } while (!take(word));
+    return sleeps;
+}
+
+/* Whether the program called glibc itself. Otherwise a hook did, and is timing this wait. */
+static bool bypassed_hooks(const void *caller)
+{
+    uintptr_t frames[FRAMES_TO_HOOK];
+    const unsigned depth = callers_find(caller, frames, FRAMES_TO_HOOK);
+    for (unsigned i = 0; i < depth; i++) {
+        if (!is_glibcs(frames[i]))
+            return !within(&in_library, frames[i]);
+    }
+    return depth == FRAMES_TO_HOOK;
+}
+
+/* The site is the program's call into glibc. The innermost function that is known names the lock.
+ */
+static SLOW_PATH void wait_recorded(_Atomic uint32_t *word, bool is_mutex, bool shared,
+                                    const void *caller)
+{
+    uintptr_t frames[GLIBC_FRAMES_MAX + CALLERS_MAX] = {(uintptr_t)caller};
+    const unsigned depth = 1 + callers_find(caller, frames + 1, sizeof frames / sizeof *frames - 1);
+    const char *name = within(&in_loader, (uintptr_t)word) && is_mutex ? "dynamic loader" : NULL;
+    unsigned site = 0;
+    for (; site < depth && is_glibcs(frames[site]); site++) {
+        if (!name && !is_mutex)
+            name = libc_lock_name(frames[site]);
+    }
+    if (site == depth)
+        site = 0;
+    const unsigned beyond = depth - site - 1;
+    const uint32_t name_key = name ? (uint32_t)((uintptr_t)name - in_library.start) : 0;
+    struct wait wait;
+    wait_begin(&wait,
+               &(struct origin){.kind = is_mutex && !name ? KIND_MUTEX : KIND_LIBC,
+                                .caller = (const void *)frames[site],
+                                .lock = word,
+                                .lock_name = name,
+                                .event = name_key,
+                                .callers = frames + site + 1,
+                                .caller_count = beyond < CALLERS_MAX ? beyond : CALLERS_MAX});
+    wait_end(&wait, 0, sleep_until_taken(word, shared), false);
+}
+
+static inline void wait_for(_Atomic uint32_t *word, bool is_mutex, bool shared, const void *caller)
+{
+    if (RELAXED_LOAD(word) != SLEPT_ON && take(word))
+        return;
+    if ((modes() & (MODE_OFF | MODE_SAMPLING)) || (is_mutex && !bypassed_hooks(caller)))
+        (void)sleep_until_taken(word, shared);
+    else
+        wait_recorded(word, is_mutex, shared, caller);
+}
+
+static void wait_for_private_lock(_Atomic uint32_t *word)
+{
+    wait_for(word, false, false, CALLER());
+}
+
+static void wait_for_mutex(_Atomic uint32_t *word, int shared)
+{
+    wait_for(word, true, shared != 0, CALLER());
+}
+
+static struct range range_around(uintptr_t address)
+{
+    struct dl_find_object found;
+    if (_dl_find_object((void *)address, &found) != 0)
+        return (struct range){0};
+    return (struct range){(uintptr_t)found.dlfo_map_start,
+                          (uintptr_t)found.dlfo_map_end - (uintptr_t)found.dlfo_map_start};
+}
+
+/* Given a free lock, it must take it and mark it as the loop above does. */
+static bool behaves_as_expected(uintptr_t function)
+{
+    _Atomic uint32_t word = 0;
+    ((void (*)(_Atomic uint32_t *, int))function)(&word, 0);
+    return word == SLEPT_ON;
+}
+
+/* It is not exported. It follows its twin, and pthread_mutex_lock calls it. */
+static uintptr_t find_mutex_wait(const struct symbol *twin)
+{
+    const struct symbol caller = symbol_in(twin->object, "pthread_mutex_lock");
+    const uintptr_t end = twin->address + twin->size;
+    const uintptr_t entry = branch_between(&caller, end, end + GAP_MAX);
+    const uintptr_t start = entry ? function_start(entry + TAKEOVER_SIZE - 1) : 0;
+    const bool fits = start != 0 && entry - start == direct_entry(twin) - twin->address;
+    return fits && behaves_as_expected(start) ? entry : 0;
+}
+
+static const char *attach(void)
+{
+    const struct symbol function = symbol_in(object_of_libc(), "__lll_lock_wait_private");
+    if (function.type != STT_FUNC)
+        return "this glibc does not export the function in which it waits, as 2.34 and later do";
+    if (function.address + function.size < direct_entry(&function) + TAKEOVER_SIZE ||
+        !behaves_as_expected(function.address))
+        return "this glibc waits in an unknown way";
+    if (!__libc_single_threaded)
+        return "a thread was started before this library, so glibc cannot be patched safely";
+    in_libc = range_around(function.address);
+    in_loader = range_around((uintptr_t)_r_debug.r_brk);
+    in_library = range_around((uintptr_t)&hooked);
+    const struct takeover takeovers[] = {
+        {direct_entry(&function), (void (*)(void))wait_for_private_lock},
+        {find_mutex_wait(&function), (void (*)(void))wait_for_mutex}};
+    const char *obstacle = take_over(function.object, takeovers, takeovers[1].entry ? 2 : 1);
+    hooked = !obstacle && takeovers[1].entry;
+    return obstacle || hooked
+               ? obstacle
+               : "its wait for a mutex was not found, so the loader's lock is unseen";
+}
+
+void libc_start(bool wanted)
+{
+    const char *obstacle = wanted ? attach() : "SPINSHIM_LIBC is off";
+    note_hook("glibc's own locks",
+              !wanted    ? NOTE_NOT_DUE
+              : obstacle ? NOTE_FAILED
+                         : NOTE_ON,
+              obstacle);
+    plugins_report();
+}
+
+bool libc_is_hooked(void)
+{
+    return hooked;
+}

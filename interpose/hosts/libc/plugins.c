@@ -1,0 +1,88 @@
+/*
+ * A plugin that is loaded with RTLD_DEEPBIND, or into a namespace of its own, calls glibc without
+ * passing the hooks. The profile says so. dlopen() searches by who called it, so the hooks jump on.
+ */
+#include <dlfcn.h>
+#include <string.h>
+
+#include "backends/words.h"
+#include "interpose/hosts/libc/libc.h"
+#include "interpose/platform/forward.h"
+#include "interpose/platform/glibc.h"
+#include "interpose/record/callers.h"
+#include "interpose/record/origin.h"
+#include "profile/writer.h"
+
+#if CAN_FORWARD
+
+FOR_ASSEMBLY uintptr_t before_dlopen(const char *path, int flags);
+FOR_ASSEMBLY uintptr_t before_dlmopen(Lmid_t namespace, const char *path, int flags);
+
+__asm__(FORWARDER(dlopen, before_dlopen) FORWARDER(dlmopen, before_dlmopen));
+
+/* Another library's constructor may load a plugin before there is a profile to say so in. */
+static struct {
+    const char *name;
+    char plugin[48];
+    bool more;
+} bypasses[] = {{.name = "RTLD_DEEPBIND"}, {.name = "dlmopen"}};
+
+static atomic_flag busy = ATOMIC_FLAG_INIT;
+
+void plugins_report(void)
+{
+    for (size_t i = 0; i < sizeof bypasses / sizeof *bypasses; i++) {
+        char reason[sizeof((struct note *)NULL)->reason] = "";
+        if (!bypasses[i].plugin[0])
+            continue;
+        text_append(reason, sizeof reason, "%s%s the hooks, so %s", bypasses[i].plugin,
+                    bypasses[i].more ? " and others bypass" : " bypasses",
+                    i == 0 && libc_is_hooked() ? "only waits for mutexes are timed there"
+                                               : "no wait is timed there");
+        note_hook(bypasses[i].name, NOTE_FAILED, reason);
+    }
+}
+
+static void note_bypass(size_t way, const char *path, int flags)
+{
+    /* Acquire and release: the flag guards `bypasses`. Whoever finds it set does without. */
+    if (!path || (flags & RTLD_NOLOAD) ||
+        atomic_flag_test_and_set_explicit(&busy, memory_order_acquire))
+        return;
+    char *plugin = bypasses[way].plugin;
+    if (!plugin[0])
+        text_copy(plugin, sizeof bypasses->plugin, base_name(path));
+    bypasses[way].more |= strncmp(plugin, base_name(path), sizeof bypasses->plugin - 1) != 0;
+    if (!(modes() & MODE_OFF))
+        plugins_report();
+    atomic_flag_clear_explicit(&busy, memory_order_release);
+}
+
+uintptr_t before_dlopen(const char *path, int flags)
+{
+    if (flags & RTLD_DEEPBIND)
+        note_bypass(0, path, flags);
+    return (uintptr_t)next()->dlopen;
+}
+
+uintptr_t before_dlmopen(Lmid_t namespace, const char *path, int flags)
+{
+    if (namespace != LM_ID_BASE || (flags & RTLD_DEEPBIND))
+        note_bypass(namespace != LM_ID_BASE, path, flags);
+    return (uintptr_t)next()->dlmopen;
+}
+
+#else
+
+void plugins_report(void)
+{
+}
+
+#endif
+
+EXPORT int dlclose(void *handle)
+{
+    const int result = next()->dlclose(handle);
+    callers_forget();
+    return result;
+}

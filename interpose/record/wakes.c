@@ -1,0 +1,178 @@
+#include "interpose/record/wakes.h"
+
+#include "interpose/platform/state.h"
+#include "interpose/record/callers.h"
+
+enum {
+    /* Words that share an entry blur each other's evidence, so there are many more than threads. */
+    WORD_BITS = 12,
+    MEMORY_SLOTS = 16,
+    /* So many callers reach from a runtime's sleeping function to the lock or queue that uses it.
+     */
+    PLACE_CALLERS = 2,
+    /* A thread that is back asleep this soon found nothing to do: it only looked at a condition. */
+    AT_ONCE_NS = 20000
+};
+
+/* Relaxed, like all here: these are hints, and a lost update only weakens the evidence. */
+static struct word {
+    _Atomic uint16_t place;      /* where its latest sleeper waits */
+    _Atomic uint16_t outsiders;  /* how often a thread that does not wait on it has woken it */
+    _Atomic uint16_t broadcasts; /* how many of those wakes were for everybody */
+    _Atomic bool watched;        /* somebody has gone to sleep since the last of them */
+    _Atomic bool woken_by_peer;  /* its latest waker waits at `place` too */
+} words[1 << WORD_BITS];
+
+/* A thread's sleeps on one word, each begun at once after the last: one wait, to the program. */
+struct run {
+    const volatile void *word;
+    struct record *record;
+    uint64_t ns;
+    uint64_t ended_ns;
+    uint16_t outsiders; /* the word's count when it began */
+    bool undisturbed;   /* no outsider has woken the word since, or it looked held throughout */
+    bool looks_held;
+    bool after_broadcast;
+};
+
+/* One for each kind, since taking one lock may involve a sleep of another kind, as in CPython. */
+static THREAD_LOCAL struct run runs[3];
+
+/* Hashes of the words that the thread has lately waited on, and of the places where. */
+static THREAD_LOCAL uint16_t own_words[MEMORY_SLOTS];
+static THREAD_LOCAL uint16_t own_places[MEMORY_SLOTS];
+
+static uint16_t hash_of(uintptr_t value)
+{
+    const uint16_t hash = (uint16_t)(value * UINT64_C(0x9e3779b97f4a7c15) >> 48);
+    return hash ? hash : 1;
+}
+
+static struct word *word_at(const volatile void *address)
+{
+    return &words[hash_of((uintptr_t)address) >> (16 - WORD_BITS)];
+}
+
+static struct run *run_of(enum lock_kind kind)
+{
+    return &runs[kind == KIND_COND ? 0 : kind == KIND_FUTEX ? 1 : 2];
+}
+
+static bool remembers(const uint16_t memory[MEMORY_SLOTS], uint16_t hash)
+{
+    return memory[hash % MEMORY_SLOTS] == hash;
+}
+
+void wakes_note_taker(const volatile void *word)
+{
+    const uint16_t hash = hash_of((uintptr_t)word);
+    own_words[hash % MEMORY_SLOTS] = hash;
+}
+
+static uint16_t place_hash(const struct origin *origin)
+{
+    uintptr_t sum = (uintptr_t)origin->caller;
+    for (unsigned i = 0; i < PLACE_CALLERS && i < origin->caller_count; i++)
+        sum = sum * 31 + origin->callers[i];
+    return hash_of(sum);
+}
+
+void sleep_begin(struct sleep *sleep, const struct origin *origin, bool looks_held)
+{
+    if (!kind_has(origin->kind, ABILITY_IDLE)) {
+        wait_begin(&sleep->wait, origin); /* a host has recognised a lock, so nothing is in doubt */
+        return;
+    }
+    uintptr_t callers[CALLERS_MAX];
+    struct origin whole = *origin;
+    whole.callers = callers;
+    whole.caller_count = callers_find(origin->caller, callers, CALLERS_MAX);
+
+    struct word *word = word_at(origin->lock);
+    const uint16_t place = place_hash(&whole);
+    own_places[place % MEMORY_SLOTS] = place;
+    RELAXED_STORE(&word->place, place);
+    RELAXED_STORE(&word->watched, true);
+    sleep->broadcasts = RELAXED_LOAD(&word->broadcasts);
+    sleep->looks_held = looks_held;
+    const uint16_t outsiders = RELAXED_LOAD(&word->outsiders);
+
+    struct wait *wait = &sleep->wait;
+    wait_begin(wait, &whole);
+    if (wait->thread == 0 || !wait->record)
+        return;
+    struct run *run = run_of(origin->kind);
+    if (run->word != origin->lock || run->record != wait->record ||
+        wait->started_ns - wait->own_work_ns - run->ended_ns > AT_ONCE_NS)
+        *run = (struct run){.word = origin->lock,
+                            .record = wait->record,
+                            .outsiders = outsiders,
+                            .looks_held = true};
+    record_add(wait->record, FIGURE_FUTILE_WAKES, run->after_broadcast);
+}
+
+void sleep_end(struct sleep *sleep, uint64_t sleeps, enum sleep_ending ending)
+{
+    struct wait *wait = &sleep->wait;
+    wait_end(wait, UNSEEN, sleeps, ending == SLEEP_TIMED_OUT);
+    if (wait->thread == 0 || !wait->record || !kind_has(wait->kind, ABILITY_IDLE))
+        return;
+    const uint64_t now = system_now();
+    const uint64_t ns = now - wait->started_ns;
+    const struct word *word = word_at(wait->lock);
+    const bool woken = ending == SLEEP_WOKEN;
+    const bool by_broadcast = woken && RELAXED_LOAD(&word->broadcasts) != sleep->broadcasts;
+    record_add(wait->record, FIGURE_BROADCAST_WAKES, by_broadcast);
+    if (woken && RELAXED_LOAD(&word->woken_by_peer))
+        record_add(wait->record, FIGURE_PEER_WOKEN_NS, ns);
+    if (woken && sleep->looks_held)
+        record_add(wait->record, FIGURE_LOOKED_HELD_NS, ns);
+
+    /* A thread that a timer sends to work brings that work from outside. */
+    if (ending == SLEEP_TIMED_OUT)
+        own_words[hash_of((uintptr_t)wait->lock) % MEMORY_SLOTS] = 0;
+    else
+        wakes_note_taker(wait->lock);
+    struct run *run = run_of(wait->kind);
+    if (run->word != wait->lock)
+        return;
+    run->ns += ns;
+    run->ended_ns = now;
+    run->after_broadcast = by_broadcast;
+    run->looks_held &= sleep->looks_held;
+    run->undisturbed = ending != SLEEP_TIMED_OUT &&
+                       (run->looks_held || RELAXED_LOAD(&word->outsiders) == run->outsiders);
+}
+
+static SLOW_PATH void end_run(struct run *run)
+{
+    record_add(run->record, FIGURE_RELAYED_NS, run->ns);
+    if (run->undisturbed)
+        record_add(run->record, FIGURE_QUEUED_NS, run->ns);
+    run->word = NULL;
+}
+
+static void count(_Atomic uint16_t *counter)
+{
+    RELAXED_STORE(counter, (uint16_t)(RELAXED_LOAD(counter) + 1));
+}
+
+void wakes_note(enum lock_kind kind, const volatile void *address, bool wakes_all)
+{
+    struct run *run = run_of(kind);
+    if (run->word == address && address)
+        end_run(run);
+    struct word *word = word_at(address);
+    if (!RELAXED_LOAD(&word->watched))
+        return;
+    const bool is_fellow = remembers(own_words, hash_of((uintptr_t)address));
+    const bool is_peer = is_fellow || remembers(own_places, RELAXED_LOAD(&word->place));
+    if (RELAXED_LOAD(&word->woken_by_peer) != is_peer)
+        RELAXED_STORE(&word->woken_by_peer, is_peer);
+    if (is_fellow)
+        return;
+    count(&word->outsiders);
+    if (wakes_all)
+        count(&word->broadcasts);
+    RELAXED_STORE(&word->watched, false);
+}

@@ -1,0 +1,36 @@
+/*
+ * Sleeps on a condition variable, a semaphore or a futex, and who ends them.
+ *
+ * The same calls serve a lock and an idle pool of threads. What differs is the traffic. The thread
+ * that wakes a lock's waiter has waited there itself, and the waiter later wakes the next one. A
+ * pool is woken by an outsider, which never waits there. This file records those facts as figures,
+ * and tools/read/classes.c judges them.
+ */
+#ifndef SPINSHIM_INTERPOSE_RECORD_WAKES_H
+#define SPINSHIM_INTERPOSE_RECORD_WAKES_H
+
+#include "interpose/record/wait.h"
+
+struct sleep {
+    struct wait wait;
+    uint16_t broadcasts; /* the word's count when it began */
+    bool looks_held;
+};
+
+enum sleep_ending {
+    SLEEP_WOKEN,
+    SLEEP_TIMED_OUT,
+    SLEEP_CUT_SHORT /* by a signal or an error, or because the word had changed already */
+};
+
+/* `looks_held`: a futex's word has a value that locks use to say that they are taken. */
+void sleep_begin(struct sleep *sleep, const struct origin *origin, bool looks_held);
+void sleep_end(struct sleep *sleep, uint64_t sleeps, enum sleep_ending ending);
+
+/* For a thread that took the word without having to sleep. */
+void wakes_note_taker(const volatile void *word);
+
+/* Goes before the wake itself. It never reads the word, which may have been freed. */
+void wakes_note(enum lock_kind kind, const volatile void *word, bool wakes_all);
+
+#endif

@@ -1,0 +1,17 @@
+/* What is known of the locks and queues of common runtimes and servers. */
+#ifndef SPINSHIM_TOOLS_READ_RUNTIMES_H
+#define SPINSHIM_TOOLS_READ_RUNTIMES_H
+
+#include "tools/read/model.h"
+
+/* Whether site_set_caller() would look beyond these frames, which are innermost first. */
+bool frames_hide_caller(const struct frame *frames, size_t count);
+
+/*
+ * Sets a site's frame to the first that is no wrapper, and `via`. A site whose kind may be idle
+ * gets the class that its frames are known for, or else CLASS_UNKNOWN. Returns what the lock is
+ * called, if they tell; the text is static.
+ */
+const char *site_set_caller(struct profile_site *site, const struct frame *frames, size_t count);
+
+#endif
