@@ -10,6 +10,7 @@
 #include "interpose/record/cpu_time.h"
 #include "interpose/record/stacks/stacks.h"
 #include "interpose/record/thread.h"
+#include "profile/stalls.h"
 
 enum {
     /*
@@ -52,6 +53,8 @@ static void find_entries(struct wait *wait, const struct origin *origin)
         wait->level.index < SLOT_WAITS ? thread_claim_slot(wait->kind, wait->started_ns) : NULL;
     if (wait->slot && wait->level.index == 0 && RELAXED_LOAD(&wait->slot->batched) >= SLOT_BATCH)
         slot_flush_batch(wait->slot);
+    if (wait->slot && wait->level.index == 0 && wait->slot->stall.check != 0)
+        slot_flush_stall(wait->slot);
     wait->record = record_with_callers(origin);
     if (wait->record && !record_prepare(wait->record, HISTOGRAM_WAIT))
         wait->record = NULL;
@@ -138,6 +141,24 @@ static struct finished_wait figures_of(const struct wait *wait, uint64_t now, ui
                                   .cpu_share = UNSEEN_32};
 }
 
+/* Only an outermost wait is kept, so that a signal handler's never writes over one. */
+static __attribute__((noinline)) void keep_stall(const struct wait *wait,
+                                                 const struct finished_wait *finished)
+{
+    if (!wait->record || wait->level.index != 0 || !shown(wait))
+        return;
+    struct stall stall = {.record = finished->record,
+                          .detail = finished->detail,
+                          .pid = (uint32_t)wait->slot->pid,
+                          .thread = wait->thread,
+                          .holder = wait->holder,
+                          .lock = (uintptr_t)wait->lock,
+                          .started_ns = wait->started_ns - wait->own_work_ns,
+                          .ns = finished->ns};
+    stall.check = stall_check(&stall);
+    wait->slot->stall = stall;
+}
+
 static void record(const struct wait *wait, const struct finished_wait *finished, bool timed_out)
 {
     struct slot_wait *entry = shown(wait);
@@ -177,6 +198,8 @@ void wait_end(struct wait *wait, uint64_t spins, uint64_t sleeps, bool timed_out
     }
     stack_add(wait->stack, finished.ns);
     record(wait, &finished, timed_out);
+    if (finished.ns >= STALL_NS_MIN)
+        keep_stall(wait, &finished);
     counters_end(&wait->counting, wait->record, now, finished.ns);
     level_leave(&wait->level);
 }
@@ -223,6 +246,8 @@ void wait_park(struct wait *wait, uint64_t now, uint64_t spins, uint64_t sleeps)
         counter_add(&wait->stack->sampled_ns, so_far.ns + 1 - wait->parked_ns);
         wait->parked_ns = so_far.ns + 1;
     }
+    if (so_far.ns >= STALL_NS_MIN)
+        keep_stall(wait, &so_far);
     entry->so_far = so_far;
     atomic_store_explicit(&entry->state, WAIT_PARKED, memory_order_release); /* for the reader */
 }

@@ -1,6 +1,7 @@
 /*
  * Plants stalls between named threads, and prints when each began and ended by its own clock.
- * Each argument is a step: "stall:MS", "flood:ROUNDS", "idle:WAITS", or "pause" until a line comes.
+ * Each argument is a step: "stall:MS", "flood:ROUNDS", "idle:WAITS", "retry:WAITS", or "pause"
+ * until a line comes.
  */
 #include <inttypes.h>
 #include <time.h>
@@ -71,6 +72,17 @@ static void stall(unsigned milliseconds)
     (void)fflush(stdout);
 }
 
+static REAL_FUNCTION void retry(unsigned waits)
+{
+    (void)pthread_mutex_lock(&counter_lock);
+    while (waits-- > 0) {
+        int64_t until_us = now_us() + 50000;
+        (void)pthread_mutex_timedlock(
+            &counter_lock, &(struct timespec){until_us / 1000000, until_us % 1000000 * 1000});
+    }
+    (void)pthread_mutex_unlock(&counter_lock);
+}
+
 static void flood(unsigned rounds)
 {
     struct staged_waiter waiters[CROWD];
@@ -115,6 +127,8 @@ int main(int count, char **steps)
             (void)getchar();
         else if (steps[i][0] == 's')
             stall(number);
+        else if (steps[i][0] == 'r')
+            retry(number);
         else
             (steps[i][0] == 'f' ? flood : idle)(number);
     }
