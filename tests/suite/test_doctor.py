@@ -1,6 +1,7 @@
 """`spinshim doctor`. Where it can be tried, its verdict is held against what really happens."""
 
 import os
+import platform
 import re
 import shutil
 import unittest
@@ -17,7 +18,7 @@ class Doctor(support.Case):
         text = run([*before, command, "doctor", *arguments], status=status, **options).stdout
         self.assertTrue(text.replace("\n", "").isprintable())
         for finding in re.split(r"\n(?=  \S)", text):
-            if finding.startswith(("  BLOCKED", "  LIMITED")):
+            if finding.startswith(("  BLOCKED", "  LIMITED", "  UNKNOWN")):
                 self.assertIn("to mend:", finding)
         return " ".join(text.split())
 
@@ -114,6 +115,97 @@ class Doctor(support.Case):
         self.assertIn("is damaged", self.doctor(status=1, command=alone))
         off = self.environment(SPINSHIM_PROFILE="Off")
         self.assertIn("BLOCKED settings", self.doctor(status=1, env=off))
+
+    def test_lines_are_promised_only_for_the_programs_own_code(self):
+        part = self.compile("part.o", "-c", "-g", source="int helper(int n) { return n / 7; }")
+        large = 'void helper(void) { __asm__(".skip 9000"); }'
+        most = self.compile("most.o", "-c", "-g", source=large)
+        for linked in (part, most):
+            text = self.doctor(self.compile("program", "-xnone", linked))
+            self.assertNotIn("files and lines", text)
+            self.assertIn("only a part of the code", text)
+        self.assertIn("files and lines", self.doctor(self.compile("program", "-g")))
+
+    def test_every_setting_is_judged_by_the_library(self):
+        for name, value in (("RULES", "tas --site 'x"), ("RULES", "fast"), ("PROFILE", "yes")):
+            text = self.doctor(env=self.environment(**{f"SPINSHIM_{name}": value}))
+            self.assertIn(f"LIMITED settings SPINSHIM_{name}", text)
+        text = self.doctor(env=self.environment(SPINSHIM_RULES="tas --site 'x'"))
+        self.assertIn("ok settings SPINSHIM_RULES: tas --site 'x'", text)
+        self.assertEqual(list(self.segments.iterdir()), [])
+
+    def test_no_advice_would_turn_the_preload_off(self):
+        command = shutil.copy(COMMAND, self.scratch)
+        shutil.copy(LIBRARY, self.scratch)
+        self.assertNotIn("CAP_PERFMON", self.doctor(command=command, **unprivileged()))
+
+    def test_a_folder_on_disk(self):
+        folder = self.temporary_folder("/var/tmp")
+        if run(["stat", "-fc%T", folder]).stdout.strip() == "tmpfs":
+            self.skipTest("/var/tmp is in memory")
+        text = self.doctor(env=self.environment(SPINSHIM_DIR=str(folder)))
+        self.assertRegex(text, "LIMITED folder .*fsfreeze")
+
+    def test_locks_that_pass_no_hook(self):
+        openmp = "int main(void) {\n#pragma omp parallel\n#pragma omp critical\n;\n}"
+        library = self.scratch / "libuses.so"
+        source = openmp.replace("main", "work")
+        run(["gcc", "-xc", "-", "-fopenmp", "-shared", "-fPIC", "-o", library], input=source)
+        calls = "int work(void); int main(void) { return work(); }"
+        threads = "#include <pthread.h>\nint main(void) { return pthread_create(0, 0, 0, 0); }"
+        go = '__attribute__((section(".go.buildinfo"))) int info; int main(void) { return 0; }'
+        cases = [
+            (self.compile("indirect", "-xnone", library, source=calls), "libuses.so uses OpenMP"),
+            (self.compile("spinning", source=threads), "calls no lock function"),
+            (self.compile("go", source=go), "written in Go"),
+            (self.compile("audited", "-Wl,--audit=libnone.so"), "could run an audit library"),
+        ]
+        run(["gcc", "-xc", "-", "-fopenmp", "-o", self.scratch / "direct"], input=openmp)
+        cases.append((self.scratch / "direct", "it uses OpenMP"))
+        if platform.machine() == "x86_64":
+            raw = 'int main(void) { __asm__ volatile("syscall" : : "a"(202)); }'
+            cases.append((self.compile("raw", source=raw), "calls futex without libc"))
+        for program, words in cases:
+            text = self.doctor(program)
+            self.assertRegex(text, f"LIMITED locks [^:]*(: [a-z ]*)?{words}")
+            self.assertNotIn("Nothing stands in the way", text)
+        library.unlink()
+        self.assertIn("libraries were not checked", self.doctor(self.scratch / "indirect"))
+        self.assertNotIn("LIMITED locks", self.doctor(host("scenery")))
+
+    def versioned_library(self, name, version):
+        """A library that offers `newer` at that version of glibc."""
+        script = self.file("versions", b"GLIBC_%s { newer; };" % version)
+        flags = ["-shared", "-fPIC", f"-Wl,--version-script={script}", "-Wl,-soname=libc.so.6"]
+        return self.compile(name, *flags, "-nostdlib", source="void newer(void) {}")
+
+    def test_a_library_that_this_glibc_cannot_load(self):
+        future = self.versioned_library("future.so", b"9.99")
+        source = "void newer(void); void use(void) { newer(); }"
+        flags = ["-shared", "-fPIC", "-nostdlib", "-xnone", future]
+        library = self.compile(LIBRARY.name, *flags, source=source)
+        run(["true"], env=self.environment(LD_PRELOAD=str(library)), status=1)
+        text = self.doctor(status=1, command=shutil.copy(COMMAND, self.scratch))
+        self.assertRegex(text, "BLOCKED library .*GLIBC_9.99")
+        self.assertNotIn("will work", text)
+
+    def test_a_program_with_a_glibc_of_its_own(self):
+        loader = self.file("ld-own.so", b"")
+        program = self.compile("program", f"-Wl,--dynamic-linker={loader}")
+        text = self.doctor(program)
+        self.assertIn("cannot tell whether", text)
+        self.assertNotIn("will work", text)
+        self.versioned_library("libc.so.6", b"2.3")
+        self.assertIn("its own glibc 2.3, and the library needs", self.doctor(program, status=1))
+        self.versioned_library("libc.so.6", b"2.99")
+        self.assertIn("ok linking dynamic, with its own glibc 2.99", self.doctor(program))
+
+    def test_a_sanitizer_that_must_come_first(self):
+        program = self.scratch / "sanitized"
+        flags = ["-xc", "-", "-fsanitize=address", "-o", program]
+        run(["gcc", *flags], input="int main(void) { return 0; }")
+        self.assertIn("AddressSanitizer", self.doctor(program, status=1))
+        self.assertIn("does not come first", run([program], env=self.preloaded(), status=1).stderr)
 
     def test_a_script_that_may_not_be_executed(self):
         script = self.file("script", b"#!/bin/sh\n")

@@ -111,6 +111,11 @@ class Sources(ScriptedCase):
         self.compile("-g", "-O1", "-fno-optimize-sibling-calls", compiler="clang")
         self.assertEqual(naming(self.first_site()), FLUSH)
 
+    def test_a_static_variable_has_one_name_under_both_compilers(self):
+        for symbol in ("table_lock.3", "flush_table.table_lock"):
+            run(["objcopy", f"--redefine-sym=table_lock={symbol}", SCRIPTED, self.program])
+            self.assertEqual(naming(self.first_site()), FLUSH)
+
     def test_minidebuginfo_gives_functions_and_variables(self):
         packed = self.scratch / "packed"
         run(["objcopy", "--only-keep-debug", self.program, packed])

@@ -21,12 +21,16 @@ static int run(const struct arguments *arguments)
     unsigned limited = checkup.outcomes[OUTCOME_LIMITED];
     if (blocked > 0)
         printf("\nThere will be no profile: %u problem%s to mend.\n", blocked, plural(blocked));
+    else if (checkup.outcomes[OUTCOME_UNKNOWN] > 0)
+        puts("\ndoctor cannot tell whether the library will load. Try it before you rely on it.");
     else if (limited > 0)
         printf("\nspinshim will work, with %u limit%s.\n", limited, plural(limited));
     else
         puts("\nNothing stands in the way.");
     if (!program)
         puts("'spinshim doctor PROGRAM' also checks a program.");
+    else if (blocked == 0)
+        puts("doctor cannot see plugins that are loaded later, or locks that only spin.");
     return blocked > 0 ? EXIT_FAILED : EXIT_DONE;
 }
 

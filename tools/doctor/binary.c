@@ -1,12 +1,17 @@
 /* Whether the loader will preload the library into a program, and what it will find there. */
-#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/statvfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "tools/cli/memory.h"
+#include "tools/cli/preload.h"
 #include "tools/doctor/checkup.h"
-#include "tools/doctor/executable.h"
+#include "tools/doctor/libraries.h"
+#include "tools/doctor/versions.h"
+#include "tools/read/symbols/binary.h"
 
 /* The loader ignores LD_PRELOAD in a program that gains privileges as it starts. */
 static void check_privileges(struct checkup *checkup, int file, const struct stat *status)
@@ -51,23 +56,17 @@ static bool same_file(const char *first, const char *second)
            one.st_ino == other.st_ino;
 }
 
-/* The command is built with the library, so it stands for the library's CPU and libc. */
-static bool check_loading(struct checkup *checkup, const struct executable *program)
+/* The command is built with the library, so `own` stands for the library's CPU. */
+static bool check_linking(struct checkup *checkup, const struct executable *program,
+                          const struct executable *own)
 {
-    struct executable own;
-    int file = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
-    if (file < 0 || !executable_read(file, &own))
-        own = *program;
-    if (file >= 0)
-        (void)close(file);
-
     if (!(program->traits & TRAIT_PROGRAM)) {
         checkup_say(checkup, OUTCOME_BLOCKED, "program", "it is a library or an object file");
         checkup_advise("name the program that uses it");
-    } else if (program->machine != own.machine || program->bits != own.bits ||
-               program->big_endian != own.big_endian) {
+    } else if (program->machine != own->machine || program->bits != own->bits ||
+               program->big_endian != own->big_endian) {
         checkup_say(checkup, OUTCOME_BLOCKED, "CPU", "it is for %s (%u-bit); spinshim is for %s",
-                    executable_cpu(program), program->bits, executable_cpu(&own));
+                    executable_cpu(program), program->bits, executable_cpu(own));
         checkup_advise("use a program and a spinshim that were built for the same 64-bit CPU");
     } else if (!program->loader[0]) {
         checkup_say(checkup, OUTCOME_BLOCKED, "linking",
@@ -81,17 +80,67 @@ static bool check_loading(struct checkup *checkup, const struct executable *prog
         checkup_say(checkup, OUTCOME_BLOCKED, "linking", "its loader, %s, is not on this machine",
                     program->loader);
         checkup_advise("run doctor in the container or root folder where the program runs");
-    } else if (!same_file(program->loader, own.loader)) {
-        checkup_say(checkup, OUTCOME_LIMITED, "linking",
-                    "it has a loader of its own, %s, whose libc may not be able to load spinshim",
-                    program->loader);
-        checkup_advise("build spinshim with the program's own toolchain (glibc 2.35 or later)");
-        return true;
     } else {
-        checkup_say(checkup, OUTCOME_OK, "linking", "dynamic, with this machine's glibc");
         return true;
     }
     return false;
+}
+
+/* A glibc is installed as one folder, so a loader that is not ours has its libc beside it. */
+static char *libc_beside(const char *loader)
+{
+    char *real = realpath(loader, NULL);
+    char *libc = real ? format_text("%.*slibc.so.6", (int)(basename(real) - real), real) : NULL;
+    free(real);
+    return libc;
+}
+
+/* For this machine's glibc, the library has been tried already. Another's code is not run. */
+static void check_glibc(struct checkup *checkup, const struct executable *program,
+                        const struct executable *own, const struct libraries *libraries)
+{
+    char *our_libc = libc_beside(own->loader);
+    const char *listed = libraries_find(libraries, "libc.so.6");
+    bool our_loader = same_file(program->loader, own->loader);
+    char *libc = our_loader && listed ? copy_text(listed) : libc_beside(program->loader);
+    char error[ERROR_MAX];
+    char *library = find_library(error);
+    struct glibc_version needed = glibc_needed_by(library ? library : "");
+    struct glibc_version offered = glibc_offered_by(libc ? libc : "");
+    if (our_loader && (!listed || (our_libc && same_file(listed, our_libc)))) {
+        checkup_say(checkup, OUTCOME_OK, "linking", "dynamic, with this machine's glibc");
+    } else if (!needed.text[0] || !offered.text[0]) {
+        checkup_say(checkup, OUTCOME_UNKNOWN, "linking",
+                    "it has a loader of its own, %s, whose libc may not be able to load spinshim",
+                    program->loader);
+        checkup_advise("try it: spinshim run -- PROGRAM --version");
+    } else if (strverscmp(offered.text, needed.text) < 0) {
+        checkup_say(checkup, OUTCOME_BLOCKED, "linking",
+                    "it has its own glibc %s, and the library needs %s: with the preload, the "
+                    "program will not start",
+                    offered.text, needed.text);
+        checkup_advise("use a build of spinshim for that glibc, or an older one");
+    } else {
+        checkup_say(checkup, OUTCOME_OK, "linking",
+                    "dynamic, with its own glibc %s; the library needs %s", offered.text,
+                    needed.text);
+    }
+    free(library);
+    free(libc);
+    free(our_libc);
+}
+
+static void check_sanitizer(struct checkup *checkup, const struct libraries *libraries)
+{
+    const char *runtime = libraries_find(libraries, "lib*asan*.so*");
+    const char *preload = getenv("LD_PRELOAD");
+    const char *options = getenv("ASAN_OPTIONS");
+    if (!runtime || (preload && strstr(preload, "asan")) ||
+        (options && strstr(options, "verify_asan_link_order=0")))
+        return;
+    checkup_say(checkup, OUTCOME_BLOCKED, "linking",
+                "AddressSanitizer will not start behind another preload");
+    checkup_advise("put %s first in LD_PRELOAD", runtime);
 }
 
 static void check_postgres(struct checkup *checkup, unsigned traits)
@@ -117,38 +166,44 @@ static void check_postgres(struct checkup *checkup, unsigned traits)
     }
 }
 
-static void check_locks(struct checkup *checkup, const char *path, unsigned traits)
+static void check_s_lock(struct checkup *checkup, const char *path, unsigned traits)
 {
     if ((traits & TRAIT_POSTMASTER) || strcmp(basename(path), "postgres") == 0 ||
-        ((traits & TRAIT_S_LOCK) && (traits & TRAIT_PERFORM_SPIN_DELAY))) {
+        ((traits & TRAIT_S_LOCK) && (traits & TRAIT_PERFORM_SPIN_DELAY)))
         check_postgres(checkup, traits);
-        return;
-    }
-    checkup_say(checkup, OUTCOME_NOTE, "s_lock", "%s",
-                traits & TRAIT_S_LOCK ? "its s_lock is not PostgreSQL's, and will be left alone"
-                                      : "no s_lock symbol: it is not a PostgreSQL server");
-    if (traits & TRAIT_GO) {
-        checkup_say(checkup, OUTCOME_LIMITED, "locks", "Go's own locks do not go through libc");
-        checkup_advise("use Go's mutex profile for those; spinshim sees only its C code's locks");
-    } else if (traits & TRAIT_PTHREAD_LOCKS) {
-        checkup_say(checkup, OUTCOME_OK, "locks", "it calls libc's lock functions");
-    } else {
-        checkup_say(checkup, OUTCOME_NOTE, "locks",
-                    "it calls no lock function of libc's itself; its libraries may");
-    }
+    else
+        checkup_say(checkup, OUTCOME_NOTE, "s_lock", "%s",
+                    traits & TRAIT_S_LOCK ? "its s_lock is not PostgreSQL's, and will be left alone"
+                                          : "no s_lock symbol: it is not a PostgreSQL server");
 }
 
-static void check_symbols(struct checkup *checkup, unsigned traits)
+/* The names are read as a report would read them. */
+static void check_symbols(struct checkup *checkup, const char *path, struct module_entry *module)
 {
-    if (traits & TRAIT_LINE_NUMBERS) {
+    char *real = realpath(path, NULL);
+    (void)snprintf(module->path, sizeof module->path, "%s", real ? real : path);
+    free(real);
+    struct binary *binary =
+        binary_open(module, &(struct module_origin){.started_unix_ns = UINT64_MAX},
+                    (struct owner){geteuid(), getegid()});
+    struct coverage coverage = binary_coverage(binary);
+    binary_close(binary);
+    if (coverage.own_lines) {
         checkup_say(checkup, OUTCOME_OK, "symbols", "functions, files and lines");
         return;
     }
-    checkup_say(checkup, OUTCOME_NOTE, "symbols", "%s",
-                traits & TRAIT_SYMBOL_TABLE
-                    ? "functions, but no line numbers"
-                    : "stripped: exported functions have names, and the others are offsets");
-    checkup_advise("install its debug symbols (the -dbgsym package), or build it with -g");
+    if (coverage.line_percent > 0)
+        checkup_say(checkup, OUTCOME_NOTE, "symbols",
+                    "functions, but line numbers for only a part of the code (%u%%), such as the "
+                    "libraries that were linked into it",
+                    coverage.line_percent);
+    else
+        checkup_say(checkup, OUTCOME_NOTE, "symbols", "%s",
+                    coverage.symbol_table
+                        ? "functions, but no line numbers"
+                        : "stripped: exported functions have names, and the others are offsets");
+    checkup_advise("install its debug symbols (the -dbgsym package), set DEBUGINFOD_URLS, or build "
+                   "it with -g");
 }
 
 void checkup_binary(struct checkup *checkup, const char *path, int file, const struct stat *status)
@@ -161,13 +216,24 @@ void checkup_binary(struct checkup *checkup, const char *path, int file, const s
         return;
     }
     checkup_say(checkup, OUTCOME_OK, "program", "%s", path);
-    if (!check_loading(checkup, &program))
+    struct executable own;
+    if (!executable_read_path("/proc/self/exe", &own)) {
+        checkup_say(checkup, OUTCOME_UNKNOWN, "linking", "doctor cannot read /proc/self/exe");
+        checkup_advise("mount /proc");
         return;
+    }
+    if (!check_linking(checkup, &program, &own))
+        return;
+    struct libraries libraries = libraries_list(own.loader, path, &program);
+    check_glibc(checkup, &program, &own, &libraries);
+    check_sanitizer(checkup, &libraries);
     if (access(path, X_OK) != 0) {
         checkup_say(checkup, OUTCOME_BLOCKED, "program", "you may not execute it");
         checkup_advise("chmod +x, or move it off a file system that is mounted noexec");
     }
     check_privileges(checkup, file, status);
-    check_locks(checkup, path, program.traits);
-    check_symbols(checkup, program.traits);
+    check_s_lock(checkup, path, program.traits);
+    checkup_locks(checkup, program.traits, &libraries);
+    check_symbols(checkup, path, &program.module);
+    libraries_free(&libraries);
 }

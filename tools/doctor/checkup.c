@@ -28,7 +28,7 @@ __attribute__((format(printf, 1, 0))) static void print_wrapped(const char *form
 void checkup_say(struct checkup *checkup, enum outcome outcome, const char *topic,
                  const char *format, ...)
 {
-    static const char *const words[OUTCOME_COUNT] = {"ok", "note", "LIMITED", "BLOCKED"};
+    static const char *const words[OUTCOME_COUNT] = {"ok", "note", "LIMITED", "UNKNOWN", "BLOCKED"};
     checkup->outcomes[outcome]++;
     printf("  %-8s %-11s ", words[outcome], topic);
     va_list values;

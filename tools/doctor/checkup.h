@@ -8,6 +8,7 @@ enum outcome {
     OUTCOME_OK,
     OUTCOME_NOTE,    /* worth knowing; nothing is wrong */
     OUTCOME_LIMITED, /* spinshim attaches, but some part of it will not work */
+    OUTCOME_UNKNOWN, /* doctor cannot tell whether the library will load */
     OUTCOME_BLOCKED, /* there will be no profile */
     OUTCOME_COUNT
 };
@@ -29,5 +30,10 @@ void checkup_kernel(struct checkup *checkup);
 void checkup_program(struct checkup *checkup, const char *name);
 
 void checkup_binary(struct checkup *checkup, const char *path, int file, const struct stat *status);
+
+struct libraries;
+
+/* `own` is the program's traits. */
+void checkup_locks(struct checkup *checkup, unsigned own, const struct libraries *libraries);
 
 #endif

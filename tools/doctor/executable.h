@@ -5,6 +5,8 @@
 #include <limits.h>
 #include <stdbool.h>
 
+#include "profile/entries.h"
+
 enum trait {
     TRAIT_S_LOCK = 1 << 0, /* the first six are symbols that it exports */
     TRAIT_PERFORM_SPIN_DELAY = 1 << 1,
@@ -12,11 +14,14 @@ enum trait {
     TRAIT_WAIT_EVENT_INFO = 1 << 3,
     TRAIT_WAIT_EVENT_NAME = 1 << 4,
     TRAIT_POSTMASTER = 1 << 5,
-    TRAIT_PTHREAD_LOCKS = 1 << 6, /* imports one */
-    TRAIT_SYMBOL_TABLE = 1 << 7,
-    TRAIT_LINE_NUMBERS = 1 << 8, /* its own, or those of an installed debug file */
-    TRAIT_GO = 1 << 9,
-    TRAIT_PROGRAM = 1 << 10 /* not a shared library, an object file or a core dump */
+    TRAIT_PTHREAD_LOCKS = 1 << 6, /* these four are functions that it imports */
+    TRAIT_SYSCALL = 1 << 7,
+    TRAIT_THREADS = 1 << 8,
+    TRAIT_OPENMP = 1 << 9, /* or it has the runtime linked in */
+    TRAIT_GO = 1 << 10,
+    TRAIT_RAW_FUTEX = 1 << 11, /* its code has the system call itself */
+    TRAIT_AUDITED = 1 << 12,   /* it may name a library for the loader to run as an auditor */
+    TRAIT_PROGRAM = 1 << 13    /* not a shared library, an object file or a core dump */
 };
 
 struct executable {
@@ -24,11 +29,13 @@ struct executable {
     unsigned bits;
     bool big_endian;
     unsigned traits;
-    char loader[PATH_MAX]; /* empty if it is linked statically */
+    struct module_entry module; /* only the build id is filled in */
+    char loader[PATH_MAX];      /* empty if it is linked statically */
 };
 
 /* False if the file is not ELF, or is cut short. */
 bool executable_read(int file, struct executable *executable);
+bool executable_read_path(const char *path, struct executable *executable);
 
 const char *executable_cpu(const struct executable *executable);
 

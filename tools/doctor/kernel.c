@@ -76,11 +76,11 @@ static void say_denied(struct checkup *checkup, int cause)
         (void)fclose(file);
     }
     checkup_say(checkup, OUTCOME_LIMITED, "perf",
-                "no counters, so no split between CPU and sleep: %s (perf_event_paranoid is %s)",
+                "no counters, such as cycles: %s (perf_event_paranoid is %s)",
                 cause == PROBE_KILLED ? "perf_event_open kills its caller" : strerror(cause),
                 level);
     if (cause == EACCES || cause == EPERM)
-        checkup_advise("sysctl kernel.perf_event_paranoid=2, or give the program CAP_PERFMON");
+        checkup_advise("sysctl kernel.perf_event_paranoid=2");
     else
         checkup_advise("use a kernel that was built with CONFIG_PERF_EVENTS");
 }
@@ -118,6 +118,6 @@ void checkup_kernel(struct checkup *checkup)
     if (probe(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES, true) != 0) {
         checkup_say(checkup, OUTCOME_NOTE, "perf",
                     "no events that happen in the kernel, such as context-switches");
-        checkup_advise("sysctl kernel.perf_event_paranoid=1, or give the program CAP_PERFMON");
+        checkup_advise("sysctl kernel.perf_event_paranoid=1");
     }
 }

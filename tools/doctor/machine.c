@@ -10,49 +10,90 @@
 #include <sys/statfs.h>
 #include <unistd.h>
 
-#include "backends/catalogue.h"
+#include "backends/words.h"
+#include "tools/cli/memory.h"
 #include "tools/cli/preload.h"
 #include "tools/cli/units.h"
 #include "tools/doctor/checkup.h"
 #include "tools/doctor/executable.h"
-#include "tools/experiments/arm.h"
-#include "tools/read/symbols/files.h"
+#include "tools/doctor/trial.h"
+#include "tools/read/symbols/rust.h"
+#include "tools/read/symbols/server.h"
 #include "tools/read/target.h"
 
-#define GLIBC_LEAST "2.35"
+#define COMPLAINT "spinshim: "
 
 #define SPELLING(number) SPELLING_OF(number)
 #define SPELLING_OF(number) #number
 /* The library takes only the major version that it was built against. */
 #define DECODER "libcapstone.so." SPELLING(CS_API_MAJOR)
 
-static bool is_whole_elf(const char *path, char error[ERROR_MAX])
+/* The command stands in for a host. Under its own name the library would leave it alone. */
+static char *try_preloading(const char *library, bool *ran)
 {
-    struct executable library;
-    int file = open_regular(path, &(struct stat){0});
-    bool whole = file >= 0 && executable_read(file, &library);
-    if (file >= 0)
-        (void)close(file);
-    return whole || set_error(error, "%s is damaged", path);
+    /* A mode that is spelt wrongly is left in, for the library to complain of. */
+    struct word mode = word_of(getenv("SPINSHIM_PROFILE"));
+    bool known = mode.length == 0 || word_is(mode, "contention") || word_is(mode, "full");
+    char *preload = format_text("LD_PRELOAD=%s", library);
+    const char *const settings[] = {preload, "SPINSHIM_DIR=/dev/null",
+                                    known ? "SPINSHIM_PROFILE=off" : NULL, NULL};
+    char **environment = preload_environment(NULL, settings);
+    const char *const words[] = {"trial", "--version", NULL};
+    char *output = trial_run("/proc/self/exe", words, environment, ran);
+    environment_free(environment);
+    free(preload);
+    return output;
+}
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+/* The library is the only judge of its settings, so its complaints are passed on. */
+static void say_complaints(struct checkup *checkup, char *output)
+{
+    char *rest = NULL;
+    bool any = false;
+    for (char *line = strtok_r(output, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
+        if (!starts_with(line, COMPLAINT "SPINSHIM_") ||
+            starts_with(line, COMPLAINT "SPINSHIM_DIR:"))
+            continue;
+        any = true;
+        checkup_say(checkup, OUTCOME_LIMITED, "settings", "%s", line + strlen(COMPLAINT));
+        checkup_advise("correct it, or unset it");
+    }
+    struct word rules = word_of(getenv("SPINSHIM_RULES"));
+    if (!any && rules.length > 0)
+        checkup_say(checkup, OUTCOME_OK, "settings", "SPINSHIM_RULES: %.*s", (int)rules.length,
+                    rules.start);
 }
 
 static void check_library(struct checkup *checkup)
 {
     char error[ERROR_MAX];
     char *path = find_library(error);
-    if (path && is_whole_elf(path, error)) {
-        checkup_say(checkup, OUTCOME_OK, "library", "%s", path);
-    } else {
+    bool ran = false;
+    char *output = NULL;
+    if (path && executable_read_path(path, &(struct executable){0}))
+        output = try_preloading(path, &ran);
+    else if (path)
+        set_error(error, "%s is damaged, or you may not read it", path);
+
+    if (!output) {
         checkup_say(checkup, OUTCOME_BLOCKED, "library", "%s", error);
         checkup_advise("run make, or install spinshim again");
-    }
-    free(path);
-    if (strverscmp(gnu_get_libc_version(), GLIBC_LEAST) >= 0) {
-        checkup_say(checkup, OUTCOME_OK, "glibc", "%s", gnu_get_libc_version());
+    } else if (!ran || strstr(output, "cannot be preloaded")) {
+        checkup_say(checkup, OUTCOME_BLOCKED, "library", "%s does not load with glibc %s: %.*s",
+                    path, gnu_get_libc_version(), (int)strcspn(output, "\n"), output);
+        checkup_advise("build spinshim on this system, and keep it off noexec mounts");
     } else {
-        checkup_say(checkup, OUTCOME_BLOCKED, "glibc", "%s is too old", gnu_get_libc_version());
-        checkup_advise("use glibc " GLIBC_LEAST " or later: Debian 12 or Ubuntu 22.04 have it");
+        checkup_say(checkup, OUTCOME_OK, "library", "%s loads with glibc %s", path,
+                    gnu_get_libc_version());
+        say_complaints(checkup, output);
     }
+    free(output);
+    free(path);
 }
 
 /* Loaded as the library would load it, so that a missing dependency shows too. */
@@ -99,9 +140,11 @@ static void check_folder(struct checkup *checkup)
                     "%s has only %s free beyond what is left to the host; a profile takes up to %s",
                     folder, human_bytes(room).text, human_bytes(largest).text);
         checkup_advise("run spinshim clean, enlarge it (Docker: --shm-size), or set SPINSHIM_DIR");
-    } else if (system.f_type != TMPFS_MAGIC) {
-        checkup_say(checkup, OUTCOME_NOTE, "folder",
-                    "%s is not in memory, so recording may wait for the disk", folder);
+    } else if (system.f_type != TMPFS_MAGIC && system.f_type != RAMFS_MAGIC) {
+        checkup_say(checkup, OUTCOME_LIMITED, "folder",
+                    "%s is not in memory, so a thread that records a wait can stall on the disk, "
+                    "and does while the file system is frozen (fsfreeze, snapshots)",
+                    folder);
         checkup_advise("set SPINSHIM_DIR to a folder on tmpfs, such as /dev/shm");
     } else {
         checkup_say(checkup, OUTCOME_OK, "folder", "%s is writable and in memory", folder);
@@ -110,14 +153,7 @@ static void check_folder(struct checkup *checkup)
 
 static void check_settings(struct checkup *checkup)
 {
-    const char *text = getenv("SPINSHIM_BACKEND");
-    struct backend_spec spec;
-    char error[SPEC_ERROR_MAX];
-    if (text && !spec_parse(text, &spec, error)) {
-        checkup_say(checkup, OUTCOME_LIMITED, "settings", "SPINSHIM_BACKEND: %s", error);
-        checkup_advise("correct it, or programs will wait as with native");
-    }
-    if (!profiles_expected()) {
+    if (word_is(word_of(getenv("SPINSHIM_PROFILE")), "off")) {
         checkup_say(checkup, OUTCOME_BLOCKED, "settings", "SPINSHIM_PROFILE is off");
         checkup_advise("unset it, unless only the backend is wanted");
     }
@@ -130,11 +166,18 @@ void checkup_machine(struct checkup *checkup)
     if (!check_loadable(checkup, OUTCOME_LIMITED, "decoder", DECODER,
                         "without Capstone, PostgreSQL's spinlocks cannot be hooked"))
         checkup_advise("install Capstone (Debian: libcapstone%d)", CS_API_MAJOR);
-#ifdef __x86_64__ /* on other CPUs the library always uses its own unwinder */
-    if (!check_loadable(checkup, OUTCOME_NOTE, "unwinder", "libunwind-x86_64.so.8",
-                        "libunwind is missing, so stacks come from the built-in unwinder even with "
-                        "SPINSHIM_UNWINDER=libunwind"))
+    if (word_is(word_of(getenv("SPINSHIM_UNWINDER")), "libunwind") &&
+        !check_loadable(checkup, OUTCOME_NOTE, "unwinder", "libunwind-x86_64.so.8",
+                        "without libunwind for x86-64, stacks come from the built-in unwinder"))
         checkup_advise("install libunwind (Debian: libunwind8)");
-#endif
+    if (server_is_named() &&
+        !check_loadable(checkup, OUTCOME_NOTE, "debuginfod", DEBUGINFOD_LIBRARY,
+                        "DEBUGINFOD_URLS is set, but has no effect"))
+        checkup_advise("install libdebuginfod (Debian: libdebuginfod1)");
+    if (!rust_names_available()) {
+        checkup_say(checkup, OUTCOME_NOTE, "symbols", "this build cannot demangle Rust's names");
+        checkup_advise(
+            "build spinshim with libiberty (Debian: libiberty-dev; RHEL: binutils-devel)");
+    }
     check_settings(checkup);
 }

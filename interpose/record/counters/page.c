@@ -15,11 +15,10 @@ enum {
 static const char *explain(long error, const struct event *event)
 {
     if ((error == EACCES || error == EPERM) && event->source == SOURCE_KERNEL_SAMPLES)
-        return "it counts in the kernel, and would read 0 here: that needs CAP_PERFMON or "
+        return "it counts in the kernel, and would read 0 here: that needs "
                "kernel.perf_event_paranoid at 1 or less";
     if (error == EACCES || error == EPERM)
-        return "perf_event_open is denied: that needs CAP_PERFMON or kernel.perf_event_paranoid "
-               "at 2 or less";
+        return "perf_event_open is denied: that needs kernel.perf_event_paranoid at 2 or less";
     if (error == EMFILE || error == ENFILE)
         return "the program had no file descriptor to spare";
     if (error == ENOSYS)

@@ -1,5 +1,6 @@
 #include "tools/read/symbols/binary.h"
 
+#include <ctype.h>
 #include <elfutils/libdwfl.h>
 #include <errno.h>
 #include <gelf.h>
@@ -27,6 +28,7 @@ struct binary {
     struct debug_info *info;
     Dwfl *packed;
     bool has_symbol_table;
+    bool is_go;
     const char **names; /* what the values of the two tables below index */
     size_t name_count;
     struct spans functions;
@@ -41,6 +43,7 @@ static void add_symbol(struct binary *binary, const GElf_Sym *symbol, const char
     if (!name || !*name || symbol->st_shndx == SHN_UNDEF ||
         (type != STT_FUNC && type != STT_OBJECT))
         return;
+    binary->is_go |= strcmp(name, "runtime.main") == 0;
     /* Of aliases, the public one is the one that people know. */
     unsigned rank = 2U * (name[0] == '_') + (GELF_ST_BIND(symbol->st_info) == STB_LOCAL);
     spans_add(type == STT_FUNC ? &binary->functions : &binary->variables,
@@ -308,5 +311,11 @@ char *binary_variable(const struct binary *binary, uint64_t address, uint64_t *o
     if (!symbol)
         return NULL;
     *offset = address - symbol->start;
-    return name_readable(binary->names[symbol->value]);
+    char *name = name_readable(binary->names[symbol->value]);
+    /* clang calls a static variable "function.name", and gcc "name.1". Go's dots are packages. */
+    const char *dot = strchr(name, '.');
+    if (dot && dot > name && isalpha((unsigned char)dot[1]) && !strpbrk(name, ":<") &&
+        !binary->is_go)
+        memmove(name, dot + 1, strlen(dot));
+    return name;
 }
