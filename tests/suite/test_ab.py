@@ -4,11 +4,13 @@ import csv
 import io
 import json
 import os
+import re
 import signal
+import time
 from html.parser import HTMLParser
 from pathlib import Path
 
-from support import COMMAND, LIBRARY, Case, finish, host, wait_until
+from support import COMMAND, LIBRARY, Case, finish, host, run, wait_until
 
 ARMS = ("-b", "native", "-b", "backoff")
 SCORE = ("--metric", r"score (\S+)")
@@ -116,7 +118,7 @@ class Verdicts(AbCase):
             self.assertEqual(arm["contended"], 2)
             self.assertGreater(arm["wait_ns"], 0)
         unprofiled = self.ab("true", *ARMS, "-r2", env=self.environment(SPINSHIM_PROFILE="off"))
-        self.assertEqual(unprofiled["notes"], [])
+        self.assertEqual([n for n in unprofiled["notes"] if "machine is busy" not in n["text"]], [])
 
     def test_doubts_are_voiced(self):
         self.assertIn("only starts the real", self.notes(self.ab("env -i true", *ARMS, "-r2")))
@@ -229,6 +231,81 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         self.text += data
+
+
+class SeveralMetrics(AbCase):
+    SCRIPT = PLANTED + 'echo "tail $((base * 2 + n % 2))"'
+    OPTIONS = (*ARMS, "-m", r"score (?<rate>\S+)", "-m", r"tail (\S+)", "--lower-is-better", "-r6")
+
+    def test_each_has_its_own_direction_and_verdict(self):
+        result = self.ab(self.SCRIPT, *self.OPTIONS)
+        self.assertEqual(
+            [(row["metric"], row["verdict"]) for row in result["results"]],
+            [("rate", "better"), ("metric 2", "worse")],
+        )
+        self.assertEqual([metric["lower_is_better"] for metric in result["metrics"]], [False, True])
+        self.assertEqual((result["comparisons"], len(result["runs"])), (2, 2 * 7))
+        for run in result["runs"]:
+            self.assertEqual(run["value"], run["values"]["rate"])
+            self.assertAlmostEqual(run["values"]["metric 2"], 2 * run["value"], delta=4)
+
+    def test_every_format_has_both_and_plots_every_run(self):
+        files = [self.scratch / f"out.{ending}" for ending in ("csv", "html")]
+        words = self.words(self.SCRIPT, *self.OPTIONS, *(f"-o{file}" for file in files))
+        text = self.spinshim(*words).stdout
+        self.assertRegex(text, "For rate, backoff is better.*\nFor metric 2, backoff is worse")
+        plots = re.findall(r"^  (\w+) +\|(.*)\|$", text, re.MULTILINE)
+        self.assertEqual([name for name, _ in plots], 2 * ["native", "backoff"])
+        for name, line in plots:
+            half = line[:30] if name == "native" else line[30:]
+            self.assertEqual(sum(map(int, half.replace("o", "1").replace(" ", ""))), 6)
+        (row,) = csv.DictReader(io.StringIO(files[0].read_text()))
+        verdicts = row["backoff rate verdict"], row["backoff metric 2 verdict"]
+        self.assertEqual(verdicts, ("better", "worse"))
+        self.assertEqual(sum(tag == "rect" for tag, _ in Page(files[1].read_text()).tags), 2 * 2 * 6)
+
+    def test_a_run_that_lacks_one_counts_for_none(self):
+        result = self.ab(PLANTED, *self.OPTIONS, status=1)
+        self.assertEqual(result["runs"][0]["values"], {"rate": None, "metric 2": None})
+        self.assertIn("tail", result["runs"][0]["error"])
+
+    def test_wrong_usage(self):
+        for options, message in (
+            (2 * ["--lower-is-better", *SCORE], "after the --metric"),
+            (2 * ["-m(?<a>1)"], "two metrics are named a"),
+            (9 * SCORE, "at most 8"),
+        ):
+            done = self.spinshim(*self.words("true", *ARMS, *options), status=2)
+            self.assertIn(message, done.stderr)
+
+
+class Remarks(AbCase):
+    def test_a_busy_machine(self):
+        cpu = min(os.sched_getaffinity(0))
+        self.start(["taskset", "-c", cpu, "sh", "-c", "while :; do :; done"])
+        words = self.words("sleep 0.12", *ARMS, "-r2", "-fjson")
+        done = run(["taskset", "-c", cpu, COMMAND, *words], env=self.environment())
+        result = json.loads(done.stdout)
+        self.assertGreater(result["busy_share"], 0.5)
+        self.assertIn("machine is busy", self.notes(result))
+        self.assertIn("spinshim: The machine is busy", done.stderr.replace(" ab:", ":"))
+
+    def test_the_commands_own_work_is_not_another_programs(self):
+        cpu = min(os.sched_getaffinity(0))
+        words = self.words("timeout 0.15 sh -c 'while :; do :; done'; true", *ARMS, "-r2", "-fjson")
+        started = time.monotonic_ns()
+        done = run(["taskset", "-c", cpu, COMMAND, *words], env=self.environment())
+        result = json.loads(done.stdout)
+        own = sum(run["cpu_ns"] for run in result["runs"]) / (time.monotonic_ns() - started)
+        self.assertLess(result["busy_share"], 1.05 - own)
+
+    def test_multiplied_waiting(self):
+        script = '[ "$SPINSHIM_BACKEND" = backoff ] && ms=200 || ms=1'
+        script += f"; {host('scripted')} flush:1:$ms"
+        notes = self.notes(self.ab(script, "-bstock", *ARMS, "-r2", "--warmup=0"))
+        self.assertRegex(notes, r"backoff multiplied the waiting time by \S+, from .* under native")
+        notes = self.notes(self.ab(script, "-bbackoff", "-bnative", "-r2", "--warmup=0"))
+        self.assertNotIn("multiplied", notes)
 
 
 class Formats(AbCase):

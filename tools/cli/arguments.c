@@ -113,6 +113,11 @@ int command_run(const struct command *command, int count, char **words)
     return status;
 }
 
+const char *argument_name_at(const struct arguments *arguments, size_t index)
+{
+    return index < arguments->given_count ? arguments->given[index].name : NULL;
+}
+
 const char *argument_at(const struct arguments *arguments, const char *name, size_t index)
 {
     for (size_t i = 0; i < arguments->given_count; i++) {

@@ -44,6 +44,9 @@ const char *argument_text(const struct arguments *arguments, const char *name);
 /* For an option that may be repeated: its values from 0, then NULL. */
 const char *argument_at(const struct arguments *arguments, const char *name, size_t index);
 
+/* The names of the options that were given, in their order, then NULL. */
+const char *argument_name_at(const struct arguments *arguments, size_t index);
+
 uint64_t argument_count(const struct arguments *arguments, const char *name, uint64_t fallback,
                         uint64_t least, uint64_t most);
 uint64_t argument_duration(const struct arguments *arguments, const char *name,

@@ -81,7 +81,8 @@ const struct command ab_command = {
         "1.\n",
     .examples = "  spinshim ab -b stock -b adaptive -- ./job --threads 8\n"
                 "  spinshim ab -b native -b backoff --target postgres -- pgbench -S -c 8 -T 10\n"
-                "  spinshim ab -b tas -b ttas --metric 'p99: (\\d+)' --lower-is-better -- ./job\n"
+                "  spinshim ab -b tas -b ttas --metric 'rps: (?<rps>\\d+)' \\\n"
+                "      --metric 'p99.9: (?<p999>\\d+)' --lower-is-better -- ./job\n"
                 "  spinshim ab -b native -b futex --target postgres --sweep clients=1,2,4,32 \\\n"
                 "      -o curves.html -o runs.json -- pgbench -c {clients} -T 10\n",
     .options =
@@ -89,8 +90,8 @@ const struct command ab_command = {
             {"backend", 'b', "BACKEND", "an arm; the first is the baseline"},
             {"target", 't', "TARGET", "a running program to switch"},
             {"sweep", 0, "VAR=A,B,...", "repeat for each value, which fills {VAR} in COMMAND"},
-            {"metric", 'm', "REGEX", "judge by the number that its first group last captures"},
-            {"lower-is-better", 0, NULL, "for a --metric such as latency"},
+            {"metric", 'm', "REGEX", "judge by its first group's last capture; may be repeated"},
+            {"lower-is-better", 0, NULL, "for the --metric before it, such as a latency"},
             {"wall-time", 0, NULL, "judge by wall time even if tps is printed"},
             {"rounds", 'r', "N", "runs of each arm that count (12)"},
             {"warmup", 0, "N", "rounds before those (1)"},

@@ -14,6 +14,10 @@
 #define SMALL_SHARE 0.1
 /* By chance alone, fewer rounds than this all point one way more often than 5% of the time. */
 #define CONVINCING_ROUNDS 6
+/* A quiet machine's own chores stay well below this share of its CPUs. */
+#define BUSY_SHARE 0.1
+/* Waiting time swings far more between runs than throughput does, but seldom by this much. */
+#define MULTIPLIED 2.0
 
 void note_add(struct note_list *notes, const char *format, ...)
 {
@@ -32,7 +36,7 @@ void note_add(struct note_list *notes, const char *format, ...)
 
 size_t experiment_comparisons(const struct experiment *experiment)
 {
-    return (experiment->arm_count - 1) * experiment->point_count;
+    return (experiment->arm_count - 1) * experiment->point_count * experiment->metric_count;
 }
 
 /* The runs that count, indexed by round, with NULL where there is none. */
@@ -41,7 +45,7 @@ static const struct run **runs_of(const struct experiment *experiment, size_t po
     const struct run **runs = allocate(experiment->rounds, sizeof(const struct run *));
     for (size_t i = 0; i < experiment->run_count; i++) {
         const struct run *run = &experiment->runs[i];
-        if (run->point == point && run->arm == arm && run->round > 0 && !run->problem)
+        if (run_counts_at(run, point) && run->arm == arm)
             runs[run->round - 1] = run;
     }
     return runs;
@@ -60,11 +64,9 @@ static double mean_cost(const struct run **runs, size_t rounds, size_t cost)
     return count ? sum / (double)count : NAN;
 }
 
-static void fill_cell(struct experiment *experiment, size_t point, size_t arm)
+static void estimate_metric(const struct experiment *experiment, size_t metric,
+                            const struct run **baseline, const struct run **runs, struct cell *cell)
 {
-    struct cell *cell = &experiment->points[point].cells[arm];
-    const struct run **baseline = runs_of(experiment, point, 0);
-    const struct run **runs = runs_of(experiment, point, arm);
     double *values = allocate(experiment->rounds, sizeof *values);
     double *ratios = allocate(experiment->rounds, sizeof *ratios);
     size_t count = 0;
@@ -72,17 +74,27 @@ static void fill_cell(struct experiment *experiment, size_t point, size_t arm)
     for (size_t round = 0; round < experiment->rounds; round++) {
         if (!runs[round])
             continue;
-        double value = values[count++] = runs[round]->value;
-        if (baseline[round])
-            ratios[pairs++] = experiment->metric.lower_is_better ? baseline[round]->value / value
-                                                                 : value / baseline[round]->value;
+        double value = values[count++] = runs[round]->values[metric];
+        if (!baseline[round])
+            continue;
+        double base = baseline[round]->values[metric];
+        ratios[pairs++] = experiment->metrics[metric].lower_is_better ? base / value : value / base;
     }
-    cell->value = estimate_mean(values, count, 1);
-    cell->ratio = estimate_mean(ratios, pairs, experiment_comparisons(experiment));
-    for (size_t cost = 0; cost < COST_COUNT; cost++)
-        cell->costs[cost] = mean_cost(runs, experiment->rounds, cost);
+    cell->values[metric] = estimate_mean(values, count, 1);
+    cell->ratios[metric] = estimate_mean(ratios, pairs, experiment_comparisons(experiment));
     free(ratios);
     free(values);
+}
+
+static void fill_cell(struct experiment *experiment, size_t point, size_t arm)
+{
+    struct cell *cell = &experiment->points[point].cells[arm];
+    const struct run **baseline = runs_of(experiment, point, 0);
+    const struct run **runs = runs_of(experiment, point, arm);
+    for (size_t metric = 0; metric < experiment->metric_count; metric++)
+        estimate_metric(experiment, metric, baseline, runs, cell);
+    for (size_t cost = 0; cost < COST_COUNT; cost++)
+        cell->costs[cost] = mean_cost(runs, experiment->rounds, cost);
     free(runs);
     free(baseline);
 }
@@ -132,7 +144,7 @@ static bool is_zero_in_every_arm(const struct experiment *experiment, const stru
 static bool missed_the_server(const struct experiment *experiment)
 {
     return !experiment->target && !experiment->postgres &&
-           (experiment->metric.kind == METRIC_TPS ||
+           (experiment->metrics[0].kind == METRIC_TPS ||
             strcmp(basename(experiment->command[0]), "pgbench") == 0);
 }
 
@@ -141,7 +153,8 @@ static bool saw_the_work(const struct experiment *experiment, struct point *poin
 {
     if (missed_the_server(experiment))
         return false;
-    if (!is_zero_in_every_arm(experiment, point, COST_WAITS))
+    if (!is_zero_in_every_arm(experiment, point, COST_WAITS) ||
+        largest_share(experiment, point, COST_OBSERVED_NS) >= NEGLIGIBLE_SHARE)
         return true;
     if (experiment->target && is_zero_in_every_arm(experiment, point, COST_CPU_NS)) {
         note_add(&point->notes, "The target neither waited nor used CPU time, so the load may not "
@@ -158,10 +171,10 @@ static bool saw_the_work(const struct experiment *experiment, struct point *poin
     return true;
 }
 
-static void judge_spread(const struct experiment *experiment, struct point *point)
+static void judge_spread(const struct experiment *experiment, struct point *point, size_t metric)
 {
     for (size_t arm = 1; arm < experiment->arm_count; arm++) {
-        const struct estimate *ratio = &point->cells[arm].ratio;
+        const struct estimate *ratio = &point->cells[arm].ratios[metric];
         if (estimate_verdict(ratio) != VERDICT_INCONCLUSIVE && estimate_resolution(ratio) == 0 &&
             ratio->count < CONVINCING_ROUNDS)
             note_add(&point->notes,
@@ -179,10 +192,17 @@ static void judge_waiting(const struct experiment *experiment, struct point *poi
     bool decided = false;
     double finest = INFINITY;
     for (size_t arm = 1; arm < experiment->arm_count; arm++) {
-        decided |= estimate_verdict(&point->cells[arm].ratio) != VERDICT_INCONCLUSIVE;
-        finest = fmin(finest, estimate_resolution(&point->cells[arm].ratio));
+        const struct estimate *ratios = point->cells[arm].ratios;
+        for (size_t metric = 0; metric < experiment->metric_count; metric++) {
+            decided |= estimate_verdict(&ratios[metric]) != VERDICT_INCONCLUSIVE;
+            finest = fmin(finest, estimate_resolution(&ratios[metric]));
+        }
     }
-    const char *locks = experiment->postgres ? "Spinlocks" : "Locks";
+    double observed_share = largest_share(experiment, point, COST_OBSERVED_NS);
+    bool others_matter = observed_share >= NEGLIGIBLE_SHARE && observed_share > share;
+    const char *locks = experiment->postgres ? "Spinlocks"
+                        : others_matter      ? "The locks that a backend can change"
+                                             : "Locks";
     struct unit_text percent = human_share(share, 1);
     const char *amount = share == 0 ? "none" : percent.text;
     if (share < NEGLIGIBLE_SHARE && stock_waiting_is_unseen(experiment))
@@ -207,6 +227,46 @@ static void judge_waiting(const struct experiment *experiment, struct point *poi
     if (lwlock_share >= NEGLIGIBLE_SHARE && lwlock_share > share)
         note_add(&point->notes, "Most of the waiting is for LWLocks, which no backend changes. "
                                 "'spinshim report' names them.");
+    else if (others_matter)
+        note_add(&point->notes, "Most of the waiting is for locks that no backend changes, or may "
+                                "be idleness. 'spinshim report' names them.");
+}
+
+/* The baseline, or native where that is stock, which has no profile. */
+static size_t reference_arm(const struct experiment *experiment)
+{
+    for (size_t i = 1; experiment->arms[0].stock && i < experiment->arm_count; i++) {
+        if (!experiment->arms[i].stock && experiment->arms[i].spec.backend == BACKEND_native)
+            return i;
+    }
+    return 0;
+}
+
+static void judge_growth(const struct experiment *experiment, struct point *point)
+{
+    size_t reference = reference_arm(experiment);
+    double before = point->cells[reference].costs[COST_WAIT_NS];
+    for (size_t arm = 0; before > 0 && arm < experiment->arm_count; arm++) {
+        const double *costs = point->cells[arm].costs;
+        double after = costs[COST_WAIT_NS];
+        if (after >= MULTIPLIED * before && after >= NEGLIGIBLE_SHARE * costs[COST_WALL_NS])
+            note_add(&point->notes,
+                     "%s multiplied the waiting time by %.1f, from %s a run under %s to %s. A "
+                     "backend can gain throughput by making some threads wait longer%s.",
+                     experiment->arms[arm].name, after / before, measured_time(before).text,
+                     experiment->arms[reference].name, measured_time(after).text,
+                     experiment->metric_count > 1 ? "" : ", so add a --metric for tail latency");
+    }
+}
+
+char *experiment_busy_warning(const struct experiment *experiment)
+{
+    if (!(experiment->busy_share >= BUSY_SHARE))
+        return NULL;
+    return format_text("The machine is busy: other programs took %s of its CPU time. Backends "
+                       "behave differently when threads are pre-empted, so the results may not "
+                       "hold on a quiet one.",
+                       human_share(experiment->busy_share, 1).text);
 }
 
 void experiment_analyse(struct experiment *experiment)
@@ -216,9 +276,15 @@ void experiment_analyse(struct experiment *experiment)
     for (size_t point = 0; point < experiment->point_count; point++) {
         for (size_t arm = 0; arm < experiment->arm_count; arm++)
             fill_cell(experiment, point, arm);
-        judge_spread(experiment, &experiment->points[point]);
+        for (size_t metric = 0; metric < experiment->metric_count; metric++)
+            judge_spread(experiment, &experiment->points[point], metric);
         judge_waiting(experiment, &experiment->points[point]);
+        judge_growth(experiment, &experiment->points[point]);
     }
+    char *warning = experiment_busy_warning(experiment);
+    if (warning)
+        note_add(&experiment->notes, "%s", warning);
+    free(warning);
     if (missed_the_server(experiment))
         note_add(&experiment->notes,
                  "The backends were applied to pgbench itself and not to the server. To compare "

@@ -3,6 +3,7 @@
 
 #include "tools/cli/text.h"
 #include "tools/experiments/ab_formats.h"
+#include "tools/experiments/ab_wording.h"
 #include "tools/experiments/measured.h"
 
 enum {
@@ -19,10 +20,13 @@ enum {
 
 /* Two rounds give intervals so long that they would flatten the curves. These run off the top. */
 #define HEADROOM 2.0
+/* The share of a point's width that its runs take. The rest keeps the points apart. */
+#define RUNS_SPREAD 0.8
 
 struct chart {
     FILE *out;
     const struct experiment *experiment;
+    size_t metric;
     enum chart_kind kind;
     size_t first_arm;
     double low;
@@ -33,7 +37,8 @@ struct chart {
 static const struct estimate *estimate_at(const struct chart *chart, size_t point, size_t arm)
 {
     const struct cell *cell = &chart->experiment->points[point].cells[arm];
-    return chart->kind == CHART_RATIOS ? &cell->ratio : &cell->value;
+    return chart->kind == CHART_RATIOS ? &cell->ratios[chart->metric]
+                                       : &cell->values[chart->metric];
 }
 
 /* Values start at 0, so that heights compare. Ratios surround 1. */
@@ -48,6 +53,11 @@ static void choose_scale(struct chart *chart)
             high =
                 fmax(high, fmin(fmax(estimate->high, estimate->mean), HEADROOM * estimate->mean));
         }
+    }
+    for (size_t i = 0; chart->kind == CHART_RUNS && i < chart->experiment->run_count; i++) {
+        const struct run *run = &chart->experiment->runs[i];
+        if (run_counts_at(run, run->point))
+            high = fmax(high, run->values[chart->metric]);
     }
     if (!(high > low && high < 1e300))
         high = low + 1;
@@ -118,6 +128,10 @@ static void write_axes(const struct chart *chart)
     for (size_t point = 0; experiment->variable && point < experiment->point_count; point++)
         write_label(chart->out, centre_of(chart, point), BOTTOM + 20,
                     experiment->points[point].value, slot_width(chart));
+    if (!experiment->variable && chart->kind == CHART_RUNS) {
+        write_label(chart->out, centre_of(chart, 0), BOTTOM + 20, "round", WIDTH);
+        return;
+    }
     for (size_t arm = chart->first_arm; !experiment->variable && arm < experiment->arm_count; arm++)
         write_label(chart->out, x_of(chart, 0, arm), BOTTOM + 20, experiment->arms[arm].name,
                     slot_width(chart) / (double)(experiment->arm_count + 1));
@@ -160,14 +174,30 @@ static void write_curve(const struct chart *chart, size_t arm)
     fputs("</g>\n", chart->out);
 }
 
-void chart_write(FILE *out, const struct experiment *experiment, enum chart_kind kind)
+static void write_run(const struct chart *chart, const struct run *run)
 {
-    struct chart chart = {out, experiment, kind, .first_arm = kind == CHART_RATIOS};
+    double along = ((double)run->round - 0.5) / (double)chart->experiment->rounds - 0.5;
+    double x = centre_of(chart, run->point) + along * slot_width(chart) * RUNS_SPREAD;
+    double value = run->values[chart->metric];
+    fprintf(chart->out, "<rect class='run arm%zu' x='%.1f' y='%.1f' width='5' height='5'><title>",
+            run->arm % CHART_COLOURS, x - 2.5, y_of(chart, value) - 2.5);
+    text_write_html(chart->out, run_title(chart->experiment, run).text);
+    fprintf(chart->out, ": %s</title></rect>\n", measured_number(value).text);
+}
+
+void chart_write(FILE *out, const struct experiment *experiment, size_t metric,
+                 enum chart_kind kind)
+{
+    struct chart chart = {out, experiment, metric, kind, .first_arm = kind == CHART_RATIOS};
     choose_scale(&chart);
     fprintf(out, "<svg viewBox='0 0 %d %d' role='img' aria-label='%s, as in the tables below'>\n",
             WIDTH, HEIGHT, kind == CHART_RATIOS ? "Ratios" : "Values");
     write_axes(&chart);
-    for (size_t arm = chart.first_arm; arm < experiment->arm_count; arm++)
+    for (size_t arm = chart.first_arm; kind != CHART_RUNS && arm < experiment->arm_count; arm++)
         write_curve(&chart, arm);
+    for (size_t i = 0; kind == CHART_RUNS && i < experiment->run_count; i++) {
+        if (run_counts_at(&experiment->runs[i], experiment->runs[i].point))
+            write_run(&chart, &experiment->runs[i]);
+    }
     fputs("</svg>\n", out);
 }

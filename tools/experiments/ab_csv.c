@@ -7,42 +7,60 @@
 #include "tools/experiments/ab_formats.h"
 #include "tools/experiments/measured.h"
 
-/* A backend that is named again is numbered, since readers go by the headings. */
-static void write_heading(FILE *out, const struct arm *arms, size_t arm, const char *suffix)
+/* Readers go by the headings, so a backend that is named again is numbered. */
+static void write_heading(FILE *out, const struct experiment *experiment, size_t arm, size_t metric,
+                          const char *suffix)
 {
+    const struct arm *arms = experiment->arms;
     size_t number = 1;
     for (size_t earlier = 0; earlier < arm; earlier++)
         number += strcmp(arms[earlier].name, arms[arm].name) == 0;
-    char *heading = number > 1 ? format_text("%s #%zu%s", arms[arm].name, number, suffix)
-                               : format_text("%s%s", arms[arm].name, suffix);
+    char *name =
+        number > 1 ? format_text("%s #%zu", arms[arm].name, number) : copy_text(arms[arm].name);
+    bool several = experiment->metric_count > 1;
+    char *heading = format_text("%s%s%s%s", name, several ? " " : "",
+                                several ? metric_name(&experiment->metrics[metric]) : "", suffix);
     fputc(',', out);
     text_write_csv(out, heading);
     free(heading);
+    free(name);
+}
+
+static void write_headings(FILE *out, const struct experiment *experiment, size_t metric)
+{
+    static const char *const suffixes[] = {" ratio", " ci_low", " ci_high", " verdict"};
+    for (size_t arm = 0; arm < experiment->arm_count; arm++)
+        write_heading(out, experiment, arm, metric, "");
+    for (size_t arm = 1; arm < experiment->arm_count; arm++) {
+        for (size_t i = 0; i < COUNT_OF(suffixes); i++)
+            write_heading(out, experiment, arm, metric, suffixes[i]);
+    }
+}
+
+static void write_cells(FILE *out, const struct cell *cells, size_t count, size_t metric)
+{
+    for (size_t arm = 0; arm < count; arm++)
+        measured_write_csv(out, cells[arm].values[metric].mean);
+    for (size_t arm = 1; arm < count; arm++) {
+        const struct estimate *ratio = &cells[arm].ratios[metric];
+        measured_write_csv(out, ratio->mean);
+        measured_write_csv(out, ratio->low);
+        measured_write_csv(out, ratio->high);
+        fprintf(out, ",%s", verdict_names[estimate_verdict(ratio)]);
+    }
 }
 
 void experiment_write_csv(FILE *out, const struct experiment *experiment)
 {
-    static const char *const suffixes[] = {" ratio", " ci_low", " ci_high", " verdict"};
     text_write_csv(out, experiment->variable ? experiment->variable : "point");
-    for (size_t arm = 0; arm < experiment->arm_count; arm++)
-        write_heading(out, experiment->arms, arm, "");
-    for (size_t arm = 1; arm < experiment->arm_count; arm++) {
-        for (size_t i = 0; i < COUNT_OF(suffixes); i++)
-            write_heading(out, experiment->arms, arm, suffixes[i]);
-    }
+    for (size_t metric = 0; metric < experiment->metric_count; metric++)
+        write_headings(out, experiment, metric);
     fputc('\n', out);
     for (size_t i = 0; i < experiment->point_count; i++) {
         const struct point *point = &experiment->points[i];
         text_write_csv(out, point->value ? point->value : "1");
-        for (size_t arm = 0; arm < experiment->arm_count; arm++)
-            measured_write_csv(out, point->cells[arm].value.mean);
-        for (size_t arm = 1; arm < experiment->arm_count; arm++) {
-            const struct estimate *ratio = &point->cells[arm].ratio;
-            measured_write_csv(out, ratio->mean);
-            measured_write_csv(out, ratio->low);
-            measured_write_csv(out, ratio->high);
-            fprintf(out, ",%s", verdict_names[estimate_verdict(ratio)]);
-        }
+        for (size_t metric = 0; metric < experiment->metric_count; metric++)
+            write_cells(out, point->cells, experiment->arm_count, metric);
         fputc('\n', out);
     }
 }

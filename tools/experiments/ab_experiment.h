@@ -14,24 +14,31 @@ enum cost {
     COST_WAIT_NS,
     COST_SWITCHABLE_NS, /* the part of the waiting that a backend can change */
     COST_LWLOCK_NS,
+    COST_OBSERVED_NS, /* the rest that is not idleness, such as futex locks; no backend changes it
+                       */
     COST_COUNT
 };
 
 struct run {
     size_t point;
     size_t arm;
-    size_t round; /* from 1; 0 is a warm-up */
-    double value; /* NAN if it failed */
+    size_t round;               /* from 1; 0 is a warm-up */
+    double values[METRICS_MAX]; /* NAN if it failed */
     double costs[COST_COUNT];
     char *problem; /* why it failed, or NULL */
     char *output;  /* the end of it, if it failed */
 };
 
+static inline bool run_counts_at(const struct run *run, size_t point)
+{
+    return run->point == point && run->round > 0 && !run->problem;
+}
+
 /* One arm at one point, over the runs that count. */
 struct cell {
-    struct estimate value;
-    struct estimate ratio;    /* to the first arm, round by round; above 1 is better */
-    double costs[COST_COUNT]; /* means */
+    struct estimate values[METRICS_MAX];
+    struct estimate ratios[METRICS_MAX]; /* to the first arm, round by round; above 1 is better */
+    double costs[COST_COUNT];            /* means */
     size_t failures_in_a_row;
 };
 
@@ -62,7 +69,8 @@ struct experiment {
     uint64_t timeout_ns;
     uint64_t seed;
     bool quiet;
-    struct metric metric;
+    struct metric metrics[METRICS_MAX];
+    size_t metric_count;
 
     struct run *runs; /* in the order in which they ran */
     size_t run_count;
@@ -70,6 +78,7 @@ struct experiment {
     bool cut_short;
     bool postgres;      /* s_lock was hooked */
     bool left_running;  /* a program outlived its run, so later runs got its CPU time */
+    double busy_share;  /* of the CPUs, taken by other programs */
     int32_t target_pid; /* 0 without a target */
     struct note_list notes;
 };
@@ -86,6 +95,9 @@ void experiment_analyse(struct experiment *experiment);
 
 /* How many intervals share the 5% risk of a false winner. */
 size_t experiment_comparisons(const struct experiment *experiment);
+
+/* A warning if other programs took enough of the CPUs to matter, to free; else NULL. */
+char *experiment_busy_warning(const struct experiment *experiment);
 
 /* Adds a sentence, unless it is there already. */
 void note_add(struct note_list *notes, const char *format, ...)

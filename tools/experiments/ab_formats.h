@@ -15,11 +15,13 @@ experiment_writer experiment_write_html;
 
 enum chart_kind {
     CHART_VALUES,
-    CHART_RATIOS
+    CHART_RATIOS,
+    CHART_RUNS /* a mark for each run, from left to right by round */
 };
 
 /* An SVG element. An arm's marks have the class armN, for N below CHART_COLOURS. */
-void chart_write(FILE *out, const struct experiment *experiment, enum chart_kind kind);
+void chart_write(FILE *out, const struct experiment *experiment, size_t metric,
+                 enum chart_kind kind);
 
 enum {
     CHART_COLOURS = 10

@@ -18,10 +18,10 @@ static const char head[] =
     ".note { border-left: 3px solid #d98e04; padding-left: .7em; }\n"
     ".method { opacity: .7; margin-top: 2em; }\n"
     ".charts { display: flex; flex-wrap: wrap; gap: 1em 2em; }\n"
-    "figure { flex: 1 1 340px; margin: 0; } figcaption { font-weight: 600; margin: .5em 0; }\n"
+    "figure { flex: 1 1 320px; margin: 0; } figcaption { font-weight: 600; margin: .5em 0; }\n"
     ".legend { margin-top: 1.2em; } .legend span { margin-right: 1.4em; font-weight: 600; }\n"
     ".legend span::before { content: '\\25cf\\a0'; }\n"
-    "svg text { font-size: 12px; fill: currentColor; } circle { fill: currentColor; }\n"
+    "svg text { font-size: 12px; fill: currentColor; } circle, rect { fill: currentColor; }\n"
     "path { fill: none; stroke: currentColor; } .curve { stroke-width: 2; }\n"
     ".grid { stroke: var(--faint); } .level { stroke-dasharray: 5 4; }\n"
     ".table { overflow-x: auto; margin-bottom: .8em; }\n"
@@ -49,7 +49,7 @@ static void write_notes(FILE *out, const struct note_list *notes)
         write_element(out, "p", "note", notes->texts[i]);
 }
 
-static void write_charts(FILE *out, const struct experiment *experiment)
+static void write_legend(FILE *out, const struct experiment *experiment)
 {
     fputs("<p class='legend'>", out);
     for (size_t arm = 0; arm < experiment->arm_count; arm++) {
@@ -57,37 +57,53 @@ static void write_charts(FILE *out, const struct experiment *experiment)
         snprintf(class, sizeof class, "arm%zu", arm % CHART_COLOURS);
         write_element(out, "span", class, experiment->arms[arm].name);
     }
-    fprintf(out, "</p>\n<div class='charts'>\n<figure><figcaption>%s, with 95%% intervals",
-            metric_name(&experiment->metric));
-    fputs("</figcaption>\n", out);
-    chart_write(out, experiment, CHART_VALUES);
-    fputs("</figure>\n<figure><figcaption>ratio to ", out);
-    text_write_html(out, experiment->arms[0].name);
-    fputs("; above the dashed line is better</figcaption>\n", out);
-    chart_write(out, experiment, CHART_RATIOS);
-    fputs("</figure>\n</div>\n", out);
+    fputs("</p>\n", out);
+}
+
+static void write_charts(FILE *out, const struct experiment *experiment, size_t metric)
+{
+    static const char *const captions[] = {[CHART_VALUES] = ", with 95% intervals",
+                                           [CHART_RATIOS] = " as a ratio; higher is better",
+                                           [CHART_RUNS] = " in each run"};
+    fputs("<div class='charts'>\n", out);
+    for (enum chart_kind kind = CHART_VALUES; kind <= CHART_RUNS; kind++) {
+        fputs("<figure><figcaption>", out);
+        text_write_html(out, metric_name(&experiment->metrics[metric]));
+        fprintf(out, "%s</figcaption>\n", captions[kind]);
+        chart_write(out, experiment, metric, kind);
+        fputs("</figure>\n", out);
+    }
+    fputs("</div>\n", out);
+}
+
+static void write_table(FILE *out, const struct experiment *experiment, const struct point *point,
+                        size_t metric)
+{
+    fputs("<div class='table'><table>\n<tr>", out);
+    for (enum column column = 0; column < column_count(metric); column++)
+        write_element(out, "th", (char[]){COLUMN_ALIGNMENT[column], '\0'},
+                      column_heading(experiment, metric, column));
+    for (size_t arm = 0; arm < experiment->arm_count; arm++) {
+        const char *verdict = verdict_names[estimate_verdict(&point->cells[arm].ratios[metric])];
+        fputs("</tr>\n<tr>", out);
+        for (enum column column = 0; column < column_count(metric); column++) {
+            char class[32];
+            snprintf(class, sizeof class, "%c %s", COLUMN_ALIGNMENT[column],
+                     column == COLUMN_VERDICT ? verdict : "");
+            write_element(out, "td", class,
+                          column_text(experiment, point, arm, metric, column).text);
+        }
+    }
+    fputs("</tr>\n</table></div>\n", out);
+    for (size_t arm = 1; arm < experiment->arm_count; arm++)
+        write_element(out, "p", NULL, verdict_phrase(experiment, point, arm, metric).text);
 }
 
 static void write_point(FILE *out, const struct experiment *experiment, const struct point *point)
 {
     write_element(out, "h2", NULL, point->value ? point->label : "Results");
-    fputs("<div class='table'><table>\n<tr>", out);
-    for (enum column column = 0; column < COLUMN_COUNT; column++)
-        write_element(out, "th", (char[]){COLUMN_ALIGNMENT[column], '\0'},
-                      column_heading(experiment, column));
-    for (size_t arm = 0; arm < experiment->arm_count; arm++) {
-        const char *verdict = verdict_names[estimate_verdict(&point->cells[arm].ratio)];
-        fputs("</tr>\n<tr>", out);
-        for (enum column column = 0; column < COLUMN_COUNT; column++) {
-            char class[32];
-            snprintf(class, sizeof class, "%c %s", COLUMN_ALIGNMENT[column],
-                     column == COLUMN_VERDICT ? verdict : "");
-            write_element(out, "td", class, column_text(experiment, point, arm, column).text);
-        }
-    }
-    fputs("</tr>\n</table></div>\n", out);
-    for (size_t arm = 1; arm < experiment->arm_count; arm++)
-        write_element(out, "p", NULL, verdict_phrase(experiment, point, arm).text);
+    for (size_t metric = 0; metric < experiment->metric_count; metric++)
+        write_table(out, experiment, point, metric);
     write_notes(out, &point->notes);
 }
 
@@ -118,7 +134,9 @@ void experiment_write_html(FILE *out, const struct experiment *experiment)
     write_element(out, "pre", NULL, command_phrase(experiment).text);
     write_element(out, "p", NULL, design_phrase(experiment).text);
     write_notes(out, &experiment->notes);
-    write_charts(out, experiment);
+    write_legend(out, experiment);
+    for (size_t metric = 0; metric < experiment->metric_count; metric++)
+        write_charts(out, experiment, metric);
     for (size_t i = 0; i < experiment->point_count; i++)
         write_point(out, experiment, &experiment->points[i]);
     write_failures(out, experiment);

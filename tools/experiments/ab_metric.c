@@ -4,6 +4,7 @@
 
 #include <math.h>
 #include <pcre2.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,6 +14,21 @@
 #define TPS_PATTERN "^tps = ([0-9.]+) \\("
 #define DIGITS "0123456789"
 
+/* An entry of PCRE2's table is a group's number in two bytes, and then its name. */
+static void take_group_name(struct metric *metric)
+{
+    uint32_t count = 0;
+    uint32_t size = 0;
+    PCRE2_SPTR entry = NULL;
+    (void)pcre2_pattern_info(metric->compiled, PCRE2_INFO_NAMECOUNT, &count);
+    (void)pcre2_pattern_info(metric->compiled, PCRE2_INFO_NAMEENTRYSIZE, &size);
+    (void)pcre2_pattern_info(metric->compiled, PCRE2_INFO_NAMETABLE, (void *)&entry);
+    for (uint32_t i = 0; i < count; i++, entry += size) {
+        if (entry[0] == 0 && entry[1] == 1)
+            (void)snprintf(metric->name, sizeof metric->name, "%s", (const char *)entry + 2);
+    }
+}
+
 struct metric metric_make(const char *pattern, bool lower_is_better, bool wall_time)
 {
     if (pattern && wall_time)
@@ -21,7 +37,7 @@ struct metric metric_make(const char *pattern, bool lower_is_better, bool wall_t
         return (struct metric){.kind = METRIC_WALL_TIME, .lower_is_better = true};
 
     struct metric metric = {pattern ? METRIC_PATTERN : METRIC_UNDECIDED, lower_is_better,
-                            pattern ? pattern : TPS_PATTERN, NULL};
+                            pattern ? pattern : TPS_PATTERN, NULL, "metric"};
     int code = 0;
     PCRE2_SIZE offset = 0;
     metric.compiled = pcre2_compile((PCRE2_SPTR)metric.pattern, PCRE2_ZERO_TERMINATED,
@@ -31,6 +47,7 @@ struct metric metric_make(const char *pattern, bool lower_is_better, bool wall_t
         pcre2_get_error_message(code, message, sizeof message);
         usage_error("--metric '%s' is no regular expression: %s", pattern, (char *)message);
     }
+    take_group_name(&metric);
     return metric;
 }
 
@@ -106,6 +123,6 @@ bool metric_read(struct metric *metric, const struct child *child, double *value
 const char *metric_name(const struct metric *metric)
 {
     if (metric->kind == METRIC_PATTERN)
-        return "metric";
+        return metric->name;
     return metric->kind == METRIC_TPS ? "tps" : "seconds";
 }

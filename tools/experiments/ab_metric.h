@@ -11,11 +11,17 @@ enum metric_kind {
     METRIC_PATTERN
 };
 
+enum {
+    METRICS_MAX = 8,
+    METRIC_NAME_MAX = 40
+};
+
 struct metric {
     enum metric_kind kind;
     bool lower_is_better;
     const char *pattern;
     void *compiled;
+    char name[METRIC_NAME_MAX]; /* of a pattern: that of its first group, or else "metric" */
 };
 
 /* `pattern` may be NULL. A wrong one is wrong usage. */

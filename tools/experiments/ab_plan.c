@@ -27,6 +27,35 @@ static void plan_arms(struct experiment *experiment, const struct arguments *arg
         usage_error("give at least two backends, as in -b native -b adaptive");
 }
 
+/* Each --lower-is-better belongs to the --metric before it, or to the first if none is before it.
+ */
+static void plan_metrics(struct experiment *experiment, const struct arguments *arguments)
+{
+    unsigned lower[METRICS_MAX] = {0};
+    size_t count = 0;
+    const char *option;
+    for (size_t i = 0; (option = argument_name_at(arguments, i)); i++) {
+        if (strcmp(option, "metric") == 0 && ++count > METRICS_MAX)
+            usage_error("an experiment takes at most %d metrics", METRICS_MAX);
+        if (strcmp(option, "lower-is-better") == 0)
+            lower[count ? count - 1 : 0]++;
+    }
+    experiment->metric_count = count ? count : 1;
+    for (size_t i = 0; i < experiment->metric_count; i++) {
+        if (count > 1 && lower[i] > 1)
+            usage_error("put each --lower-is-better after the --metric that it is for");
+        struct metric *metric = &experiment->metrics[i];
+        *metric = metric_make(argument_at(arguments, "metric", i), lower[i] > 0,
+                              argument_text(arguments, "wall-time") != NULL);
+        if (count > 1 && strcmp(metric->name, "metric") == 0)
+            text_append(metric->name, sizeof metric->name, " %zu", i + 1);
+        for (size_t earlier = 0; earlier < i; earlier++) {
+            if (strcmp(experiment->metrics[earlier].name, metric->name) == 0)
+                usage_error("two metrics are named %s", metric->name);
+        }
+    }
+}
+
 static char *fill(const char *word, const char *placeholder, const char *value)
 {
     char *filled = copy_text("");
@@ -89,9 +118,7 @@ void experiment_plan(struct experiment *experiment, const struct arguments *argu
         .quiet = argument_text(arguments, "quiet") != NULL,
     };
     plan_arms(experiment, arguments);
-    experiment->metric = metric_make(argument_text(arguments, "metric"),
-                                     argument_text(arguments, "lower-is-better") != NULL,
-                                     argument_text(arguments, "wall-time") != NULL);
+    plan_metrics(experiment, arguments);
     const char *sweep = argument_text(arguments, "sweep");
     if (argument_at(arguments, "sweep", 1))
         usage_error("only one variable can be swept");
@@ -129,5 +156,6 @@ void experiment_free(struct experiment *experiment)
     free(experiment->arms);
     free(experiment->variable);
     free_notes(&experiment->notes);
-    metric_free(&experiment->metric);
+    for (size_t i = 0; i < experiment->metric_count; i++)
+        metric_free(&experiment->metrics[i]);
 }

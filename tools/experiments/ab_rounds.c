@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "tools/cli/memory.h"
+#include "tools/experiments/ab_busy.h"
 #include "tools/experiments/ab_subject.h"
 #include "tools/experiments/ab_wording.h"
 #include "tools/experiments/progress.h"
@@ -21,6 +22,8 @@ struct session {
     struct subject subject;
     struct progress progress;
     uint64_t random;
+    struct busy_meter busy;
+    bool warned;
 };
 
 static bool is_given_up(const struct cell *cell)
@@ -53,14 +56,40 @@ static void note_failure(struct session *session, struct run *run, const struct 
                  experiment->arms[run->arm].name, FAILURES_TO_GIVE_UP);
 }
 
+/* A run counts for every metric or for none, so that all of them are of the same runs. */
+static bool read_metrics(struct experiment *experiment, struct child *child, struct run *run)
+{
+    bool read = child->end == CHILD_DONE;
+    for (size_t i = 0; read && i < experiment->metric_count; i++)
+        read = metric_read(&experiment->metrics[i], child, &run->values[i], child->problem);
+    for (size_t i = 0; !read && i < experiment->metric_count; i++)
+        run->values[i] = NAN;
+    return read;
+}
+
+/* The warning comes early too, while it can still save the user a long wait. */
+static void watch_machine(struct session *session)
+{
+    struct experiment *experiment = session->experiment;
+    experiment->busy_share = experiment->left_running ? NAN : busy_share(&session->busy);
+    char *warning = experiment_busy_warning(experiment);
+    if (warning && !session->warned && !experiment->quiet) {
+        progress_clear(&session->progress);
+        complain("%s", warning);
+        session->warned = true;
+    }
+    free(warning);
+}
+
 static void do_run(struct session *session, struct run run)
 {
     struct experiment *experiment = session->experiment;
     struct child child;
     progress_step(&session->progress, "%s", run_title(experiment, &run).text);
     subject_run(&session->subject, &run, &child);
-    if (child.end == CHILD_DONE &&
-        metric_read(&experiment->metric, &child, &run.value, child.problem))
+    session->busy.own_ns +=
+        (double)child.cpu_ns + (experiment->target ? run.costs[COST_CPU_NS] : 0);
+    if (read_metrics(experiment, &child, &run))
         experiment->points[run.point].cells[run.arm].failures_in_a_row = 0;
     else if (child.end != CHILD_INTERRUPTED)
         note_failure(session, &run, &child);
@@ -79,7 +108,7 @@ static void do_round(struct session *session, size_t round)
     for (size_t point = 0; point < experiment->point_count; point++) {
         random_order(order, experiment->arm_count, &session->random);
         for (size_t i = 0; i < experiment->arm_count; i++) {
-            struct run run = {.point = point, .arm = order[i], .round = round, .value = NAN};
+            struct run run = {.point = point, .arm = order[i], .round = round};
             experiment->cut_short |= children_interrupted();
             if (!experiment->cut_short && is_wanted(experiment, &run))
                 do_run(session, run);
@@ -88,6 +117,7 @@ static void do_round(struct session *session, size_t round)
         }
     }
     free(order);
+    watch_machine(session);
 }
 
 bool experiment_run(struct experiment *experiment)
@@ -104,6 +134,7 @@ bool experiment_run(struct experiment *experiment)
         complain("%s", error);
         return false;
     }
+    session.busy = busy_start();
     for (size_t i = 0; i < all_rounds && !experiment->cut_short; i++)
         do_round(&session, i < experiment->warmups ? 0 : i - experiment->warmups + 1);
     progress_clear(&session.progress);

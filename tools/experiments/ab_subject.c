@@ -83,11 +83,13 @@ static void take_waits(struct experiment *experiment, const struct profile *prof
     costs[COST_WAIT_NS] = (double)profile->wait_ns + (double)profile->dropped_ns;
     costs[COST_SWITCHABLE_NS] = (double)profile->dropped_ns;
     costs[COST_LWLOCK_NS] = 0;
+    costs[COST_OBSERVED_NS] = (double)profile_class(profile, CLASS_UNKNOWN).wait_ns;
     for (size_t i = 0; i < profile->contended_count; i++) {
         const struct profile_site *site = &profile->sites[i];
-        bool switchable = KINDS_SWITCHABLE & 1U << site->kind;
-        costs[switchable ? COST_SWITCHABLE_NS : COST_LWLOCK_NS] +=
-            (double)site->figures[FIGURE_WAIT_NS];
+        enum cost cost = site->kind == KIND_LWLOCK             ? COST_LWLOCK_NS
+                         : KINDS_SWITCHABLE & 1U << site->kind ? COST_SWITCHABLE_NS
+                                                               : COST_OBSERVED_NS;
+        costs[cost] += (double)site->figures[FIGURE_WAIT_NS];
     }
     for (size_t i = 0; i < profile->hook_count; i++) {
         const struct profile_note *hook = &profile->hooks[i];

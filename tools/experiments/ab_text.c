@@ -1,12 +1,15 @@
+#include <math.h>
 #include <string.h>
 
 #include "tools/cli/table.h"
 #include "tools/cli/text.h"
 #include "tools/experiments/ab_formats.h"
 #include "tools/experiments/ab_wording.h"
+#include "tools/experiments/measured.h"
 
 enum {
-    LINE_WIDTH = 100
+    LINE_WIDTH = 100,
+    PLOT_WIDTH = 60
 };
 
 static void write_paragraph(FILE *out, const char *text)
@@ -25,22 +28,74 @@ static void write_notes(FILE *out, const struct note_list *notes)
         write_paragraph(out, notes->texts[i]);
 }
 
-static void write_point(FILE *out, const struct experiment *experiment, const struct point *point)
+static void write_table(FILE *out, const struct experiment *experiment, const struct point *point,
+                        size_t metric)
 {
-    fputc('\n', out);
-    if (point->value)
-        write_paragraph(out, point->label);
-    struct table table = table_start(COLUMN_ALIGNMENT, "");
-    for (enum column column = 0; column < COLUMN_COUNT; column++)
-        table_cell(&table, "%s", column_heading(experiment, column));
+    char alignment[] = COLUMN_ALIGNMENT;
+    alignment[column_count(metric)] = '\0';
+    struct table table = table_start(alignment, "");
+    for (enum column column = 0; column < column_count(metric); column++)
+        table_cell(&table, "%s", column_heading(experiment, metric, column));
     for (size_t arm = 0; arm < experiment->arm_count; arm++) {
-        for (enum column column = 0; column < COLUMN_COUNT; column++)
-            table_cell(&table, "%s", column_text(experiment, point, arm, column).text);
+        for (enum column column = 0; column < column_count(metric); column++)
+            table_cell(&table, "%s", column_text(experiment, point, arm, metric, column).text);
     }
     table_finish(&table, out, "  ");
     fputc('\n', out);
-    for (size_t arm = 1; arm < experiment->arm_count; arm++)
-        write_paragraph(out, verdict_phrase(experiment, point, arm).text);
+}
+
+/* A line for each arm, on one scale. It shows what a mean hides: an outlier, or two clusters. */
+static void write_plot(FILE *out, const struct experiment *experiment, size_t point, size_t metric)
+{
+    const struct run *end = experiment->runs + experiment->run_count;
+    double low = NAN;
+    double high = NAN;
+    for (const struct run *run = experiment->runs; run < end; run++) {
+        if (run_counts_at(run, point)) {
+            low = fmin(low, run->values[metric]);
+            high = fmax(high, run->values[metric]);
+        }
+    }
+    if (!(high > low))
+        return;
+    struct table table = table_start("ll", "");
+    struct unit_text left = measured_number(low);
+    table_cell(&table, "each run");
+    table_cell(&table, "%s%*s", left.text, PLOT_WIDTH + 2 - (int)strlen(left.text),
+               measured_number(high).text);
+    for (size_t arm = 0; arm < experiment->arm_count; arm++) {
+        static const char marks[] = " o23456789#";
+        char line[PLOT_WIDTH + 1] = "";
+        memset(line, ' ', PLOT_WIDTH);
+        for (const struct run *run = experiment->runs; run < end; run++) {
+            if (!run_counts_at(run, point) || run->arm != arm)
+                continue;
+            char *at = line + lround((run->values[metric] - low) / (high - low) * (PLOT_WIDTH - 1));
+            const char *next = strchr(marks, *at) + 1;
+            if (*next)
+                *at = *next;
+        }
+        table_cell(&table, "%s", experiment->arms[arm].name);
+        table_cell(&table, "|%s|", line);
+    }
+    table_finish(&table, out, "  ");
+    fputc('\n', out);
+}
+
+static void write_point(FILE *out, const struct experiment *experiment, size_t index)
+{
+    const struct point *point = &experiment->points[index];
+    fputc('\n', out);
+    if (point->value)
+        write_paragraph(out, point->label);
+    for (size_t metric = 0; metric < experiment->metric_count; metric++) {
+        write_table(out, experiment, point, metric);
+        write_plot(out, experiment, index, metric);
+    }
+    for (size_t arm = 1; arm < experiment->arm_count; arm++) {
+        for (size_t metric = 0; metric < experiment->metric_count; metric++)
+            write_paragraph(out, verdict_phrase(experiment, point, arm, metric).text);
+    }
     write_notes(out, &point->notes);
 }
 
@@ -49,7 +104,7 @@ void experiment_write_text(FILE *out, const struct experiment *experiment)
     fprintf(out, "Command: %s\n", text_terminal(command_phrase(experiment).text).text);
     write_paragraph(out, design_phrase(experiment).text);
     for (size_t i = 0; i < experiment->point_count; i++)
-        write_point(out, experiment, &experiment->points[i]);
+        write_point(out, experiment, i);
     fputc('\n', out);
     write_notes(out, &experiment->notes);
     for (size_t i = 0; i < experiment->run_count; i++) {

@@ -9,6 +9,10 @@
 #define SAY(phrase, ...) text_append((phrase).text, sizeof(phrase).text, __VA_ARGS__)
 #define SHELL_SAFE "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=:,./@%{}"
 
+enum {
+    PATTERNS_SHOWN = 240 /* bytes, which all the metrics share */
+};
+
 struct phrase run_title(const struct experiment *experiment, const struct run *run)
 {
     struct phrase title = {""};
@@ -39,14 +43,20 @@ struct phrase command_phrase(const struct experiment *experiment)
 
 struct phrase design_phrase(const struct experiment *experiment)
 {
-    const struct metric *metric = &experiment->metric;
     struct phrase design = {""};
-    if (metric->kind == METRIC_PATTERN)
-        SAY(design, "Metric: what '%.200s' captures", metric->pattern);
-    else
-        SAY(design, "Metric: %s", metric->kind == METRIC_TPS ? "pgbench's tps" : "wall time");
-    SAY(design, ", %s is better. %zu rounds", metric->lower_is_better ? "lower" : "higher",
-        experiment->rounds);
+    SAY(design, "Metric%s: ", plural(experiment->metric_count));
+    for (size_t i = 0; i < experiment->metric_count; i++) {
+        const struct metric *metric = &experiment->metrics[i];
+        if (experiment->metric_count > 1)
+            SAY(design, "%s%s is ", i ? "; " : "", metric->name);
+        if (metric->kind == METRIC_PATTERN)
+            SAY(design, "what '%.*s' captures", PATTERNS_SHOWN / (int)experiment->metric_count,
+                metric->pattern);
+        else
+            SAY(design, "%s", metric->kind == METRIC_TPS ? "pgbench's tps" : "wall time");
+        SAY(design, ", %s is better", metric->lower_is_better ? "lower" : "higher");
+    }
+    SAY(design, ". %zu rounds", experiment->rounds);
     if (experiment->target)
         SAY(design, " on the running target %.200s (pid %d)", experiment->target,
             experiment->target_pid);
@@ -67,14 +77,16 @@ struct phrase method_phrase(const struct experiment *experiment)
 }
 
 struct phrase verdict_phrase(const struct experiment *experiment, const struct point *point,
-                             size_t arm)
+                             size_t arm, size_t metric)
 {
-    const struct estimate *ratio = &point->cells[arm].ratio;
+    const struct estimate *ratio = &point->cells[arm].ratios[metric];
     const char *name = experiment->arms[arm].name;
     const char *baseline = experiment->arms[0].name;
     enum verdict verdict = estimate_verdict(ratio);
     double resolution = estimate_resolution(ratio);
     struct phrase sentence = {""};
+    if (experiment->metric_count > 1)
+        SAY(sentence, "For %s, ", metric_name(&experiment->metrics[metric]));
     if (verdict != VERDICT_INCONCLUSIVE) {
         SAY(sentence, "%s is %s than %s: %sx.", name, verdict_names[verdict], baseline,
             measured_ratio(ratio->mean).text);
@@ -93,16 +105,16 @@ struct phrase verdict_phrase(const struct experiment *experiment, const struct p
     return sentence;
 }
 
-const char *column_heading(const struct experiment *experiment, enum column column)
+const char *column_heading(const struct experiment *experiment, size_t metric, enum column column)
 {
     static const char *const headings[COLUMN_COUNT] = {"backend",      NULL,       "ratio",
                                                        "95% interval", "verdict",  "waits",
                                                        "wait time",    "CPU time", "rounds"};
-    return column == COLUMN_VALUE ? metric_name(&experiment->metric) : headings[column];
+    return column == COLUMN_VALUE ? metric_name(&experiment->metrics[metric]) : headings[column];
 }
 
 struct phrase column_text(const struct experiment *experiment, const struct point *point,
-                          size_t arm, enum column column)
+                          size_t arm, size_t metric, enum column column)
 {
     const struct cell *cell = &point->cells[arm];
     struct phrase text = {""};
@@ -111,18 +123,19 @@ struct phrase column_text(const struct experiment *experiment, const struct poin
         SAY(text, "%s", experiment->arms[arm].name);
         break;
     case COLUMN_VALUE:
-        SAY(text, "%s", measured_number(cell->value.mean).text);
+        SAY(text, "%s", measured_number(cell->values[metric].mean).text);
         break;
     case COLUMN_RATIO:
-        SAY(text, "%s", arm > 0 ? measured_ratio(cell->ratio.mean).text : "");
+        SAY(text, "%s", arm > 0 ? measured_ratio(cell->ratios[metric].mean).text : "");
         break;
     case COLUMN_INTERVAL:
-        if (arm > 0 && !isnan(cell->ratio.low))
-            SAY(text, "%s to %s", measured_ratio(cell->ratio.low).text,
-                measured_ratio(cell->ratio.high).text);
+        if (arm > 0 && !isnan(cell->ratios[metric].low))
+            SAY(text, "%s to %s", measured_ratio(cell->ratios[metric].low).text,
+                measured_ratio(cell->ratios[metric].high).text);
         break;
     case COLUMN_VERDICT:
-        SAY(text, "%s", arm > 0 ? verdict_names[estimate_verdict(&cell->ratio)] : "baseline");
+        SAY(text, "%s",
+            arm > 0 ? verdict_names[estimate_verdict(&cell->ratios[metric])] : "baseline");
         break;
     case COLUMN_WAITS:
         SAY(text, "%s", measured_number(cell->costs[COST_WAITS]).text);
@@ -134,7 +147,7 @@ struct phrase column_text(const struct experiment *experiment, const struct poin
         SAY(text, "%s", measured_time(cell->costs[COST_CPU_NS]).text);
         break;
     default:
-        SAY(text, "%zu", cell->value.count);
+        SAY(text, "%zu", cell->values[metric].count);
     }
     return text;
 }

@@ -22,9 +22,9 @@ struct phrase method_phrase(const struct experiment *experiment);
 
 /* A challenger's verdict as a sentence. */
 struct phrase verdict_phrase(const struct experiment *experiment, const struct point *point,
-                             size_t arm);
+                             size_t arm, size_t metric);
 
-/* The table of one point, which has a row for each arm. */
+/* The table of one point and metric, which has a row for each arm. */
 enum column {
     COLUMN_BACKEND,
     COLUMN_VALUE,
@@ -40,8 +40,14 @@ enum column {
 
 #define COLUMN_ALIGNMENT "lrrllrrrr"
 
-const char *column_heading(const struct experiment *experiment, enum column column);
+/* The costs are the same for every metric, so only the first one's table has them. */
+static inline enum column column_count(size_t metric)
+{
+    return metric == 0 ? COLUMN_COUNT : COLUMN_WAITS;
+}
+
+const char *column_heading(const struct experiment *experiment, size_t metric, enum column column);
 struct phrase column_text(const struct experiment *experiment, const struct point *point,
-                          size_t arm, enum column column);
+                          size_t arm, size_t metric, enum column column);
 
 #endif
