@@ -93,7 +93,10 @@ static void parse_rule(struct control *control, struct word rest, char *error)
         struct word value = cut_at_flag(&rest);
         struct word flag = word_cut(&value, " \t=");
         value = unquoted(value);
-        if (word_is(flag, "kind"))
+        if (memchr(value.start, '\'', value.length) || memchr(value.start, '"', value.length))
+            COMPLAIN("a quote in \"--%.*s %.*s\" is not closed, or is not around the whole value",
+                     WORD_ARGS(flag), WORD_ARGS(value));
+        else if (word_is(flag, "kind"))
             kinds = parse_kinds(value, error);
         else if (word_is(flag, "site") && value.length > 0)
             site = value;
