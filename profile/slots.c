@@ -108,8 +108,9 @@ static struct slot *reuse(const struct slot_request *request, bool full)
         ref = atomic_load_explicit(&slot->entry.next, memory_order_acquire);
         atomic_store_explicit(&header->slot_cursor, ref, memory_order_release);
         const uint32_t owner = LOAD(&slot->thread);
-        /* A process's own threads give their slots back, but a process may be killed. */
-        const bool ask = owner != 0 && slot->pid != request->pid && questions > 0;
+        /* A thread gives its slot back, unless its process is killed or it waits while it ends. */
+        const bool ask = owner != 0 && questions > 0 &&
+                         (slot->pid != request->pid || is_stale(slot, request->now));
         questions -= ask;
         if ((owner == 0 || (ask && request->is_gone(slot)) ||
              (full && is_stale(slot, request->now))) &&

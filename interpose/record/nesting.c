@@ -6,11 +6,16 @@
 
 #include "interpose/record/thread.h"
 
+enum {
+    /* The kernel puts at least this much on the stack before it calls a handler. */
+    SIGNAL_FRAME_BYTES = 1024
+};
+
 /* Only this thread's own signal handlers can come between, so signal fences order all of it. */
 static THREAD_LOCAL unsigned depth;
 static THREAD_LOCAL struct {
     const struct level *level; /* NULL while it is being entered */
-    uintptr_t frame;
+    uintptr_t frame;           /* a wait inside it begins below this */
 } levels[SLOT_WAITS];
 
 static uintptr_t mark_for(const struct level *level)
@@ -56,7 +61,7 @@ static SLOW_PATH void close_top(void)
     pop();
 }
 
-void level_enter(struct level *level, uintptr_t frame)
+void level_enter(struct level *level, uintptr_t frame, bool calls_out)
 {
     while (depth > 0 && is_over(depth - 1, level, frame))
         close_top();
@@ -66,7 +71,7 @@ void level_enter(struct level *level, uintptr_t frame)
         return;
     depth = level->index + 1;
     atomic_signal_fence(memory_order_seq_cst);
-    levels[level->index].frame = frame;
+    levels[level->index].frame = frame - (calls_out ? 0 : SIGNAL_FRAME_BYTES);
     atomic_signal_fence(memory_order_seq_cst);
     levels[level->index].level = level;
 }

@@ -16,8 +16,11 @@ struct level {
     unsigned index; /* SLOT_WAITS if the waits are nested too deep to be shown */
 };
 
-/* `frame` is where the stack ended when the wait began. */
-void level_enter(struct level *level, uintptr_t frame);
+/*
+ * `frame` is where the stack ended when the wait began. `calls_out` says that code of the host runs
+ * during the wait, so that not only a signal handler can begin another one inside it.
+ */
+void level_enter(struct level *level, uintptr_t frame, bool calls_out);
 
 /* Also ends any level above. False if this one was taken for abandoned meanwhile. */
 bool level_is_current(const struct level *level);

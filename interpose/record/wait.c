@@ -101,7 +101,8 @@ static void begin(struct wait *wait, const struct origin *origin, bool has_backe
         return;
     choice_follow_stacks();
     const bool stacks = modes_hint() & MODE_STACKS;
-    level_enter(&wait->level, (uintptr_t)__builtin_frame_address(0));
+    level_enter(&wait->level, (uintptr_t)__builtin_frame_address(0),
+                !kind_has(origin->kind, ABILITY_BLAME) || (modes_hint() & MODE_CHAINED));
     wait->thread = thread_id();
     wait->holder = origin->holder;
     wait->kind = origin->kind;

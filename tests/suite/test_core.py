@@ -75,7 +75,7 @@ class Folder(CoreCase):
         for _ in range(8):
             run([CORE, "fills_its_profile"], env=self.preloaded())
         report = self.report()
-        self.assertEqual((len(report["sites"]), report["warnings"]), (512, []))
+        self.assertEqual((report["sites"][0]["contended"], report["warnings"]), (512, []))
 
     def test_a_start_opens_few_profiles_however_many_programs_run(self):
         if not shutil.which("strace"):
