@@ -26,9 +26,13 @@ static void check_format(const struct profile *profile, format_writer *writer, b
         REQUIRE(valid_utf8 && strlen(text) == size && !strchr(text, '\033'));
         json_decref(valid_utf8);
     }
-    if (writer == json_write) {
-        json_t *document = json_loadb(text, size, JSON_REJECT_DUPLICATES, NULL);
-        REQUIRE(json_array_size(json_object_get(document, "sites")) == profile->site_count);
+    if (writer == json_write || writer == trace_write) {
+        /* As reals, because a total may be too large for jansson's integers. */
+        json_t *document =
+            json_loadb(text, size, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, NULL);
+        REQUIRE(document &&
+                (writer == trace_write ||
+                 json_array_size(json_object_get(document, "sites")) == profile->site_count));
         json_decref(document);
     }
     free(text);

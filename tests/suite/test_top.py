@@ -97,16 +97,19 @@ class Screen(SceneryCase):
         return screens[0]
 
     def test_a_live_session(self):
-        scenery = self.scenery(SPINSHIM_STACKS="on").order("churn").order("hang").order("idle")
+        scenery = self.scenery(SPINSHIM_STACKS="on").order("churn").order("idle")
         self.open()
         self.see(r"(?s)backend native.*WAITS/s.*read_row.*up to.*█.*serve_request")
+        scenery.order("hang")
         self.see(r"Still waiting: \d\n.*stuck_lock in get_stuck")
+        self.see(r"(?s)THREAD +MOSTLY IN.* scenery .*Still waiting", "H")
+        self.see(r"mutex +stuck_lock +get_stuck", "H")
         self.see(r"To blame: block_a_thread")
         self.spinshim("set", "shop", "futex")
         self.see("backend futex")
         self.see(lambda screen: order_of(screen)[:1] == ["write_row"], "t", "Right")
         self.see(lambda screen: order_of(screen)[-1:] == ["write_row"], "r")
-        self.see(r" 2/4  flush_table", "r", "Down")
+        self.see(r" 2/5  flush_table", "r", "Down")
         self.see(lambda screen: "flush_table" in screen and "SHARE" not in screen, "Enter")
         self.see(r"(?s)1 idle wait.* sem ", "Enter", "i")
         self.see("reverse the order", "i", "?")

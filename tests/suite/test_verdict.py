@@ -106,6 +106,7 @@ class Releases(Edited):
         report = self.report(self.written(profile))
         self.assertEqual([s["class"] for s in report["sites"] if s["kind"] == "latch"], ["unknown"])
         self.assertEqual(report["ongoing"][0]["class"], "unknown")
+        self.assertEqual([warning["id"] for warning in report["warnings"]], ["unknown_role"])
         for name in ("text", "csv", "html"):
             self.assertIn("latch", self.shown(profile, name).stdout)
 

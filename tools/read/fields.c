@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "tools/read/pool.h"
 
@@ -128,7 +129,7 @@ unsigned field_choice(struct fields *fields, const json_t *value, const char *ke
                       const char *const names[], unsigned count)
 {
     for (unsigned i = 0; i < count && json_is_string(value); i++) {
-        if (strcmp(json_string_value(value), names[i]) == 0)
+        if (strcasecmp(json_string_value(value), names[i]) == 0)
             return i;
     }
     if (!json_is_string(value))

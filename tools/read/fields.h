@@ -17,6 +17,7 @@ enum {
 
 struct fields {
     struct pool *pool;
+    size_t passed_over;      /* stacks and details with a role that this release does not know */
     char problem[ERROR_MAX]; /* the first; empty if there is none */
 };
 

@@ -45,6 +45,11 @@ static struct profile *profile_from(const json_t *root, char error[ERROR_MAX])
         profile_free(profile);
         return NULL;
     }
+    if (fields.passed_over > 0)
+        profile_warn(profile, "unknown_role",
+                     "%zu stacks or details of the saved profile were left out, because their "
+                     "\"role\" is neither \"waiter\" nor \"holder\".",
+                     fields.passed_over);
     profile_finish(profile);
     return profile;
 }

@@ -67,15 +67,23 @@ static enum wait_class read_class(struct fields *fields, const json_t *object, e
     return class < CLASS_COUNT ? (enum wait_class) class : CLASS_UNKNOWN;
 }
 
+static bool read_role(struct fields *fields, const json_t *object, enum stack_role *role)
+{
+    unsigned index = field_choice(fields, json_object_get(object, "role"), "role", role_names,
+                                  COUNT_OF(role_names));
+    *role = (enum stack_role)index;
+    fields->passed_over += index == COUNT_OF(role_names);
+    return index < COUNT_OF(role_names);
+}
+
 static void read_stack(struct fields *fields, const json_t *object, struct profile_site *site)
 {
-    unsigned role = field_choice(fields, json_object_get(object, "role"), "role", role_names,
-                                 COUNT_OF(role_names));
-    if (role == COUNT_OF(role_names))
+    enum stack_role role;
+    if (!read_role(fields, object, &role))
         return;
     const json_t *list = field_array(fields, object, "frames", SIZE_MAX);
     struct profile_stack *stack = site_add_stack(site);
-    stack->role = (enum stack_role)role;
+    stack->role = role;
     stack->samples = field_count(fields, object, "samples", ANY);
     stack->count = field_count(fields, object, "count", ANY);
     stack->ns = field_total(fields, object, "ns", true);
@@ -90,12 +98,11 @@ static void read_stack(struct fields *fields, const json_t *object, struct profi
 
 static void read_detail(struct fields *fields, const json_t *object, struct profile_site *site)
 {
-    unsigned role = field_choice(fields, json_object_get(object, "role"), "role", role_names,
-                                 COUNT_OF(role_names));
-    if (role == COUNT_OF(role_names))
+    enum stack_role role;
+    if (!read_role(fields, object, &role))
         return;
     struct profile_detail *detail = site_add_detail(site);
-    detail->role = (enum stack_role)role;
+    detail->role = role;
     detail->count = field_count(fields, object, "count", ANY);
     detail->ns = field_total(fields, object, "ns", true);
     detail->thread_name = field_text_or_null(fields, object, "thread_name");

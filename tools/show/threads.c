@@ -97,8 +97,8 @@ struct table threads_table(const struct profile *profile, const struct thread_ro
 {
     double seconds = rates ? (double)profile->duration_ns / (double)NS_PER_SECOND : 1;
     struct table table = table_start(
-        "rrrrrrll", rates ? "SHARE|WAIT/s|WAITS/s|WAITING|UNKNOWN/s|IDLE/s|THREAD|MOSTLY IN"
-                          : "SHARE|WAITED|WAITS|WAITING|UNKNOWN|IDLE|THREAD|MOSTLY IN");
+        "rrrrrrll", rates ? "SHARE|WAIT/s|WAITS/s|WAITING NOW|UNKNOWN/s|IDLE/s|THREAD|MOSTLY IN"
+                          : "SHARE|WAITED|WAITS|WAITING NOW|UNKNOWN|IDLE|THREAD|MOSTLY IN");
     for (size_t i = 0; i < count; i++) {
         const struct thread_row *row = &rows->items[i];
         total_t wait_ns = row->wait_ns[CLASS_CONTENTION];
