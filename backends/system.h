@@ -41,8 +41,6 @@ enum {
 struct system {
     /* libc's own, because an interposed clock may lie, or take a lock. */
     int (*read_clock)(clockid_t, struct timespec *);
-    /* There may be a seccomp filter. Ask system_allows() about the call in question instead. */
-    _Atomic bool confined;
     /* A bit for each system call that a seccomp filter may punish. Only start-up clears any. */
     _Atomic uint64_t forbidden[SYSTEM_CALL_WORDS];
     /* How many CPUs the program could use when it started. It is only reported. */

@@ -67,16 +67,10 @@ static void complain(const char *name, const char *cause)
     say(name, cause, "using the default");
 }
 
-static bool may_call(long number)
-{
-    (void)number;
-    return !RELAXED_LOAD(&system_state.confined);
-}
-
 static void create_profile(void)
 {
     segment.now = system_now;
-    segment.may_call = may_call;
+    segment.may_call = system_allows;
     segment.call = system_call;
     int error =
         segment_create(settings.folder[0] ? settings.folder : FOLDER_DEFAULT, settings.mebibytes);

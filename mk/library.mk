@@ -55,7 +55,8 @@ $(BUILD)/libspinshim.so: $(LIBRARY_OBJECTS) $(LINK_STUBS) interpose/exports.map
 	@[ $(TARGET_CPU) != x86_64 ] || grep -qa libunwind-x86_64.so $@ || \
 		echo 'Built without libunwind: SPINSHIM_UNWINDER=libunwind falls back on libgcc'
 
-$(BUILD)/library-objects/%.o: %.c
+# The flags above change what the code means, so a change here rebuilds it.
+$(BUILD)/library-objects/%.o: %.c mk/library.mk
 	@mkdir -p $(@D)
 	$(COMPILE) $(CPPFLAGS) $(CFLAGS) $(LIBRARY_CFLAGS) -c -o $@ $<
 

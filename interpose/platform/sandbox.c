@@ -27,7 +27,6 @@ static void (*on_losing_counters)(void);
 /* Sequentially consistent, so that other threads see it before the filter can reach them. */
 static void forbid_all(void)
 {
-    system_state.confined = true;
     for (unsigned i = 0; i < SYSTEM_CALL_WORDS; i++)
         system_state.forbidden[i] = UINT64_MAX;
 }

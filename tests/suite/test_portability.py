@@ -4,6 +4,7 @@ import re
 import shutil
 
 from support import LIBRARY, ROOT, host, run
+from support.old_glibc import failed_hooks
 from support.released import released_library
 from support.scenarios import ANY_BACKEND, ScenarioCase, Variant
 
@@ -46,7 +47,7 @@ class Copies(ScenarioCase):
         return self.report_in(self.environment(SPINSHIM_DIR=str(folder)))
 
     def assert_all_attached(self, report):
-        self.assertEqual([hook for hook in report["hooks"] if hook["failed"]], [])
+        self.assertEqual(failed_hooks(report), [])
         self.assertLessEqual({"mutex", "s_lock"}, {site["kind"] for site in report["sites"]})
 
     def test_the_same_release_under_other_paths(self):

@@ -29,7 +29,8 @@ def environment(name, *packages):
 
 
 def sysroot(version):
-    return environment(f"glibc-{version}", f"sysroot_linux-64={version}") / TRIPLET / "sysroot"
+    prefix = environment(f"sysroot-{version}", f"sysroot_linux-64={version}", "libgcc")
+    return prefix / TRIPLET / "sysroot"
 
 
 def loader(version):
@@ -37,13 +38,18 @@ def loader(version):
 
 
 def library_path(version):
-    """That glibc, and the system's Capstone and libunwind, which ask little of it."""
+    """That glibc, a libgcc that suits it, and the system's Capstone and libunwind, which ask little of it."""
     extra = sysroot(version) / "extra"
     extra.mkdir(exist_ok=True)
     for pattern in ("libcapstone.so.*", "libunwind*.so.8", "liblzma.so.5"):
         for library in Path("/usr/lib/x86_64-linux-gnu").glob(pattern):
             shutil.copy(library, extra)
-    return f"{sysroot(version)}/lib64:{extra}"
+    return f"{sysroot(version)}/lib64:{extra}:{sysroot(version).parents[1]}/lib"
+
+
+def failed_hooks(report):
+    """Less the one that needs glibc 2.34."""
+    return [hook for hook in report["hooks"] if hook["failed"] and "2.34" not in hook["reason"]]
 
 
 def build_folder(version, *hosts):

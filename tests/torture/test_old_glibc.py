@@ -44,7 +44,7 @@ class OldGlibc(InstallCase):
         command = [old_glibc.loader("2.28"), "--library-path", root / "lib64"]
         result = run([*command, root / "usr/bin/getconf", "GNU_LIBC_VERSION"], env=self.preloaded())
         self.assertEqual((result.stdout, result.stderr), ("glibc 2.28\n", ""))
-        self.assertEqual([hook for hook in self.report()["hooks"] if hook["failed"]], [])
+        self.assertEqual(old_glibc.failed_hooks(self.report()), [])
 
     def test_postgres_is_patched_on_2_28(self):
         bindir = conda.postgres_bindir(16)
@@ -72,21 +72,15 @@ class OldTools(InstallCase):
         )
         search = f"PKG_CONFIG_LIBDIR={prefix}/lib/pkgconfig:{self.scratch}"
         path = f"{old_glibc.library_path('2.28')}:{prefix}/lib"
-        said = make(
-            f"BUILD={build}",
-            f"CC={prefix}/bin/{old_glibc.TRIPLET}-gcc",
-            f"PKG_CONFIG=env {search} pkg-config",
-            "CFLAGS=-O1 -g",
-            f"CPPFLAGS=-I{self.scratch}",
-            f"LDFLAGS=-Wl,--dynamic-linker={old_glibc.loader('2.28')},--disable-new-dtags,-rpath={path}",
-            "--silent",
-            "--keep-going",
-        )
-        self.assertEqual(said.stderr, "")
+        options = [f"BUILD={build}", f"CC={prefix}/bin/{old_glibc.TRIPLET}-gcc", "CFLAGS=-O1 -g"]
+        options += [f"PKG_CONFIG=env {search} pkg-config", f"CPPFLAGS=-I{self.scratch}", "-sk"]
+        linker = f"--dynamic-linker={old_glibc.loader('2.28')},--disable-new-dtags,-rpath={path}"
+        self.assertEqual(make(*options, "library").stderr, "")
+        self.assertEqual(make(*options, f"LDFLAGS=-Wl,{linker}").stderr, "")
         # Its library and command, on their own glibc and with hosts of this one.
         old = old_glibc.build_folder("2.28", "conformance") / "tests/hosts/conformance"
         for program in (old, host("conformance")):
             command = [build / "spinshim", "run", "-b", "adaptive", "--stacks", "--", program]
             result = run([*command, "normal,s_lock", "threads", 4, 20], env=self.environment())
             self.assertRegex(result.stdout + result.stderr, r"conformance\.c:\d+")
-            self.assertEqual([hook for hook in self.report()["hooks"] if hook["failed"]], [])
+            self.assertEqual(old_glibc.failed_hooks(self.report()), [])

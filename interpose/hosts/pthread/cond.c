@@ -38,10 +38,10 @@ static int end(struct cond_wait *wait, int status, int timed_out)
 
 /* exports.map keeps callers of the old x86-64 ABI, which is another structure, away from these. */
 #if defined(__x86_64__)
-__asm__(".symver pthread_cond_wait, pthread_cond_wait@GLIBC_2.3.2, remove");
-__asm__(".symver pthread_cond_timedwait, pthread_cond_timedwait@GLIBC_2.3.2, remove");
-__asm__(".symver pthread_cond_signal, pthread_cond_signal@GLIBC_2.3.2, remove");
-__asm__(".symver pthread_cond_broadcast, pthread_cond_broadcast@GLIBC_2.3.2, remove");
+__asm__(".symver pthread_cond_wait, pthread_cond_wait@GLIBC_2.3.2");
+__asm__(".symver pthread_cond_timedwait, pthread_cond_timedwait@GLIBC_2.3.2");
+__asm__(".symver pthread_cond_signal, pthread_cond_signal@GLIBC_2.3.2");
+__asm__(".symver pthread_cond_broadcast, pthread_cond_broadcast@GLIBC_2.3.2");
 #endif
 
 EXPORT int pthread_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex)

@@ -1,0 +1,56 @@
+"""A fresh Debian 13, made by debootstrap: its compilers, its glibc and its PostgreSQL."""
+
+import os
+import shutil
+import unittest
+from pathlib import Path
+
+from support import LIBRARY, ROOT, Case, debian, run
+from support.cache import cached
+
+# Only the build and the tests run in the new root, in mount and process namespaces of their own.
+ENTER = """
+mount --bind "$1" "$1"; cd "$1"; shift
+mount --rbind /dev dev; mount -t tmpfs none dev/shm; mount --rbind /sys sys; mount -t proc none proc
+pivot_root . mnt; umount --lazy /mnt; cd /src
+env -i HOME=/root LANG=C.UTF-8 PATH=/usr/sbin:/usr/bin:/sbin:/bin "$@"
+"""
+HOUR = 3600
+
+
+def bootstrap(folder):
+    mirror = next(entry.split()[0] for entry in debian.mirrors() if "security" not in entry)
+    run(["debootstrap", "--variant=minbase", "--include=make", "trixie", folder, mirror], HOUR)
+
+
+@unittest.skipUnless(os.geteuid() == 0 and shutil.which("debootstrap"), "needs root, debootstrap")
+class Debian13(Case):
+    @classmethod
+    def setUpClass(cls):
+        """SPINSHIM_TEST_DEBIAN_13 names a root that debootstrap made earlier."""
+        given = os.environ.get("SPINSHIM_TEST_DEBIAN_13")
+        cls.root = Path(given) if given else cached("debian-13", [], bootstrap)
+        for name in ("resolv.conf", "hosts"):
+            shutil.copy(f"/etc/{name}", cls.root / "etc")
+        shutil.rmtree(cls.root / "src", ignore_errors=True)
+        run(["git", "clone", "--quiet", ROOT.as_uri(), cls.root / "src"])
+        cls.inside("scripts/set-up", "build", "test", "sanitize")
+
+    @classmethod
+    def inside(cls, *command):
+        enter = ["unshare", "--mount", "--pid", "--fork", "--kill-child", "sh", "-ec", ENTER, "sh"]
+        return run([*enter, cls.root, *command], timeout=HOUR).stdout
+
+    def test_the_library_of_this_system_profiles_there(self):
+        self.assertEqual(self.inside("getconf", "GNU_LIBC_VERSION"), "glibc 2.41\n")
+        self.inside("make", "-j2", "all", "build/tests/hosts/conformance")
+        self.inside("sh", "-c", "mkdir mixed && cp -r build/spinshim build/tests mixed")
+        shutil.copy(LIBRARY, self.root / "src/mixed")
+        tests = ("Conformance.test_every_backend", "test_stock_postgres.")
+        self.inside("SPINSHIM_BUILD=/src/mixed", "python3", "tests/run.py", *tests)
+
+    def test_the_suite_passes_with_gcc(self):
+        self.inside("make", "test", "WERROR=-Werror")
+
+    def test_the_suite_passes_with_clang(self):
+        self.inside("make", "test", "BUILD=build/clang", "CC=clang", "CXX=clang++")
