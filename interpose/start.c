@@ -1,12 +1,17 @@
 /* Start-up. Until it is over, and if it never runs, every hook passes its call straight on. */
+#include "interpose/start.h"
+
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/file.h>
 
 #include "backends/words.h"
 #include "interpose/hosts/libc/libc.h"
+#include "interpose/hosts/postgres/loader.h"
 #include "interpose/hosts/postgres/postgres.h"
 #include "interpose/hosts/pthread/mutex_word.h"
 #include "interpose/platform/copies.h"
@@ -21,13 +26,20 @@
 #include "interpose/record/cpu_time.h"
 #include "interpose/record/stacks/stacks.h"
 #include "interpose/record/thread.h"
+#include "profile/arena.h"
 #include "profile/folder.h"
 
 enum {
     MESSAGE_MAX = 512
 };
 
+/* Making a profile takes milliseconds, so a process that waits 5 s for its turn gives up. */
+enum {
+    TURN_TRIES = 5000
+};
+
 static struct settings settings;
+static struct launch launch; /* zeroes until the library starts */
 
 static const char *lookup(const char *name)
 {
@@ -64,33 +76,59 @@ static void say(const char *name, const char *cause, const char *outcome)
 
 static void complain(const char *name, const char *cause)
 {
-    say(name, cause, "using the default");
+    launch.say(name, cause, "using the default");
 }
 
-static void create_profile(void)
+/* Sets `turn` to a descriptor that keeps the server's other processes out until it is closed. */
+static int join_profile(const char *folder, int *turn)
 {
+    /* The settings that all the writers of one profile must agree on. */
+    uint64_t key = key_mix(settings.profile, settings.switchable);
+    for (unsigned i = 0; i < settings.event_count; i++)
+        key = key_mix(key, (uint64_t)(settings.events[i] - event_catalogue));
+    for (const char *c = settings.name; *c; c++)
+        key = key_mix(key, (unsigned char)*c);
+    if ((*turn = open(launch.server_lock, O_RDWR | O_CLOEXEC)) < 0)
+        return errno;
+    for (unsigned tries = 1; flock(*turn, LOCK_EX | LOCK_NB) != 0; tries++) {
+        if (errno != EWOULDBLOCK || tries == TURN_TRIES)
+            return errno;
+        system_nap(MILLISECOND);
+    }
+    segment.server = launch.server;
+    const int error = segment_join(folder, settings.mebibytes, key);
+    if (segment.joined)
+        (void)flock(*turn, LOCK_UN);
+    return error;
+}
+
+static void create_profile(int *turn)
+{
+    const char *folder = settings.folder[0] ? settings.folder : FOLDER_DEFAULT;
     segment.now = system_now;
     segment.may_call = system_allows;
     segment.call = system_call;
-    int error =
-        segment_create(settings.folder[0] ? settings.folder : FOLDER_DEFAULT, settings.mebibytes);
-    if (error != 0 && settings.folder[0]) {
+    const int error =
+        launch.server ? join_profile(folder, turn) : segment_create(folder, settings.mebibytes);
+    if (error != 0 && (settings.folder[0] || launch.plugin)) {
         char cause[MESSAGE_MAX] = "";
-        text_append(cause, sizeof cause, "cannot make a profile in \"%.200s\": %s", settings.folder,
+        text_append(cause, sizeof cause, "cannot make a profile in \"%.200s\": %s", folder,
                     strerrordesc_np(error));
-        say("SPINSHIM_DIR", cause, "running without one");
+        launch.say("SPINSHIM_DIR", cause, "running without one");
     }
     if (error != 0)
         return;
     threads_start();
     if (settings.event_count > 0)
         cpu_time_start();
+    if (segment.joined)
+        return;
     struct summary *summary = &segment.header->summary;
     summary->flags |= (settings.profile == PROFILE_FULL ? HEADER_FULL : 0U) |
                       (settings.switchable ? HEADER_SWITCHABLE : 0U) |
                       (settings.name[0] ? HEADER_NAMED : 0U);
     summary->cpus = system_state.cpus;
-    text_copy(summary->program, sizeof summary->program, program_invocation_short_name);
+    text_copy(summary->program, sizeof summary->program, launch.program);
     text_copy(summary->group, sizeof summary->group, settings.group);
     text_copy(summary->name, sizeof summary->name, settings.name);
     if (!settings.name[0])
@@ -104,6 +142,10 @@ static uint32_t attach_to_pthread(void)
     static const char *const hooks[] = {"pthread_mutex_lock", "pthread_spin_lock",
                                         "pthread_rwlock"};
     char reason[sizeof((struct note *)NULL)->reason] = "";
+    if (launch.plugin) {
+        note_hook("pthread", NOTE_NOT_DUE, "only LD_PRELOAD brings glibc's locks into view");
+        return MODE_CHAINED;
+    }
     const char *obstacle = glibc.other_interposer ? NULL : mutex_protocol_obstacle();
     if (glibc.other_interposer)
         text_append(reason, sizeof reason, "%.80s interposes locks too",
@@ -124,28 +166,26 @@ static void look_around(void)
     cpus_start(status);
 }
 
-__attribute__((constructor)) static void start(void)
+void library_start(const struct launch *how)
 {
-    /*
-     * A set-uid program must neither obey its caller nor leave its addresses in a file. And the
-     * command, when it inherits the preload, should not find its own profile the newest.
-     */
-    if (getauxval(AT_SECURE) != 0 || strcmp(program_invocation_short_name, "spinshim") == 0 ||
-        !copy_is_first())
+    if (launch.lookup)
         return;
+    launch = *how;
+    int turn = -1;
     const int saved = errno;
     (void)next();
-    settings_parse(&settings, lookup, complain);
+    settings_parse(&settings, launch.lookup, complain);
     look_around();
     if (settings.profile != PROFILE_OFF)
-        create_profile();
+        create_profile(&turn);
     modules_start();
     choice_start(&settings);
     postgres_start();
     uint32_t mode = attach_to_pthread();
     if (segment.header) {
         callers_start();
-        libc_start(settings.libc);
+        if (!launch.plugin)
+            libc_start(settings.libc);
         blame_start();
         stacks_start(settings.libunwind);
         counters_start(&settings);
@@ -155,7 +195,22 @@ __attribute__((constructor)) static void start(void)
     /* Release: threads that other constructors started see all of the above. */
     atomic_store_explicit(&process_modes, mode, memory_order_release);
     choice_follow_stacks();
+    if (turn >= 0)
+        (void)close(turn);
     errno = saved;
+}
+
+__attribute__((constructor)) static void start_preloaded(void)
+{
+    /*
+     * A set-uid program must neither obey its caller nor leave its addresses in a file. And the
+     * command, when it inherits the preload, should not find its own profile the newest.
+     */
+    if (getauxval(AT_SECURE) != 0 || strcmp(program_invocation_short_name, "spinshim") == 0 ||
+        !copy_is_first() || postgres_is_loading())
+        return;
+    library_start(
+        &(struct launch){.lookup = lookup, .say = say, .program = program_invocation_short_name});
 }
 
 /* The hooks stay on, since other threads and later destructors still lock. */
@@ -165,7 +220,8 @@ __attribute__((destructor)) static void note_exit(void)
         return;
     /* A fork's exit can be the program's end only once the first process has gone. */
     struct header *header = segment.header;
-    if (process_id() == header->summary.pid || RELAXED_LOAD(&header->summary.exited_ns) != 0) {
+    if (launch.server || process_id() == header->summary.pid ||
+        RELAXED_LOAD(&header->summary.exited_ns) != 0) {
         RELAXED_STORE(&header->exited_pid, process_id());
         RELAXED_STORE(&header->summary.exited_ns, system_now());
     }

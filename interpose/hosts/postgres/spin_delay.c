@@ -17,18 +17,35 @@ typedef void delay_function(struct spin_delay_status *);
 
 enum {
     /* The clock costs as much as a spin. Reading it each time the spins grow by 1/32 errs by 3%. */
-    CLOCK_SHIFT = 5
+    CLOCK_SHIFT = 5,
+    DELAYING_THREADS = 512
 };
 
 static const struct protocol delay_protocol = {POSTGRES_NAPS};
 
-static THREAD_LOCAL struct {
+/*
+ * Too large for the thread-local storage that a library may have when PostgreSQL opens it. A server
+ * process has one thread, so only a stand-in for it can ever go round the ring.
+ */
+static struct delay {
+    _Atomic uint32_t thread;
     const struct spin_delay_status *status;
     struct waiter waiter;
     struct wait wait;
     uint64_t parked_ns;
     uint64_t parked_spins;
-} current;
+} ring[DELAYING_THREADS];
+
+static THREAD_LOCAL struct delay *current;
+
+static void claim_delay(void)
+{
+    static _Atomic unsigned claimed;
+    current =
+        &ring[atomic_fetch_add_explicit(&claimed, 1, memory_order_relaxed) % DELAYING_THREADS];
+    RELAXED_STORE(&current->thread, thread_id());
+    current->status = NULL;
+}
 
 static SLOW_PATH void begin(const struct spin_delay_status *status, const void *caller)
 {
@@ -37,12 +54,12 @@ static SLOW_PATH void begin(const struct spin_delay_status *status, const void *
                                   .file = status->file,
                                   .line = status->line,
                                   .function = status->function};
-    current.status = status;
-    current.waiter = (struct waiter){.protocol = &delay_protocol, .spec = choice_for(&origin)};
-    wait_begin(&current.wait, &origin);
-    current.parked_ns = current.wait.started_ns;
-    current.parked_spins = 0;
-    choice_prepare(&current.waiter, &origin, true, current.parked_ns);
+    current->status = status;
+    current->waiter = (struct waiter){.protocol = &delay_protocol, .spec = choice_for(&origin)};
+    wait_begin(&current->wait, &origin);
+    current->parked_ns = current->wait.started_ns;
+    current->parked_spins = 0;
+    choice_prepare(&current->waiter, &origin, true, current->parked_ns);
 }
 
 static void delay_once(struct spin_delay_status *status, struct waiter *waiter)
@@ -70,20 +87,22 @@ static void spin_delay_hook(struct spin_delay_status *status, uintptr_t unused1,
             cpu_time_after_sleep();
         return;
     }
-    if (current.status != status || (status->spins == 0 && delays == 0) ||
-        !wait_resume(&current.wait))
+    if (!current || RELAXED_LOAD(&current->thread) != thread_id())
+        claim_delay();
+    if (current->status != status || (status->spins == 0 && delays == 0) ||
+        !wait_resume(&current->wait))
         begin(status, caller);
-    struct waiter *waiter = &current.waiter;
+    struct waiter *waiter = &current->waiter;
     const uint64_t sleeps = waiter->sleeps;
     delay_once(status, waiter);
     if (waiter->sleeps != sleeps)
         cpu_time_after_sleep();
     if (waiter->sleeps != sleeps ||
-        waiter->spins - current.parked_spins > current.parked_spins >> CLOCK_SHIFT) {
-        current.parked_ns = system_now();
-        current.parked_spins = waiter->spins;
+        waiter->spins - current->parked_spins > current->parked_spins >> CLOCK_SHIFT) {
+        current->parked_ns = system_now();
+        current->parked_spins = waiter->spins;
     }
-    wait_park(&current.wait, current.parked_ns, waiter->spins, waiter->sleeps);
+    wait_park(&current->wait, current->parked_ns, waiter->spins, waiter->sleeps);
 }
 
 struct patch spin_delay_patch = {.name = "perform_spin_delay",

@@ -1,6 +1,5 @@
 #include "interpose/record/stacks/stacks.h"
 
-#include <sys/mman.h>
 
 #include "backends/words.h"
 #include "interpose/platform/modules.h"
@@ -25,9 +24,8 @@ static _Atomic uint64_t *next_sample_ns;
 void stacks_start(bool libunwind)
 {
     char remark[sizeof((struct note *)NULL)->reason] = "";
-    void *memory = mmap(NULL, sizeof *next_sample_ns, PROT_READ | PROT_WRITE,
-                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED) {
+    void *memory = common_memory("stacks", sizeof *next_sample_ns);
+    if (!memory) {
         note_hook("stacks", NOTE_FAILED, "out of memory");
         return;
     }
