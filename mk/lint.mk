@@ -17,6 +17,7 @@ POSTGRES_HEADERS = $(lastword $(shell ls -dv /usr/include/postgresql/*/server 2>
 	|| pg_config --includedir-server))
 TIDY_FLAGS = $(BASE_CFLAGS) $(patsubst -I%,-isystem%,$(TOOL_CFLAGS)) $(CAPSTONE_CFLAGS)
 $(BUILD)/lint/tidy/tests/extension/%: TIDY_FLAGS += -isystem $(POSTGRES_HEADERS) -std=gnu11
+$(BUILD)/lint/tidy/extension/%: TIDY_FLAGS += -isystem $(POSTGRES_HEADERS) -std=gnu11
 
 COMPILER_LINTS := lint-gcc lint-clang
 .PHONY: lint format lint-format lint-tidy lint-shell lint-python $(COMPILER_LINTS)
