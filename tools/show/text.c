@@ -172,9 +172,6 @@ static void say_notes(const struct text_report *report)
         say(report, "Dropped for lack of room: %s stack samples and %s acquisitions.\n",
             human_count(profile->dropped_stacks).text,
             human_count(profile->dropped_acquisitions).text);
-    if (profile->dropped_details > 0)
-        say(report, "For lack of room, the tables by thread, query and relation lack %s wait%s.\n",
-            human_count(profile->dropped_details).text, plural(profile->dropped_details));
     say_missing_counters(report);
     for (size_t i = 0; i < profile->hook_count; i++) {
         if (profile->hooks[i].state == NOTE_ON)
