@@ -29,8 +29,8 @@ def environment(name, *packages):
 
 
 def sysroot(version):
-    prefix = environment(f"sysroot-{version}", f"sysroot_linux-64={version}", "libgcc")
-    return prefix / TRIPLET / "sysroot"
+    packages = (f"sysroot_linux-64={version}", "libgcc", "libunwind=1.6")
+    return environment(f"glibc-{version}", *packages) / TRIPLET / "sysroot"
 
 
 def loader(version):
@@ -38,13 +38,12 @@ def loader(version):
 
 
 def library_path(version):
-    """That glibc, a libgcc that suits it, and the system's Capstone and libunwind, which ask little of it."""
-    extra = sysroot(version) / "extra"
-    extra.mkdir(exist_ok=True)
-    for pattern in ("libcapstone.so.*", "libunwind*.so.8", "liblzma.so.5"):
-        for library in Path("/usr/lib/x86_64-linux-gnu").glob(pattern):
-            shutil.copy(library, extra)
-    return f"{sysroot(version)}/lib64:{extra}:{sysroot(version).parents[1]}/lib"
+    """That glibc, with a libgcc and a libunwind that suit it, and the system's Capstone."""
+    libraries = sysroot(version).parents[1] / "lib"
+    for capstone in Path("/usr/lib/x86_64-linux-gnu").glob("libcapstone.so.*"):
+        if not (libraries / capstone.name).exists():
+            (libraries / capstone.name).symlink_to(capstone)
+    return f"{sysroot(version)}/lib64:{libraries}"
 
 
 def failed_hooks(report):

@@ -38,10 +38,16 @@ static int end(struct cond_wait *wait, int status, int timed_out)
 
 /* exports.map keeps callers of the old x86-64 ABI, which is another structure, away from these. */
 #if defined(__x86_64__)
-__asm__(".symver pthread_cond_wait, pthread_cond_wait@GLIBC_2.3.2");
-__asm__(".symver pthread_cond_timedwait, pthread_cond_timedwait@GLIBC_2.3.2");
-__asm__(".symver pthread_cond_signal, pthread_cond_signal@GLIBC_2.3.2");
-__asm__(".symver pthread_cond_broadcast, pthread_cond_broadcast@GLIBC_2.3.2");
+/* gold needs "remove". The assemblers of gcc 8's time do not know it, and their ld does without. */
+#if defined(__clang__) || __GNUC__ >= 11
+#define ONLY_VERSION(name, version) __asm__(".symver " #name ", " #name "@" version ", remove")
+#else
+#define ONLY_VERSION(name, version) __asm__(".symver " #name ", " #name "@" version)
+#endif
+ONLY_VERSION(pthread_cond_wait, "GLIBC_2.3.2");
+ONLY_VERSION(pthread_cond_timedwait, "GLIBC_2.3.2");
+ONLY_VERSION(pthread_cond_signal, "GLIBC_2.3.2");
+ONLY_VERSION(pthread_cond_broadcast, "GLIBC_2.3.2");
 #endif
 
 EXPORT int pthread_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex)
