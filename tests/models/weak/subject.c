@@ -9,6 +9,7 @@
 #include "backends/adaptive/constants.h"
 #include "backends/buckets.h"
 #include "interpose/hosts/pthread/mutex_word.h"
+#include "tests/models/weak/model.h"
 
 enum {
     SECTIONS = 3,
