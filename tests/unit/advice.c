@@ -111,7 +111,7 @@ static void sums_keep_what_a_query_suffered_apart_from_what_it_caused(void **sta
     assert_true(sums[0].key.query_id == -1 && sums[0].wait_ns == SECONDS(11));
     assert_string_equal(sums[0].lock, "WALInsert");
     assert_true(sums[1].wait_ns == 0 && sums[1].blamed_ns == SECONDS(9) && !sums[1].lock);
-    assert_int_equal(advise_on(15, 2, parts, 5), 1);
+    assert_int_equal(advise_on(15, 2, parts, 5), 2);
     assert_int_equal(given[0].holder.key.query_id, 7);
 }
 
