@@ -26,8 +26,8 @@ SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 all:
 
 # Each may use what those before it define.
-include $(addprefix mk/,library.mk tools.mk bench.mk requirements.mk install.mk test-sources.mk \
-	test.mk sanitize.mk fuzz.mk lint.mk demo.mk)
+include $(addprefix mk/,library.mk tools.mk bench.mk requirements.mk install.mk extension.mk \
+	test-sources.mk test.mk sanitize.mk fuzz.mk lint.mk demo.mk)
 
 clean: ## remove all that was built
 	rm -rf $(BUILD)

@@ -1,0 +1,49 @@
+"""A private copy of a PostgreSQL installation, with the extension installed in it."""
+
+import atexit
+import shutil
+import tempfile
+from functools import cache
+from pathlib import Path
+
+from . import BUILD, ROOT, run
+from .postgres import EXTENSION, default_bindir
+
+
+def setting(bindir, name):
+    return Path(run([Path(bindir) / "pg_config", f"--{name}"]).stdout.strip())
+
+
+@cache
+def bindir_with_extension(bindir=None):
+    """PostgreSQL finds its files relative to its program, so links to the rest will do."""
+    bindir = Path(bindir or default_bindir()).resolve()
+    root = Path(tempfile.mkdtemp(prefix="spinshim-extension-", dir="/tmp"))
+    atexit.register(shutil.rmtree, root, ignore_errors=True)
+    root.chmod(0o755)
+
+    def moved(path):
+        return root / path.relative_to("/")
+
+    for folder in (bindir, setting(bindir, "pkglibdir"), setting(bindir, "sharedir")):
+        run(["mkdir", "-p", moved(folder)], umask=0o022)
+        run(["cp", "-rs", f"{folder}/.", moved(folder)], umask=0o022)
+    # Installing must not write through a link to a copy that the system has.
+    for installed in list(root.glob("**/*spinshim*")):
+        if installed.is_symlink():
+            installed.unlink()
+    (moved(bindir) / "postgres").unlink()
+    shutil.copy2(bindir / "postgres", moved(bindir))
+    make = ["make", "-sC", ROOT, "install-extension", f"BUILD={BUILD}", f"DESTDIR={root}"]
+    # The library under test is built already, perhaps with other flags.
+    make += [f"--assume-old={BUILD}/libspinshim.so", f"PG_CONFIG={bindir}/pg_config"]
+    environment = ["env", "-u", "MAKEFLAGS", f"PG_CPPFLAGS=-idirafter {EXTENSION.parent}"]
+    run([*environment, *make], timeout=600, umask=0o022)
+    return moved(bindir)
+
+
+def module_folder(copied_bindir):
+    """The $libdir of what bindir_with_extension() returned: the copy's, never the original's."""
+    root = Path(*copied_bindir.parts[:3])
+    assert root.name.startswith("spinshim-extension-"), root
+    return next(root.glob("**/spinshim.so")).parent
