@@ -25,6 +25,12 @@ static void reserve_if_starving(const struct waiter *waiter, uint64_t now)
     }
 }
 
+static bool is_reserver(const struct waiter *waiter)
+{
+    return RELAXED_LOAD(&waiter->reservation->lock) == (uintptr_t)waiter->lock &&
+           RELAXED_LOAD(&waiter->reservation->since_ns) == waiter->started_ns;
+}
+
 static void end_reservation(struct reservation *reservation)
 {
     RELAXED_STORE(&reservation->ended_ns, system_now());
@@ -58,14 +64,13 @@ bool handoff_sleep(struct waiter *waiter)
     /* The limit doubles, so a reservation that cannot be met holds others up ever more seldom. */
     const uint64_t waited_ns = now - waiter->started_ns;
     waiter->sleep_limit_ns = waited_ns > STARVING_NS ? waited_ns : STARVING_NS;
+    waiter->has_reserved = is_reserver(waiter);
     waiter->has_queued = waiter->protocol->sleep != NULL;
     return waiter_sleep(waiter);
 }
 
 void handoff_finish(const struct waiter *waiter)
 {
-    struct reservation *reservation = waiter->reservation;
-    if (reservation && RELAXED_LOAD(&reservation->lock) == (uintptr_t)waiter->lock &&
-        RELAXED_LOAD(&reservation->since_ns) == waiter->started_ns)
-        end_reservation(reservation);
+    if (waiter->has_reserved && is_reserver(waiter))
+        end_reservation(waiter->reservation);
 }

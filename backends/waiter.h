@@ -38,6 +38,8 @@ struct protocol {
     bool (*sleep)(struct waiter *);
     /* The whole wait, by the host's own code. */
     void (*native)(struct waiter *);
+    /* How often the lock has been taken, counted from the first call. NULL if that is unknown. */
+    uint32_t (*acquisitions)(const struct waiter *);
     /* A nap is the time waited so far, shifted right by `nap_shift`, within these bounds. */
     uint32_t shortest_nap_ns;
     uint32_t longest_nap_ns;
@@ -46,6 +48,8 @@ struct protocol {
     uint32_t patience_ns;
     /* The host inlines its fast path, so `thread_acquisitions` misses most acquisitions. */
     bool hides_acquisitions;
+    /* A release gives the lock to a sleeper, so once waiters sleep, all spins fail: a convoy. */
+    bool hands_to_sleepers;
 };
 
 struct waiter {
@@ -69,6 +73,7 @@ struct waiter {
     int status; /* 0 when acquired, ETIMEDOUT, or the host's own error */
     bool gave_up;
     uint8_t policy;
+    bool has_reserved;
     bool has_queued;   /* it has slept the host's way, and so need not defer to a reservation */
     bool woken;        /* for the protocol: this waiter took a wake-up that others may need */
     bool spins_unseen; /* the host's code did some, and does not tell how many */

@@ -24,13 +24,10 @@ enum {
 
 /* A signal handler that waits in the middle of a change can spoil only a guess. */
 static THREAD_LOCAL struct {
-    uint8_t debts[DEBT_SLOTS];   /* by lock: failed spins, less those that succeeded */
-    uint32_t acquisitions;       /* at the last wait */
-    struct adaptive_state *main; /* the lock with most of this thread's waits */
-    uint32_t lead;               /* of that lock over all others, in waits */
-    uint32_t unreported_waits;
-    uint32_t reported_acquisitions;
-    uint64_t reported_ns;
+    uint8_t debts[DEBT_SLOTS]; /* by lock: failed spins, less those that succeeded */
+    uint32_t acquisitions;     /* at the last wait */
+    uint32_t streak;           /* how many waits in a row were for one lock */
+    uintptr_t identity;        /* of that lock */
 } self;
 
 static bool looks_free(struct waiter *waiter)
@@ -90,7 +87,8 @@ static bool spin(struct waiter *waiter, struct adaptive_state *state, uint8_t *d
             --*debt;
         return true;
     }
-    *debt = (uint8_t)(*debt + FAILURE_RATIO < MOST_DEBT ? *debt + FAILURE_RATIO : MOST_DEBT);
+    if (!waiter->protocol->hands_to_sleepers)
+        *debt = (uint8_t)(*debt + FAILURE_RATIO < MOST_DEBT ? *debt + FAILURE_RATIO : MOST_DEBT);
     return false;
 }
 
@@ -99,81 +97,59 @@ static bool spin(struct waiter *waiter, struct adaptive_state *state, uint8_t *d
 static void back_off(struct waiter *waiter, struct adaptive_state *state, uint64_t patience_ns,
                      bool may_park)
 {
-    uint64_t now = waiter->started_ns;
-    uint64_t end = now + patience_ns;
+    uint64_t end = waiter->started_ns + patience_ns;
+    const bool is_measured = waiter->protocol->acquisitions;
     uint32_t lease = 0;
-    for (uint32_t absence = LOOK_NS; now < end && waiter_spins_left(waiter) > 0;) {
-        now = waiter_spin_for(waiter, waiter_jitter(waiter, absence));
-        if (!watch(waiter, looks_free, true, LOOK_NS)) {
-            if (!lease)
+    for (uint32_t absence = LOOK_NS; system_now() < end;) {
+        if (lease && absence >= SPIN_NS)
+            waiter_nap(waiter, SLICE_NS / 4);
+        else
+            (void)waiter_spin_for(waiter, waiter_jitter(waiter, absence));
+        /* Once a trial has spoken, all that a watcher has to ask is whether the lock lies idle. */
+        if (watch(waiter, looks_free, true, LOOK_NS)) {
+            if (!watch(waiter, looks_free, false, lease && is_measured ? LOOK_NS : GRACE_NS))
                 break;
-            /* The holder may have lost its CPU to this thread. Leaving would wake all the rest. */
-            waiter_nap(waiter, SPIN_NS);
-        } else if (!watch(waiter, looks_free, false, GRACE_NS)) {
+        } else if (!lease && !(may_park && is_measured)) {
             break;
         }
-        if (may_park && !lease && !(lease = parking_try(&state->watcher, now))) {
+        absence = absence < SPIN_NS ? 2 * absence : absence;
+        if (may_park && !lease && !(lease = parking_try(&state->watcher, system_now()))) {
             if (!(lease = parking_wait(&state->watcher, waiter)))
                 break;
-            now = system_now();
-            end = now + patience_ns;
+            end = system_now() + patience_ns;
+            absence = SPIN_NS / 2;
         }
-        absence = absence < SPIN_NS ? 2 * absence : absence;
     }
     if (lease)
         parking_leave(&state->watcher, lease);
 }
 
 /*
- * Boyer and Moore's majority vote. A thread credits all its acquisitions to one lock's trial:
- * shared out among locks, they would go wherever a policy moves the waits, and not count for it.
+ * A lock that counts its acquisitions has a trial. A spinlock cannot, so its waiters always take a
+ * first look. A light user backs off for one look for each lock that it took, and is never parked.
  */
-static bool is_main_lock(struct adaptive_state *state)
-{
-    if (self.main != state && self.lead > 0) {
-        self.lead--;
-        return false;
-    }
-    if (self.main != state)
-        self.reported_ns = 0;
-    self.main = state;
-    self.lead += self.lead < HEAVY_USE;
-    return true;
-}
-
-static bool trial_says_back_off(struct trial *trial, uint32_t run, uint64_t now)
-{
-    self.unreported_waits++;
-    /* Seldom, so that the trial's cache line is no second hot spot. */
-    if (now - self.reported_ns >= 2 * SPIN_NS || run >= SLICE_NS / LOOK_NS) {
-        if (now - self.reported_ns < 2 * PARK_NS)
-            trial_report(trial, thread_acquisitions - self.reported_acquisitions,
-                         self.unreported_waits, now);
-        self.reported_ns = now;
-        self.reported_acquisitions = thread_acquisitions;
-        self.unreported_waits = 0;
-    }
-    return RELAXED_LOAD(&trial->backs_off);
-}
-
-/* A light user backs off for one look for each lock that it took, and is never parked. */
-static void back_off_if_it_pays(struct waiter *waiter, struct adaptive_state *state, uint32_t run)
+static void back_off_if_it_pays(struct waiter *waiter, struct adaptive_state *state, uint32_t use)
 {
     const struct protocol *protocol = waiter->protocol;
-    const bool is_main = is_main_lock(state);
-    uint64_t patience_ns = SLICE_NS;
-    if (protocol->hides_acquisitions)
-        run = is_main ? self.lead : 0;
-    else if (!is_main || !trial_says_back_off(&state->trial, run, waiter->started_ns))
+    if (protocol->acquisitions ? !trial_says_back_off(&state->trial, waiter)
+                               : protocol->hands_to_sleepers)
         return;
-    else if (run < HEAVY_USE)
-        patience_ns = (uint64_t)run * LOOK_NS;
+    uint64_t patience_ns =
+        use >= HEAVY_USE || protocol->hides_acquisitions ? SLICE_NS : (uint64_t)use * LOOK_NS;
     if (protocol->patience_ns != 0 && protocol->patience_ns < patience_ns)
         patience_ns = protocol->patience_ns;
-    if (waiter->deadline)
-        return;
     waiter->policy = POLICY_BACK_OFF;
-    back_off(waiter, state, patience_ns, run >= HEAVY_USE && patience_ns == SLICE_NS);
+    back_off(waiter, state, patience_ns, use >= HEAVY_USE && patience_ns == SLICE_NS);
+}
+
+/* How many locks the thread has taken since its last wait. Where that is hidden, its streak. */
+static uint32_t recent_use(const struct waiter *waiter)
+{
+    const uint32_t taken = thread_acquisitions - self.acquisitions;
+    self.acquisitions = thread_acquisitions;
+    self.streak = self.identity == waiter->identity ? self.streak + 1 : 0;
+    self.identity = waiter->identity;
+    return waiter->protocol->hides_acquisitions ? self.streak : taken;
 }
 
 static void forgo_spinning_on_one_cpu(struct waiter *waiter)
@@ -187,14 +163,13 @@ static void adaptive_wait(struct waiter *waiter)
     struct bucket *bucket = bucket_for(waiter->identity);
     struct adaptive_state *state = &bucket->adaptive;
     uint8_t *debt = &self.debts[(bucket - bucket_table->buckets) % DEBT_SLOTS];
-    const uint32_t run = thread_acquisitions - self.acquisitions;
-    self.acquisitions = thread_acquisitions;
+    const uint32_t use = recent_use(waiter);
 
     forgo_spinning_on_one_cpu(waiter);
     bool spins = spinning_pays(waiter, *debt);
     waiter->policy = spins ? POLICY_SPIN : POLICY_SLEEP;
-    if (spins && *debt <= FREE_DEBT && !handoff_defers(waiter))
-        back_off_if_it_pays(waiter, state, run);
+    if (waiter->spec.spins > 0 && !waiter->deadline && !handoff_defers(waiter))
+        back_off_if_it_pays(waiter, state, use);
     for (;; spins = spinning_pays(waiter, *debt)) {
         bool over = false;
         if (spins && !handoff_defers(waiter))

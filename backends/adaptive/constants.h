@@ -15,8 +15,8 @@ enum {
     PARK_NS = 100000000,
     /* One measurement of throughput: several slices, and short against a change in the program. */
     EPOCH_NS = 2000000,
-    /* Once a policy is sure to lose, it is tried in one epoch of so many, and costs under 1%. */
-    RETRY_RATIO = 128,
+    /* A difference of one part in so many does not matter. Backing off has to win by more. */
+    MARGIN_RATIO = 64,
     /* A spin that fails wastes about as much CPU time as this many that succeed save. */
     FAILURE_RATIO = 4,
     /* Spinners to one holder. One is enough to keep a lock busy; the rest cover for pre-emption. */

@@ -77,7 +77,9 @@ static inline int take(pthread_mutex_t *mutex, bool shared, const void *caller)
 
 static SLOW_PATH int wake_sleeper(pthread_mutex_t *mutex, bool shared)
 {
-    futex_wake_one(mutex_word(mutex), shared, FUTEX_ANYONE);
+    if (!is_reserved(mutex, shared) ||
+        !futex_wake_one(mutex_word(mutex), shared, MUTEX_WAKE_RESERVER))
+        (void)futex_wake_one(mutex_word(mutex), shared, FUTEX_ANYONE);
     return 0;
 }
 

@@ -35,7 +35,8 @@ static bool sleep_on_word(struct waiter *waiter)
     const bool shared = mutex_kind(waiter->lock) & MUTEX_SHARED;
     if (try_by_swap(waiter))
         return true;
-    int error = futex_sleep(mutex_word(waiter->lock), MUTEX_SLEPT_ON, shared, FUTEX_ANYONE,
+    int error = futex_sleep(mutex_word(waiter->lock), MUTEX_SLEPT_ON, shared,
+                            waiter->has_reserved ? FUTEX_ANYONE : ~(uint32_t)MUTEX_WAKE_RESERVER,
                             waiter->deadline);
     waiter->sleeps += error != EAGAIN;
     if (error == ETIMEDOUT) {
@@ -61,7 +62,16 @@ static void wait_natively(struct waiter *waiter)
     waiter->status = mutex_lock_natively(waiter->lock, waiter->deadline);
 }
 
-const struct protocol mutex_protocol = {.looks_free = looks_free,
+static uint32_t acquisitions(const struct waiter *waiter)
+{
+    const uintptr_t count = RELAXED_LOAD(mutex_acquisitions(waiter->lock));
+    if (count == 0)
+        RELAXED_STORE(mutex_acquisitions(waiter->lock), 1);
+    return (uint32_t)count;
+}
+
+const struct protocol mutex_protocol = {.acquisitions = acquisitions,
+                                        .looks_free = looks_free,
                                         .try_acquire = try_acquire,
                                         .sleep = sleep_on_word,
                                         .native = wait_natively};

@@ -35,6 +35,11 @@ enum {
     MUTEX_KNOWN_BITS = MUTEX_TYPE_BITS | MUTEX_SHARED | MUTEX_NO_ELISION
 };
 
+/* The futex bit of a sleeper that has reserved the mutex. glibc's own sleepers have every bit. */
+enum {
+    MUTEX_WAKE_RESERVER = 1
+};
+
 /* A priority-protect mutex keeps its ceiling above these bits of the word. */
 enum {
     MUTEX_BELOW_CEILING = (1 << 19) - 1
@@ -67,11 +72,23 @@ static inline bool mutex_is_slept_on(pthread_mutex_t *mutex)
     return (word & MUTEX_BELOW_CEILING) > MUTEX_HELD;
 }
 
+/*
+ * A count of acquisitions, in a field that only robust mutexes use. It stays 0 until a backend
+ * asks for it. Relaxed, and not an atomic addition: a count that is lost only blurs a measurement.
+ */
+static inline _Atomic uintptr_t *mutex_acquisitions(pthread_mutex_t *mutex)
+{
+    return (_Atomic uintptr_t *)&mutex->__data.__list.__next;
+}
+
 static inline void mutex_set_owner(pthread_mutex_t *mutex)
 {
     RELAXED_STORE(mutex_owner(mutex), glibc_thread_id());
     mutex->__data.__nusers++;
     thread_acquisitions++;
+    const uintptr_t count = RELAXED_LOAD(mutex_acquisitions(mutex));
+    if (count != 0)
+        RELAXED_STORE(mutex_acquisitions(mutex), count + 1);
 }
 
 /*

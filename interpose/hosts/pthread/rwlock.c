@@ -110,11 +110,13 @@ static const struct protocol protocols[2] = {
     [READ] = {.looks_free = looks_free,
               .try_acquire = try_acquire,
               .sleep = sleep_in_glibc,
-              .native = wait_natively},
+              .native = wait_natively,
+              .hands_to_sleepers = true},
     [WRITE] = {.looks_free = looks_free,
                .try_acquire = try_acquire,
                .sleep = sleep_in_glibc,
-               .native = wait_natively},
+               .native = wait_natively,
+               .hands_to_sleepers = true},
 };
 
 static SLOW_PATH int contend(pthread_rwlock_t *lock, enum access access,
