@@ -116,7 +116,7 @@ def measure_all(
         arms += builds if row.compares_builds else []
         goes_on = share_time(rows[done:], deadline)
         if not options.minutes:
-            goes_on = lambda rounds, _: rounds < options.rounds
+            goes_on = lambda rounds, _: rounds < int(options.rounds)
         started = time.monotonic()
         try:
             results.append(measure(row, arms, conditions, goes_on))

@@ -9,12 +9,12 @@
 enum {
     WIDTH = 520,
     HEIGHT = 340,
-    LEFT = 56,
+    LEFT = 66,
     RIGHT = WIDTH - 10,
     TOP = 12,
     BOTTOM = HEIGHT - 46,
     TICKS = 5,
-    LETTER_WIDTH = 7,
+    LETTER_WIDTH = 9,
     ARM_GAP = 7 /* side by side, so that intervals do not hide each other */
 };
 

@@ -21,7 +21,7 @@ static const char head[] =
     "figure { flex: 1 1 320px; margin: 0; } figcaption { font-weight: 600; margin: .5em 0; }\n"
     ".legend { margin-top: 1.2em; } .legend span { margin-right: 1.4em; font-weight: 600; }\n"
     ".legend span::before { content: '\\25cf\\a0'; }\n"
-    "svg text { font-size: 12px; fill: currentColor; } circle, rect { fill: currentColor; }\n"
+    "svg text { font-size: 16px; fill: currentColor; } circle, rect { fill: currentColor; }\n"
     "path { fill: none; stroke: currentColor; } .curve { stroke-width: 2; }\n"
     ".grid { stroke: var(--faint); } .level { stroke-dasharray: 5 4; }\n"
     ".table { overflow-x: auto; margin-bottom: .8em; }\n"

@@ -316,6 +316,6 @@ char *binary_variable(const struct binary *binary, uint64_t address, uint64_t *o
     const char *dot = strchr(name, '.');
     if (dot && dot > name && isalpha((unsigned char)dot[1]) && !strpbrk(name, ":<") &&
         !binary->is_go)
-        memmove(name, dot + 1, strlen(dot));
+        memmove(name, dot + 1, strlen(dot + 1) + 1);
     return name;
 }
