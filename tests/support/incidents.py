@@ -1,0 +1,175 @@
+"""Classic PostgreSQL incidents, provoked with nothing but SQL and pgbench."""
+
+from dataclasses import dataclass, field
+
+# Every incident can happen in a server with these settings.
+SETTINGS = {
+    "shared_preload_libraries": "pg_stat_statements",
+    "max_connections": 300,
+    "autovacuum": "off",
+    "max_parallel_workers_per_gather": 0,
+    "max_wal_size": "1GB",
+    "pg_stat_statements.track": "top",
+}
+
+
+@dataclass(frozen=True)
+class Incident:
+    advice: str  # its id
+    locks: str  # a regular expression for the lock's name
+    script: str  # for pgbench
+    query: str = ""  # the start of the statement that suffers most, as pg_stat_statements has it
+    setup: str = ""
+    relation: str = ""
+    held: str = ""  # runs in a transaction that stays open during the load
+    meanwhile: str = "select pg_current_xact_id()"  # runs in another session after that
+    clients: int = 32
+    protocol: str = "prepared"
+    settings: dict = field(default_factory=dict)
+
+
+INCIDENTS = (
+    Incident(
+        "fast_path_overflow",
+        "LockManager",
+        setup="""
+            create table events (id int primary key, a int, b int) partition by hash (id);
+            select format('create table events_%s partition of events
+                           for values with (modulus 100, remainder %s)', n, n)
+            from generate_series(0, 99) n \\gexec
+            create index on events (a);
+            create index on events (b);""",
+        script="select count(*) from events where a = 1",
+        query="select count(*) from events",
+    ),
+    Incident(
+        "hot_lock_partition",
+        "LockManager",
+        script="select count(pg_try_advisory_lock_shared(7) and pg_advisory_unlock_shared(7)) "
+        "from generate_series(1, 5000)",
+        query="select count(pg_try_advisory_lock_shared",
+    ),
+    Incident(
+        "subtransaction_overflow",
+        "Subtrans.*",
+        setup="create table ledger (n int)",
+        held="""do $$ begin for n in 1..150000 loop
+                    begin insert into ledger values (n * 7919 % 150001);
+                    exception when others then null; end;
+                end loop; end $$""",
+        script="select count(*) from ledger",
+        query="select count(*) from ledger",
+    ),
+    Incident(
+        "multixact",
+        "MultiXact.*",
+        setup="create table parents as select generate_series(1, 20000) id, 0 n",
+        # As a foreign key's check does. Each update then makes a MultiXact that readers look up.
+        held="select count(*) from (select from parents for key share) locked",
+        meanwhile="""do $$ declare place tid; begin for place in select ctid from parents loop
+                         update parents set n = 1 where ctid = place; commit;
+                     end loop; end $$""",
+        script="select count(*) from parents",
+        query="select count(*) from parents",
+    ),
+    Incident(
+        "wal_insertion",
+        "WALInsert",
+        script="select count(pg_logical_emit_message(false, 'p', 'x')) "
+        "from generate_series(1, 5000)",
+        query="select count(pg_logical_emit_message",
+        settings={"wal_buffers": "128MB"},
+    ),
+    Incident(
+        "wal_flush",
+        "WALWrite",
+        script="select pg_logical_emit_message(true, 'p', 'x')",
+        query="select pg_logical_emit_message",
+        # The delay stands in for a slow disk: the flusher sleeps with the lock held.
+        settings={"fsync": "on", "commit_delay": 5000, "commit_siblings": 0},
+    ),
+    Incident(
+        "wal_buffers",
+        "WALWrite|WALBufMapping",
+        script="select pg_logical_emit_message(false, 'p', repeat('x', 100000))",
+        query="select pg_logical_emit_message",
+        clients=8,
+        settings={"wal_buffers": "32kB"},
+    ),
+    Incident(
+        "hot_index_page",
+        "BufferContent",
+        setup="""create unlogged table readings (taken timestamptz default clock_timestamp());
+                 create index readings_taken on readings (taken)""",
+        script="insert into readings select from generate_series(1, 200)",
+        query="insert into readings",
+        relation="readings_taken",
+    ),
+    Incident(
+        "buffer_mapping",
+        "BufferMapping",
+        setup="""create unlogged table wide with (fillfactor = 10) as
+                 select generate_series(1, 100000) id; vacuum wide""",
+        script="select count(*) from wide",
+        query="select count(*) from wide",
+        settings={"shared_buffers": "4MB"},
+    ),
+    Incident(
+        "relation_extension",
+        "extend",
+        setup="""create unlogged table bulk (filler text) with (fillfactor = 10);
+                 alter table bulk alter filler set storage plain""",
+        script="insert into bulk select repeat('x', 500) from generate_series(1, 50)",
+        query="insert into bulk",
+        relation="bulk",
+    ),
+    Incident(
+        "proc_array",
+        "ProcArray.*",
+        # Like a snapshot, this function reads the list of sessions, but it does little else.
+        script="select count(pg_stat_get_backend_wait_event(id)), pg_current_xact_id() "
+        "from pg_stat_get_backend_idset() id, generate_series(1, 2000)",
+        query="select count(pg_stat_get_backend_wait_event",
+    ),
+    Incident(
+        "pg_stat_statements",
+        "pg_stat_statements",
+        script="\\set n random(1, 1000000000)\nset application_name = 'client :n'",
+        protocol="simple",
+        settings={"pg_stat_statements.max": 100},
+    ),
+    Incident(
+        "spinlock_preemption",
+        r"XLOG Ctl\+0x[0-9a-f]+",
+        script="select count(pg_current_wal_insert_lsn()) from generate_series(1, 20000)",
+        query="select count(pg_current_wal_insert_lsn",
+    ),
+    Incident(
+        "row_lock",
+        "transactionid|tuple",
+        setup="create table counter as select 0 n",
+        script="begin;\nupdate counter set n = n + 1;\nselect pg_sleep(0.02);\ncommit;",
+        query="update counter",
+        clients=24,
+    ),
+    Incident(
+        "table_lock",
+        "relation",
+        setup="create table shelf (n int)",
+        script="begin;\nlock table shelf;\nselect pg_sleep(0.05);\ncommit;",
+        query="lock table shelf",
+        relation="shelf",
+        clients=4,
+    ),
+)
+BY_ADVICE = {incident.advice: incident for incident in INCIDENTS}
+
+
+def prepare(server, incident):
+    sql = f"create extension if not exists pg_stat_statements;\n{incident.setup}"
+    server.client("psql", "-Xq", "--set=ON_ERROR_STOP=1", input=sql)
+
+
+def load_command(server, incident, seconds):
+    options = [f"--client={incident.clients}", "--jobs=2", f"--protocol={incident.protocol}"]
+    return server.pgbench_command(*options, f"--time={seconds}", script=incident.script)
