@@ -36,3 +36,8 @@ HOST_system_calls := $(SCENARIO_HOST) -rdynamic
 HOST_libunversioned_condvar := -nostdlib
 HOST_core := $(SCENARIO_HOST) -rdynamic
 UNIT_advice := $(wildcard profile/analysis/*.c) profile/control.c profile/schema.c backends/words.c
+
+HOST_passing := -Wl,--enable-new-dtags,-rpath,'$$ORIGIN'
+HOST_standard_locks := -std=c++20 -foptimize-sibling-calls
+UNIT_wrappers := $(addprefix tools/read/,wrappers.c model.c merge.c details.c pool.c) profile/schema.c \
+	tools/cli/text.c tools/cli/memory.c -ljansson -ffunction-sections -Wl,--gc-sections

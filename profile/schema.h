@@ -76,6 +76,8 @@ enum figure_trait {
         "the part of it in which only the word's waiters woke it")                                 \
     ROW(PEER_WOKEN_NS, "peer_woken_ns", TRAIT_TIME | TRAIT_RAW,                                    \
         "sleep that was ended by a thread that waits there too")                                   \
+    ROW(CIRCLED_NS, "circled_ns", TRAIT_TIME | TRAIT_RAW,                                          \
+        "the part of it in which such threads only woke one another in turn")                      \
     ROW(LOOKED_HELD_NS, "looked_held_ns", TRAIT_TIME | TRAIT_RAW,                                  \
         "sleep on a futex whose value was that of a taken lock")                                   \
     ROW(BROADCAST_WAKES, "broadcast_wakes", TRAIT_RAW, "waits that an outsider's broadcast ended") \

@@ -1,6 +1,6 @@
 #include "interpose/record/wakes.h"
 
-#include "interpose/platform/state.h"
+#include "interpose/platform/glibc.h"
 #include "interpose/record/callers.h"
 
 enum {
@@ -11,17 +11,25 @@ enum {
      */
     PLACE_CALLERS = 2,
     /* A thread that is back asleep this soon found nothing to do: it only looked at a condition. */
-    AT_ONCE_NS = 20000
+    AT_ONCE_NS = 20000,
+    /* A thread that has not slept for this long has left the circle. It is a few time slices. */
+    IN_CIRCLE_NS = 50000000,
+    PLACES = 256
 };
 
 /* Relaxed, like all here: these are hints, and a lost update only weakens the evidence. */
 static struct word {
-    _Atomic uint16_t place;      /* where its latest sleeper waits */
+    _Atomic uint16_t place;   /* where its latest sleeper waits */
+    _Atomic uint16_t sleeper; /* these two are the low bits of threads' ids */
+    _Atomic uint16_t waker;
     _Atomic uint16_t outsiders;  /* how often a thread that does not wait on it has woken it */
     _Atomic uint16_t broadcasts; /* how many of those wakes were for everybody */
     _Atomic bool watched;        /* somebody has gone to sleep since the last of them */
     _Atomic bool woken_by_peer;  /* its latest waker waits at `place` too */
 } words[1 << WORD_BITS];
+
+/* How often a wake has broken the circle of a place's waiters. */
+static _Atomic uint16_t breaks[PLACES];
 
 /* A thread's sleeps on one word, each begun at once after the last: one wait, to the program. */
 struct run {
@@ -41,6 +49,10 @@ static THREAD_LOCAL struct run runs[3];
 /* Hashes of the words that the thread has lately waited on, and of the places where. */
 static THREAD_LOCAL uint16_t own_words[MEMORY_SLOTS];
 static THREAD_LOCAL uint16_t own_places[MEMORY_SLOTS];
+
+/* The end of the thread's latest sleep, if a wake ended it. */
+static THREAD_LOCAL uint64_t woken_ns;
+static THREAD_LOCAL uint16_t woken_by;
 
 static uint16_t hash_of(uintptr_t value)
 {
@@ -92,7 +104,10 @@ void sleep_begin(struct sleep *sleep, const struct origin *origin, bool looks_he
     const uint16_t place = place_hash(&whole);
     own_places[place % MEMORY_SLOTS] = place;
     RELAXED_STORE(&word->place, place);
+    RELAXED_STORE(&word->sleeper, (uint16_t)thread_id());
     RELAXED_STORE(&word->watched, true);
+    sleep->place = place;
+    sleep->breaks = RELAXED_LOAD(&breaks[place % PLACES]);
     sleep->broadcasts = RELAXED_LOAD(&word->broadcasts);
     sleep->looks_held = looks_held;
     const uint16_t outsiders = RELAXED_LOAD(&word->outsiders);
@@ -123,8 +138,13 @@ void sleep_end(struct sleep *sleep, uint64_t sleeps, enum sleep_ending ending)
     const bool woken = ending == SLEEP_WOKEN;
     const bool by_broadcast = woken && RELAXED_LOAD(&word->broadcasts) != sleep->broadcasts;
     record_add(wait->record, FIGURE_BROADCAST_WAKES, by_broadcast);
-    if (woken && RELAXED_LOAD(&word->woken_by_peer))
+    if (woken && RELAXED_LOAD(&word->woken_by_peer)) {
         record_add(wait->record, FIGURE_PEER_WOKEN_NS, ns);
+        if (RELAXED_LOAD(&breaks[sleep->place % PLACES]) == sleep->breaks)
+            record_add(wait->record, FIGURE_CIRCLED_NS, ns);
+    }
+    woken_ns = woken ? now : 0;
+    woken_by = RELAXED_LOAD(&word->waker);
     if (woken && sleep->looks_held)
         record_add(wait->record, FIGURE_LOOKED_HELD_NS, ns);
 
@@ -163,14 +183,19 @@ void wakes_note(enum lock_kind kind, const volatile void *address, bool wakes_al
     if (run->word == address && address)
         end_run(run);
     struct word *word = word_at(address);
-    if (!RELAXED_LOAD(&word->watched))
+    if (!RELAXED_LOAD(&word->watched) || (modes() & MODE_OFF))
         return;
     const bool is_fellow = remembers(own_words, hash_of((uintptr_t)address));
-    const bool is_peer = is_fellow || remembers(own_places, RELAXED_LOAD(&word->place));
+    const uint16_t place = RELAXED_LOAD(&word->place);
+    const bool is_peer = is_fellow || remembers(own_places, place);
     if (RELAXED_LOAD(&word->woken_by_peer) != is_peer)
         RELAXED_STORE(&word->woken_by_peer, is_peer);
     if (is_fellow)
         return;
+    RELAXED_STORE(&word->waker, (uint16_t)thread_id());
+    if (!is_peer || RELAXED_LOAD(&word->sleeper) == woken_by ||
+        system_now() - woken_ns > IN_CIRCLE_NS)
+        count(&breaks[place % PLACES]);
     count(&word->outsiders);
     if (wakes_all)
         count(&word->broadcasts);

@@ -3,8 +3,13 @@
  *
  * The same calls serve a lock and an idle pool of threads. What differs is the traffic. The thread
  * that wakes a lock's waiter has waited there itself, and the waiter later wakes the next one. A
- * pool is woken by an outsider, which never waits there. This file records those facts as figures,
- * and tools/read/classes.c judges them.
+ * pool is woken by an outsider, which never waits there.
+ *
+ * Some locks give each waiter a word of its own. Their waiters share only the place in the code,
+ * and wake one another in a circle: nobody comes from outside, and nobody answers its own waker, as
+ * a worker does that has finished a job.
+ *
+ * This file records those facts as figures, and tools/read/classes.c judges them.
  */
 #ifndef SPINSHIM_INTERPOSE_RECORD_WAKES_H
 #define SPINSHIM_INTERPOSE_RECORD_WAKES_H
@@ -14,6 +19,8 @@
 struct sleep {
     struct wait wait;
     uint16_t broadcasts; /* the word's count when it began */
+    uint16_t place;
+    uint16_t breaks; /* the place's count when it began */
     bool looks_held;
 };
 

@@ -7,6 +7,7 @@
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
 #include "tools/read/assembly.h"
+#include "tools/read/runtimes.h"
 
 enum {
     /* Of the waiting. A lock scores less than all, since each thread begins as an outsider. */
@@ -23,18 +24,32 @@ static bool reaches(total_t part, total_t whole, unsigned percent)
     return part > 0 && part >= share_of(whole, percent, 100);
 }
 
-static enum wait_class judge(const struct profile_site *sum)
+static bool is_lock(const struct profile_site *site)
 {
-    const total_t *figures = sum->figures;
+    const total_t *figures = site->figures;
     const total_t waited = figures[FIGURE_WAIT_NS];
-    if (sum->kind == KIND_OTHER || (sum->unrecorded >> FIGURE_QUEUED_NS & 1) || sum->waits == 0)
-        return kind_class(sum->kind);
-    if (reaches(figures[FIGURE_QUEUED_NS], waited, LOCK_PERCENT))
-        return CLASS_CONTENTION;
     /* A waiter that a greedy holder starves has not had its turn to wake anybody. */
-    if (figures[FIGURE_QUEUED_NS] > 0 &&
-        reaches(figures[FIGURE_LOOKED_HELD_NS], waited, LOCK_PERCENT) &&
-        reaches(figures[FIGURE_PEER_WOKEN_NS], waited, LOCK_PERCENT))
+    const bool starved = figures[FIGURE_QUEUED_NS] > 0 &&
+                         reaches(figures[FIGURE_LOOKED_HELD_NS], waited, LOCK_PERCENT) &&
+                         reaches(figures[FIGURE_PEER_WOKEN_NS], waited, LOCK_PERCENT);
+    return starved || reaches(figures[FIGURE_QUEUED_NS], waited, LOCK_PERCENT) ||
+           (lock_parks_waiters(site->lock_name) &&
+            reaches(figures[FIGURE_CIRCLED_NS], waited, LOCK_PERCENT));
+}
+
+/* `line` is the sum of all sites on the same line of code, whatever their locks and callers. */
+static enum wait_class judge(const struct profile_site *site, const struct profile_site *line)
+{
+    const total_t *figures = site->figures;
+    const total_t waited = figures[FIGURE_WAIT_NS];
+    if (site->kind == KIND_OTHER || (site->unrecorded >> FIGURE_QUEUED_NS & 1))
+        return kind_class(site->kind);
+    /* No wait has ended here yet, so there is only what the line's other sites show. */
+    if (site->waits == 0)
+        return is_lock(line) ? CLASS_UNKNOWN : kind_class(site->kind);
+    const bool has_signs =
+        figures[FIGURE_QUEUED_NS] > 0 || reaches(figures[FIGURE_CIRCLED_NS], waited, DOUBT_PERCENT);
+    if (is_lock(site) || (has_signs && is_lock(line)))
         return CLASS_CONTENTION;
     const bool in_doubt = reaches(figures[FIGURE_RELAYED_NS], waited, DOUBT_PERCENT) ||
                           reaches(figures[FIGURE_PEER_WOKEN_NS], waited, DOUBT_PERCENT) ||
@@ -42,9 +57,9 @@ static enum wait_class judge(const struct profile_site *sum)
     return in_doubt ? CLASS_UNKNOWN : CLASS_IDLE;
 }
 
-static void remark_on_herd(struct profile *profile, const struct profile_site *site,
-                           const total_t *figures)
+static void remark_on_herd(struct profile *profile, const struct profile_site *site)
 {
+    const total_t *figures = site->figures;
     const total_t wakes = figures[FIGURE_BROADCAST_WAKES];
     if (wakes >= HERD_WAKES_MIN && reaches(figures[FIGURE_FUTILE_WAKES], wakes, HERD_PERCENT))
         profile_warn(profile, "thundering_herd",
@@ -53,12 +68,10 @@ static void remark_on_herd(struct profile *profile, const struct profile_site *s
                      site->frame.label, frame_location(&site->frame).text);
 }
 
-/* Threads reach one wait by different paths, and each path has a site. Their evidence is pooled. */
-static int by_wait(const void *left, const void *right)
+static int by_line(const void *left, const void *right)
 {
-    const struct profile_site *a = *(const struct profile_site *const *)left;
-    const struct profile_site *b = *(const struct profile_site *const *)right;
-    return FIRST_DIFFERENCE(order_numbers(a->class, b->class), sites_compare(a, b, GROUP_BY_LOCK));
+    return sites_compare(*(const struct profile_site *const *)left,
+                         *(const struct profile_site *const *)right, GROUP_BY_CALL_SITE);
 }
 
 void sites_classify(struct profile *profile, struct profile_site *sites, size_t count)
@@ -69,16 +82,16 @@ void sites_classify(struct profile *profile, struct profile_site *sites, size_t 
         if (kind_has(sites[i].kind, ABILITY_IDLE))
             order[judged++] = &sites[i];
     }
-    sort(order, judged, sizeof(struct profile_site *), by_wait);
+    sort(order, judged, sizeof(struct profile_site *), by_line);
     for (size_t first = 0, end = 0; first < judged; first = end) {
-        struct profile_site sum = {.kind = order[first]->kind};
-        for (; end < judged && by_wait(&order[first], &order[end]) == 0; end++)
-            site_add_figures(&sum, order[end]);
-        sum.unrecorded = order[first]->unrecorded;
-        remark_on_herd(profile, order[first], sum.figures);
+        struct profile_site line = {.frame = order[first]->frame,
+                                    .lock_name = order[first]->lock_name};
+        for (; end < judged && by_line(&order[first], &order[end]) == 0; end++)
+            site_add_figures(&line, order[end]);
+        remark_on_herd(profile, &line);
         for (size_t i = first; i < end; i++) {
             if (order[i]->class == CLASS_UNKNOWN)
-                order[i]->class = judge(&sum);
+                order[i]->class = judge(order[i], &line);
         }
     }
     free(order);

@@ -15,6 +15,8 @@ enum {
 #define IDLE CLASS_IDLE
 #define EITHER CLASS_UNKNOWN /* the evidence decides */
 
+#define JAVA_PARK "LockSupport.park"
+
 /*
  * Of the frames up to the program's own, the outermost that has a row decides: a queue may be built
  * on a lock's machinery. For one frame, the first row decides. A lock is given a name here only if
@@ -91,7 +93,7 @@ static const struct runtime {
     /* The JVM. Java code parks in one way for ReentrantLock and for an empty queue. */
     {LOCK, "Java monitor", "ObjectMonitor::enter*, ObjectMonitor::EnterI, ObjectMonitor::?eenter*",
      NULL},
-    {EITHER, "LockSupport.park", "Unsafe_Park, Parker::park", NULL},
+    {EITHER, JAVA_PARK, "Unsafe_Park, Parker::park", NULL},
     {IDLE, NULL,
      "ObjectMonitor::wait, JavaThread::sleep*, Monitor::wait*, os::PlatformMonitor::wait, "
      "PlatformMonitor::wait, PosixSemaphore::*wait",
@@ -172,4 +174,9 @@ const char *site_set_caller(struct profile_site *site, const struct frame *frame
                   : kind_has(site->kind, ABILITY_IDLE) ? CLASS_UNKNOWN
                                                        : CLASS_CONTENTION;
     return known ? known->lock : NULL;
+}
+
+bool lock_parks_waiters(const char *lock_name)
+{
+    return lock_name && strcmp(lock_name, JAVA_PARK) == 0;
 }

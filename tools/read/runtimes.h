@@ -14,4 +14,10 @@ bool frames_hide_caller(const struct frame *frames, size_t count);
  */
 const char *site_set_caller(struct profile_site *site, const struct frame *frames, size_t count);
 
+/*
+ * Whether a lock of that name is known to give each waiter a word of its own. Only then is a circle
+ * of wakes taken for a lock: the idle workers of a work-stealing pool can form one too.
+ */
+bool lock_parks_waiters(const char *lock_name);
+
 #endif

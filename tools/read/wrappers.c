@@ -1,9 +1,15 @@
 /*
- * When a lock wrapper is a real function, all its callers share one record, and only sampled
- * stacks tell them apart. This deals the record out by those samples; nothing is lost or added.
+ * A record usually knows the callers of its lock wrapper. Where it does not, because wrappers nest
+ * too deeply or a busy thread's hold was not measured, only sampled stacks tell them apart. This
+ * deals the record out by those samples; nothing is lost or added.
  */
 #include "tools/cli/order.h"
 #include "tools/read/assembly.h"
+
+enum {
+    /* With this many samples, their lengths and their numbers are trusted equally. */
+    SAMPLES_TO_TRUST = 64
+};
 
 /* The part of what is left that the next caller gets. */
 struct portion {
@@ -93,6 +99,22 @@ static struct portion portion_of(const struct profile_stack *stacks, size_t firs
     return portion;
 }
 
+/*
+ * Gives each stack its own sampled time, and a share of the time that no sample saw. One pre-empted
+ * wait can outweigh all the other samples, so while they are few that share goes mostly by number.
+ */
+static void add_unsampled(struct profile_stack *stacks, size_t first, size_t end, total_t all_ns)
+{
+    const struct portion sampled = portion_of(stacks, first, end);
+    const total_t rest = all_ns > sampled.ns ? all_ns - sampled.ns : 0;
+    const total_t by_length =
+        sampled.ns ? share_of(rest, sampled.samples, (total_t)sampled.samples + SAMPLES_TO_TRUST)
+                   : 0;
+    for (size_t i = first; i < end; i++)
+        stacks[i].ns += share_of(by_length, stacks[i].ns, sampled.ns) +
+                        share_of(rest - by_length, stacks[i].samples, sampled.samples);
+}
+
 void profile_look_through(struct profile *profile, size_t wrapper, enum stack_role role)
 {
     struct profile_stack *stacks = profile->sites[wrapper].stacks;
@@ -107,8 +129,9 @@ void profile_look_through(struct profile *profile, size_t wrapper, enum stack_ro
     if (start == stop)
         return;
 
-    struct portion left = portion_of(stacks, start, stop);
     const struct profile_site *whole = &profile->sites[wrapper];
+    add_unsampled(stacks, start, stop, site_role_ns(whole, role));
+    struct portion left = portion_of(stacks, start, stop);
     /* Even a lone caller is only a guess for the waits that no sample saw. */
     bool estimated = by_caller(&stacks[start], &stacks[stop - 1]) != 0 ||
                      left.samples < site_role_count(whole, role);

@@ -60,10 +60,11 @@ static const char *const wrappers[] = {
     "*CondVar::Wait*", "*CondVar::TimedWait*", "*CondVar::wait", "*RWLock::lock*",
     "*RWLock::unlock*", "*SpinLock::lock", "*SpinLock::unlock", "kyotocabinet::Scoped*::*",
     /* C libraries and servers */
-    "uv_mutex_*lock", "uv_rwlock_*lock", "uv_cond_*wait", "apr_thread_mutex_*lock",
-    "CRYPTO_THREAD_*lock", "PR_Lock", "PR_Unlock", "ngx_thread_mutex_*lock", "pthreadMutexEnter",
-    "pthreadMutexLeave", "sqlite3_mutex_enter", "sqlite3_mutex_leave", "inline_mysql_*lock",
-    "inline_mysql_cond_*wait", "psi_mutex_lock", "psi_cond_*wait", "SpinLockAcquire"};
+    "futex", "futex_wait", "sys_futex", "uv_mutex_*lock", "uv_rwlock_*lock", "uv_cond_*wait",
+    "apr_thread_mutex_*lock", "CRYPTO_THREAD_*lock", "PR_Lock", "PR_Unlock",
+    "ngx_thread_mutex_*lock", "pthreadMutexEnter", "pthreadMutexLeave", "sqlite3_mutex_enter",
+    "sqlite3_mutex_leave", "inline_mysql_*lock", "inline_mysql_cond_*wait", "psi_mutex_lock",
+    "rw_pr_wrlock", "my_malloc", "my_free", "psi_cond_*wait", "SpinLockAcquire"};
 
 static bool starts_with(const char *text, const char *prefix)
 {
