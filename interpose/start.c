@@ -79,15 +79,24 @@ static void complain(const char *name, const char *cause)
     launch.say(name, cause, "using the default");
 }
 
+/* The settings that all the writers of one profile must agree on. */
+static uint64_t settings_key(void)
+{
+    const struct control *control = &settings.control;
+    uint64_t key = key_of_text(key_mix(settings.profile, settings.switchable), settings.name);
+    for (unsigned i = 0; i < settings.event_count; i++)
+        key = key_mix(key, (uint64_t)(settings.events[i] - event_catalogue));
+    /* Without switching each goes by its own rules, and the profile can state only one set. */
+    for (unsigned i = 0; !settings.switchable && i < control->rule_count; i++) {
+        const struct rule *rule = &control->rules[i];
+        key = key_of_text(key_mix(key_mix(key, rule->spec), rule->kinds), rule->pattern);
+    }
+    return key;
+}
+
 /* Sets `turn` to a descriptor that keeps the server's other processes out until it is closed. */
 static int join_profile(const char *folder, int *turn)
 {
-    /* The settings that all the writers of one profile must agree on. */
-    uint64_t key = key_mix(settings.profile, settings.switchable);
-    for (unsigned i = 0; i < settings.event_count; i++)
-        key = key_mix(key, (uint64_t)(settings.events[i] - event_catalogue));
-    for (const char *c = settings.name; *c; c++)
-        key = key_mix(key, (unsigned char)*c);
     if ((*turn = open(launch.server_lock, O_RDWR | O_CLOEXEC)) < 0)
         return errno;
     for (unsigned tries = 1; flock(*turn, LOCK_EX | LOCK_NB) != 0; tries++) {
@@ -96,7 +105,7 @@ static int join_profile(const char *folder, int *turn)
         system_nap(MILLISECOND);
     }
     segment.server = launch.server;
-    const int error = segment_join(folder, settings.mebibytes, key);
+    const int error = segment_join(folder, settings.mebibytes, settings_key());
     if (segment.joined)
         (void)flock(*turn, LOCK_UN);
     return error;

@@ -12,6 +12,13 @@ static inline uint64_t key_mix(uint64_t key, uint64_t value)
     return (key ^ key >> 29) | 1; /* a key is never 0 */
 }
 
+static inline uint64_t key_of_text(uint64_t key, const char *text)
+{
+    for (; *text; text++)
+        key = key_mix(key, (unsigned char)*text);
+    return key;
+}
+
 /* NULL unless `size` bytes from there lie in the arena. Use it on every reference that is read. */
 static inline void *entry_at(ref_t ref, size_t size)
 {

@@ -4,9 +4,7 @@
 
 static void *in_arena(const char *name, size_t size)
 {
-    uint64_t key = key_mix(ENTRY_COMMON, size);
-    for (; *name; name++)
-        key = key_mix(key, (unsigned char)*name);
+    const uint64_t key = key_of_text(key_mix(ENTRY_COMMON, size), name);
     /* The entry's own fields take the first cache line. */
     char *entry = entry_find(key, CACHE_LINE + size);
     if (!entry && (entry = entry_reserve(ENTRY_COMMON, CACHE_LINE + size)))

@@ -173,9 +173,7 @@ static uint32_t writer_key(uint64_t key)
                             sizeof(struct slot),   segment.size,          segment.geometry.arena};
     for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++)
         key = key_mix(key, sizes[i]);
-    for (const char *c = SPINSHIM_VERSION; *c; c++)
-        key = key_mix(key, (unsigned char)*c);
-    return (uint32_t)(key >> 32);
+    return (uint32_t)(key_of_text(key, SPINSHIM_VERSION) >> 32);
 }
 
 /* ENOENT if this process needs a profile of its own. */

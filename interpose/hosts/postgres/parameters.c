@@ -116,14 +116,6 @@ const char *parameters_lookup(const char *variable)
     return secure_getenv(variable);
 }
 
-static uint32_t key_of(const char *value)
-{
-    uint64_t key = 0;
-    for (const char *c = value; c && *c; c++)
-        key = key_mix(key, (unsigned char)*c);
-    return (uint32_t)key;
-}
-
 static int write_control(int file, enum parameter_id id, uint32_t key)
 {
     struct control control;
@@ -151,7 +143,7 @@ static int write_control(int file, enum parameter_id id, uint32_t key)
 static void assign(enum parameter_id id, const char *value)
 {
     const int *worker = server_symbol("ParallelWorkerNumber");
-    const uint32_t key = key_of(value);
+    const uint32_t key = value ? (uint32_t)key_of_text(0, value) : 0;
     /* A parallel worker resets each parameter before it copies its leader's. */
     if (!following || id > PARAMETER_STACKS || (worker && *worker >= 0) || !segment.header ||
         !(segment.header->summary.flags & HEADER_SWITCHABLE) ||
