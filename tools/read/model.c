@@ -208,14 +208,14 @@ static bool is_measured(const struct profile *profile, const struct profile_site
                         enum figure figure)
 {
     const total_t *figures = site->figures;
-    const struct profile_note *counter = figure_counter(profile, figure);
+    const unsigned counter = (unsigned)figure - FIGURE_COUNTER;
     bool has_holder = kind_has(site->kind, ABILITY_BLAME); /* else its unlocks are out of sight */
     if (site->unrecorded >> figure & 1)
         return false;
     if (site->sampled)
         return figure == FIGURE_WAIT_NS;
-    if (counter)
-        return counter->state == NOTE_ON && figures[FIGURE_COUNTED_WAITS] > 0;
+    if (counter < COUNTERS_MAX)
+        return profile->counters[counter].state == NOTE_ON && figures[FIGURE_COUNTED_WAITS] > 0;
     if (figure_has(figure, TRAIT_BLAME))
         return (profile->stacks_used && has_holder) || figures[FIGURE_BLAMES] > 0 ||
                figures[FIGURE_BLAMED_NS] > 0;
