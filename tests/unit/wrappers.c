@@ -1,6 +1,8 @@
 /* Dealing a wrapper's time out among its callers, by sampled stacks. */
-#include "tests/support/unit.h"
 #include "tools/read/assembly.h"
+
+/* Last, since cmocka has a macro named like one of the command's functions. */
+#include "tests/support/unit.h"
 
 #define MILLISECOND UINT64_C(1000000)
 
