@@ -9,6 +9,9 @@ CFLAGS ?= -O2 -g
 # The user's CFLAGS come last and win. `make lint` sets WERROR.
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes \
 	-Wold-style-definition -Wformat=2 -Wundef -Wvla -Wwrite-strings $(WERROR)
+# Named constants are enumerators here, and newer clangs would object to arithmetic with them.
+WARNINGS := $(WARNINGS) $(if $(findstring clang,$(shell $(CC) --version 2>/dev/null)), \
+	-Wno-enum-float-conversion -Wno-enum-enum-conversion)
 BASE_CFLAGS := -std=c11 -D_GNU_SOURCE -I. -DSPINSHIM_VERSION='"$(VERSION)"' $(WARNINGS)
 # `make DEBUG=yes` asserts the invariants.
 BASE_CFLAGS += $(if $(DEBUG),,-DNDEBUG)

@@ -9,7 +9,7 @@ PGXS_MAKE = $(MAKE) $(SUBMAKE_FLAGS) -C $(EXTENSION_BUILD) -f $(CURDIR)/extensio
 	PG_CONFIG='$(PG_CONFIG)' CC='$(CC)' COPT='$(WERROR)' \
 	DESTDIR='$(if $(DESTDIR),$(abspath $(DESTDIR)))'
 
-.PHONY: extension install-extension uninstall-extension deb-extension
+.PHONY: extension install-extension uninstall-extension deb-extension rpm-extension
 
 extension: ## build the PostgreSQL extension; PG_CONFIG=... picks the server
 	@[ -f "$$($(PG_CONFIG) --pgxs 2>/dev/null)" ] && \
@@ -40,3 +40,9 @@ deb-extension: ## make build/postgresql-NN-spinshim_VERSION_ARCH.deb
 	$(MAKE) $(SUBMAKE_FLAGS) install-extension DESTDIR=$(EXTENSION_BUILD)/root \
 		EXTENSION_LIBRARY=/usr/lib/$$(dpkg-architecture --query DEB_HOST_MULTIARCH)/libspinshim.so
 	extension/make-deb $(EXTENSION_BUILD)/root $(PG_MAJOR) $(VERSION) $(BUILD)
+
+rpm-extension: ## make build/spinshim-postgresqlNN-VERSION-1.ARCH.rpm
+	rm -rf $(EXTENSION_BUILD)/root
+	$(MAKE) $(SUBMAKE_FLAGS) install-extension DESTDIR=$(EXTENSION_BUILD)/root \
+		EXTENSION_LIBRARY=/usr/lib64/libspinshim.so
+	packaging/make-rpm $(EXTENSION_BUILD)/root $(VERSION) $(BUILD) $(PG_MAJOR)

@@ -1,6 +1,7 @@
 # The spinshim command.
 
-PROTOC_C ?= protoc-c
+# From protobuf-c 1.5 on, protoc-c complains that protoc should be used.
+PROTOC_C ?= $(if $(shell command -v protoc-gen-c >/dev/null && command -v protoc),protoc,protoc-c)
 
 # For an optional library that is missing, or is named in WITHOUT, tools/without/NAME.c stands in
 # for the sources that use it.

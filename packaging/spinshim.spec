@@ -1,9 +1,5 @@
 # Packs a tree that is already built; `make rpm` builds it and defines the macros used here.
 
-# The binaries keep their symbols, and are not split or changed.
-%global debug_package %{nil}
-%global __os_install_post %{nil}
-%global _build_id_links none
 # Nothing links against the library, whose symbol versions are only copies of glibc's.
 %global __provides_exclude GLIBC
 
@@ -13,7 +9,7 @@ Release: 1%{?dist}
 Summary: Profile and swap the locks of unmodified programs
 License: MIT
 Requires: %{capstone}()(64bit)
-Suggests: libunwind
+Suggests: libunwind, elfutils-debuginfod-client
 
 %description
 A library to preload, which records contention on pthread locks and on

@@ -167,6 +167,8 @@ int control_commit(int file, const struct control *control)
     const size_t rules = offsetof(struct control, rules);
     const off_t offset = control_offset(file);
     uint32_t generation = control->generation | 1;
+    char head[offsetof(struct control, rules)];
+    memcpy(head, control, sizeof head);
     struct control before;
     int error = load(file, &before);
     if (error == 0)
@@ -176,7 +178,7 @@ int control_commit(int file, const struct control *control)
     if (error == 0)
         error = store(file, control->rules, size_in_use(control) - rules, offset + (off_t)rules);
     if (error == 0)
-        error = store(file, (const char *)control + body, rules - body, offset + (off_t)body);
+        error = store(file, head + body, rules - body, offset + (off_t)body);
     generation++;
     if (error == 0)
         error = store(file, &generation, sizeof generation, offset);

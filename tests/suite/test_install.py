@@ -118,5 +118,16 @@ class SetUp(support.Case):
         self.assertIn("libunwind8", missing)
         self.assertNotIn("libunwind-dev", missing)
 
+    def test_with_dnf_it_installs_by_dnfs_names_and_says_what_it_could_not(self):
+        self.mock("rpm", '[ "$4" != capstone-devel ] && [ "$4" != gcc-c++ ]')
+        self.mock("dnf")
+        self.mock("sudo", '"$@"')
+        self.assertEqual(self.set_up("--list", "build").stdout, "capstone-devel gcc-c++\n")
+        said = self.set_up("build").stderr
+        self.assertRegex(self.calls.read_text(), r"(?m)^dnf install .* capstone-devel gcc-c\+\+$")
+        self.assertRegex(said, "did not install capstone-devel.*EPEL")
+        self.assertNotIn("no dnf name", said + self.set_up("demo", "rpm").stderr)
+        self.assertIn("no dnf name is known for Debian's", self.set_up("cross").stderr)
+
     def test_an_unknown_purpose_is_wrong_usage(self):
         self.assertIn('unknown purpose "tests"', self.set_up("tests", status=2).stderr)

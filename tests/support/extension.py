@@ -14,13 +14,8 @@ def setting(bindir, name):
     return Path(run([Path(bindir) / "pg_config", f"--{name}"]).stdout.strip())
 
 
-@cache
-def bindir_with_extension(bindir=None):
+def copy_server(bindir, root):
     """PostgreSQL finds its files relative to its program, so links to the rest will do."""
-    bindir = Path(bindir or default_bindir()).resolve()
-    root = Path(tempfile.mkdtemp(prefix="spinshim-extension-", dir="/tmp"))
-    atexit.register(shutil.rmtree, root, ignore_errors=True)
-    root.chmod(0o755)
 
     def moved(path):
         return root / path.relative_to("/")
@@ -34,12 +29,22 @@ def bindir_with_extension(bindir=None):
             installed.unlink()
     (moved(bindir) / "postgres").unlink()
     shutil.copy2(bindir / "postgres", moved(bindir))
+    return moved(bindir)
+
+
+@cache
+def bindir_with_extension(bindir=None):
+    bindir = Path(bindir or default_bindir()).resolve()
+    root = Path(tempfile.mkdtemp(prefix="spinshim-extension-", dir="/tmp"))
+    atexit.register(shutil.rmtree, root, ignore_errors=True)
+    root.chmod(0o755)
+    copied = copy_server(bindir, root)
     make = ["make", "-sC", ROOT, "install-extension", f"BUILD={BUILD}", f"DESTDIR={root}"]
     # The library under test is built already, perhaps with other flags.
     make += [f"--assume-old={BUILD}/libspinshim.so", f"PG_CONFIG={bindir}/pg_config"]
     environment = ["env", "-u", "MAKEFLAGS", f"PG_CPPFLAGS=-idirafter {EXTENSION.parent}"]
     run([*environment, *make], timeout=600, umask=0o022)
-    return moved(bindir)
+    return copied
 
 
 def module_folder(copied_bindir):

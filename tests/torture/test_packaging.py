@@ -1,10 +1,16 @@
 """Builds from scratch, as users and packagers do. Each result is tried with its source gone."""
 
+import re
 import shutil
+import subprocess
 import unittest
+import urllib.error
+import urllib.request
 
-from support import ROOT, run
+from support import ROOT, host, run
+from support.extension import copy_server
 from support.installing import InstallCase, files_under, make
+from support.postgres import WAL_POSITION, default_bindir, default_major
 
 VERSION = (ROOT / "VERSION").read_text().strip()
 
@@ -17,9 +23,26 @@ class Packaging(InstallCase):
         run(["git", "clone", "--quiet", ROOT.as_uri(), self.clone])
 
     def assert_works(self, prefix):
-        (library,) = prefix.rglob("libspinshim.so")
+        (library,) = (path for path in prefix.rglob("libspinshim.so") if not path.is_symlink())
         self.assert_finds_its_parts(prefix / "bin/spinshim", library)
         self.assert_profiles_postgres(prefix / "bin/spinshim", library)
+
+    def assert_extension_works(self, root):
+        """`root` holds the extension as it was installed, in Debian's layout."""
+        settings = {"spinshim.dir": self.segments, "shared_preload_libraries": "spinshim"}
+        bindir = copy_server(default_bindir().resolve(), self.scratch / "server")
+        run(["cp", "-a", f"{root}/.", self.scratch / "server"])
+        server = self.server({}, bindir=bindir, settings=settings)
+        server.psql("create extension spinshim")
+        self.load_until_contended(server, WAL_POSITION, "GetXLogInsertRecPtr")
+        self.assertEqual(server.psql("select count(*) > 0 from spinshim_sites"), "t")
+
+    def test_installed_from_a_clone_that_is_then_removed(self):
+        root = self.scratch / "root"
+        make("install", "install-extension", f"DESTDIR={root}", folder=self.clone)
+        shutil.rmtree(self.clone)
+        self.assert_works(root / "usr/local")
+        self.assert_extension_works(root)
 
     def test_the_release_archive_builds_with_clang_and_a_packagers_flags(self):
         make("dist", folder=self.clone)
@@ -40,11 +63,74 @@ class Packaging(InstallCase):
 
     @unittest.skipUnless(shutil.which("dpkg-deb"), "needs dpkg")
     def test_the_deb_of_a_clone(self):
-        make("deb", folder=self.clone)
+        make("deb", "deb-extension", folder=self.clone)
         (package,) = self.clone.glob(f"build/spinshim_{VERSION}_*.deb")
         self.assertRegex(run(["dpkg-deb", "--field", package, "Depends"]).stdout, "libc6.*capstone")
         self.assertIn("ldconfig", run(["dpkg-deb", "--info", package, "triggers"]).stdout)
-        run(["dpkg-deb", "--extract", package, self.scratch / "root"])
+        for package in self.clone.glob("build/*.deb"):
+            run(["dpkg-deb", "--extract", package, self.scratch / "root"])
         shutil.rmtree(self.clone)
         self.assertIn("usr/share/man/man1/spinshim.1.gz", files_under(self.scratch / "root"))
         self.assert_works(self.scratch / "root/usr")
+        self.assert_extension_works(self.scratch / "root")
+
+    @unittest.skipUnless(shutil.which("rpmbuild"), "needs rpm")
+    def test_the_rpm_of_a_clone(self):
+        make("rpm", "rpm-extension", folder=self.clone)
+        (package,) = self.clone.glob(f"build/spinshim-{VERSION}-1.*.rpm")
+        (extension,) = self.clone.glob(f"build/spinshim-postgresql{default_major()}-*.rpm")
+
+        def query(what, file=package):
+            return run(["rpm", "--query", "--package", what, file]).stdout
+
+        files = set(query("--list").split())
+        expected = "bin/spinshim lib64/libspinshim.so lib64/spinshim/spinshim-bench"
+        expected += " share/man/man1/spinshim.1.gz share/bash-completion/completions/spinshim"
+        self.assertLessEqual({f"/usr/{name}" for name in expected.split()}, files)
+        self.assertIn("/usr/share/doc/spinshim/docs/install.md", files)
+        self.assertEqual([name for name in files if "spinshim" not in name], [])
+        owners = query("--queryformat=[%{FILEUSERNAME} %{FILEMODES:perms}\\n]").splitlines()
+        self.assertLessEqual(set(owners), {"root -rw-r--r--", "root -rwxr-xr-x", "root drwxr-xr-x"})
+        for needed in "libc libcapstone libdw libelf libjansson libmicrohttpd libpcre2-8".split():
+            self.assertRegex(query("--requires"), rf"(?m)^{needed}\.so\.\d+\(\)\(64bit\)$")
+        self.assertNotRegex(query("--requires"), "libunwind|PRIVATE")
+        self.assertNotIn("GLIBC", query("--provides"))
+        self.assertIn(f"spinshim >= {VERSION}", query("--requires", extension))
+
+        root = self.scratch / "root"
+        install = ["rpm", "--install", "--nodeps", f"--dbpath={self.scratch}/database"]
+        run([*install, "--badreloc", f"--relocate=/={root}", package, extension])
+        shutil.rmtree(self.clone)
+        self.assert_works(root / "usr")
+        self.assert_extension_works(root)
+
+    def test_a_build_without_the_optional_libraries(self):
+        build = ["CFLAGS=-O0", "--silent"]
+        command = self.clone / "build/spinshim"
+        options = {"env": self.environment()}
+        hidden = self.scratch / "pkg-config"
+        hidden.write_text(
+            '#!/bin/sh\ncase "$*" in *ncurses*|*protobuf*|*microhttpd*) exit 1; esac\n'
+            'exec pkg-config "$@"\n'
+        )
+        hidden.chmod(0o755)
+        said = make(*build, f"PKG_CONFIG={hidden}", folder=self.clone).stdout
+        self.assertRegex(said, "(?s)without libmicrohttpd.*without libprotobuf-c.*without ncursesw")
+        self.assertNotRegex(run(["readelf", "-d", command]).stdout, "microhttpd|protobuf|ncurses")
+        run([command, "run", "--", host("conformance"), "normal", "threads", 4, 5], **options)
+        self.assertIn("mutex", run([command, "report"], **options).stdout)
+        for words, cause in (["serve"], "libmicrohttpd"), (["report", "-f", "pprof"], "protobuf-c"):
+            self.assertIn(f"without {cause}", run([command, *words], status=1, **options).stderr)
+        on_terminal = ["script", "-qec", f"TERM=xterm {command} top", "/dev/null"]
+        self.assertRegex(run(on_terminal, **options).stdout, "(?s)without ncurses.*mutex")
+
+        # The others come back once they are there, and serve does without pprof alone.
+        make(*build, "WITHOUT=libprotobuf-c", folder=self.clone)
+        serve = [command, "serve", "--listen", "127.0.0.1:0"]
+        server = self.start(serve, stderr=subprocess.STDOUT, **options)
+        address = re.search(r"http://[\d.:]+", server.stdout.readline())[0]
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        self.assertIn(b"spinshim_", direct.open(f"{address}/metrics").read())
+        with self.assertRaises(urllib.error.HTTPError) as refusal:
+            direct.open(f"{address}/debug/pprof/contention")
+        self.assertIn(b"without protobuf-c", refusal.exception.read())
