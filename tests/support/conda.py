@@ -1,6 +1,7 @@
 """Other major versions of PostgreSQL, from conda-forge."""
 
 import atexit
+import os
 import shutil
 import tempfile
 import unittest
@@ -12,7 +13,13 @@ from . import run
 
 @cache
 def postgres_bindir(major):
-    """Installs into a temporary folder: the server's user may be unable to enter the build's."""
+    """Installs into a temporary folder: the server's user may be unable to enter the build's.
+
+    $SPINSHIM_TEST_CONDA may name a folder that has prefixes already, each named by its version.
+    """
+    if kept := os.environ.get("SPINSHIM_TEST_CONDA"):
+        if (bindir := Path(kept) / str(major) / "bin").is_dir():
+            return bindir
     if not shutil.which("micromamba"):
         raise unittest.SkipTest(f"needs micromamba to install conda-forge's PostgreSQL {major}")
     folder = Path(tempfile.mkdtemp(prefix="spinshim-conda-", dir="/tmp"))
