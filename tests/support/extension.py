@@ -1,6 +1,7 @@
 """A private copy of a PostgreSQL installation, with the extension installed in it."""
 
 import atexit
+import re
 import shutil
 import tempfile
 from functools import cache
@@ -12,6 +13,13 @@ from .postgres import EXTENSION, default_bindir
 
 def setting(bindir, name):
     return Path(run([Path(bindir) / "pg_config", f"--{name}"]).stdout.strip())
+
+
+def relocate(program, prefix, root):
+    """conda-forge's server goes by the paths in its file, which have spare bytes after them."""
+    moved = bytes(root) + bytes(prefix)
+    path = re.escape(bytes(prefix)) + rb"(/[\w/]*\0)\0{%d}" % len(bytes(root))
+    program.write_bytes(re.sub(path, lambda found: moved + found[1], program.read_bytes()))
 
 
 def copy_server(bindir, root):
@@ -29,6 +37,8 @@ def copy_server(bindir, root):
             installed.unlink()
     (moved(bindir) / "postgres").unlink()
     shutil.copy2(bindir / "postgres", moved(bindir))
+    if (bindir.parent / "conda-meta").exists():
+        relocate(moved(bindir) / "postgres", bindir.parent, root)
     return moved(bindir)
 
 
