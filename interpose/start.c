@@ -26,6 +26,7 @@
 #include "interpose/record/cpu_time.h"
 #include "interpose/record/stacks/stacks.h"
 #include "interpose/record/thread.h"
+#include "profile/absence.h"
 #include "profile/arena.h"
 #include "profile/folder.h"
 
@@ -111,6 +112,23 @@ static int join_profile(const char *folder, int *turn)
     return error;
 }
 
+/* Otherwise `spinshim run` would take this program's silence for an absence of contention. */
+static void tell_of_absence(int error)
+{
+    struct sockaddr_un address;
+    struct absence absence = {.error = error};
+    const socklen_t length = absence_address(settings.group, &address);
+    if (length == 0 || !system_allows(SYS_socket) || !system_allows(SYS_sendto))
+        return;
+    text_copy(absence.program, sizeof absence.program, launch.program);
+    const long file = system_call(SYS_socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, 0, 0, 0);
+    if (file < 0)
+        return;
+    (void)system_call(SYS_sendto, file, (long)&absence, sizeof absence, MSG_DONTWAIT | MSG_NOSIGNAL,
+                      (long)&address, length);
+    (void)system_call(SYS_close, file, 0, 0, 0, 0, 0);
+}
+
 static void create_profile(int *turn)
 {
     const char *folder = settings.folder[0] ? settings.folder : FOLDER_DEFAULT;
@@ -125,8 +143,10 @@ static void create_profile(int *turn)
                     strerrordesc_np(error));
         launch.say("SPINSHIM_DIR", cause, "running without one");
     }
-    if (error != 0)
+    if (error != 0) {
+        tell_of_absence(error);
         return;
+    }
     threads_start();
     if (settings.event_count > 0)
         cpu_time_start();

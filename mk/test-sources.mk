@@ -41,3 +41,4 @@ HOST_passing := -Wl,--enable-new-dtags,-rpath,'$$ORIGIN'
 HOST_standard_locks := -std=c++20 -foptimize-sibling-calls
 UNIT_wrappers := $(addprefix tools/read/,wrappers.c model.c merge.c details.c pool.c) profile/schema.c \
 	tools/cli/text.c tools/cli/memory.c -ljansson -ffunction-sections -Wl,--gc-sections
+HOST_unhooked := -fopenmp

@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -54,6 +55,9 @@ static const struct trial trials[] = {
     {SYS_prctl, {PR_GET_NO_NEW_PRIVS}},
     {SYS_membarrier, {0}},
     {SYS_perf_event_open, {0, 0, -1, -1, PERF_FLAG_FD_CLOEXEC}},
+    /* These serve only a warning, so they must not stand in the way of the others. */
+    {SYS_sendto, {-1, 0, 0, MSG_DONTWAIT | MSG_NOSIGNAL}},
+    {SYS_socket, {AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC}},
 };
 
 #define TRIAL_COUNT (sizeof trials / sizeof *trials)

@@ -9,6 +9,7 @@
     ROW(run) \
     ROW(report) \
     ROW(top) \
+    ROW(why) \
     ROW(list) \
     ROW(clean) \
     ROW(save) \

@@ -6,7 +6,10 @@
 
 #include "tools/cli/output.h"
 #include "tools/cli/units.h"
-#include "tools/read/target.h"
+#include "tools/read/process/observer.h"
+
+/* Some twenty samples of each thread, and not long enough to be a nuisance. */
+#define BRIEF_LOOK_NS (200 * NS_PER_MS)
 
 #define FORMAT_ROW(name, binary) {#name, binary, name##_write},
 #define FORMAT_NAME(name, binary) #name,
@@ -30,7 +33,7 @@ struct format_options chosen_options(const struct arguments *arguments)
 }
 
 /* Ctrl-C or the program's end cuts the window short, and what it saw is still reported. */
-static void let_pass(int file, uint64_t interval_ns)
+static void let_pass(const struct observer *observer, uint64_t interval_ns)
 {
     sigset_t interrupt;
     sigset_t before;
@@ -38,7 +41,7 @@ static void let_pass(int file, uint64_t interval_ns)
     (void)sigaddset(&interrupt, SIGINT);
     (void)sigprocmask(SIG_BLOCK, &interrupt, &before);
     uint64_t now = monotonic_ns();
-    for (uint64_t end = now + interval_ns; now < end && program_is_running(file);
+    for (uint64_t end = now + interval_ns; now < end && observer_sees_it_running(observer);
          now = monotonic_ns()) {
         struct timespec left = {0,
                                 end - now < WINDOW_CHECK_NS ? (long)(end - now) : WINDOW_CHECK_NS};
@@ -48,37 +51,56 @@ static void let_pass(int file, uint64_t interval_ns)
     (void)sigprocmask(SIG_SETMASK, &before, NULL);
 }
 
-static struct profile *watch(const struct target *target, uint64_t interval_ns,
+/* Without an interval, the profile is the whole run's, and the threads get a brief look. */
+static struct profile *watch(const struct target *target, int32_t pid, uint64_t interval_ns,
                              char error[ERROR_MAX])
 {
+    struct profile *profile = NULL;
+    struct observer *observer = observer_start(target, pid, error);
+    if (observer && (!interval_ns || observer_mark(observer, error))) {
+        let_pass(observer, interval_ns ? interval_ns : BRIEF_LOOK_NS);
+        if (observer_mark(observer, error))
+            profile = observer_profile(observer, interval_ns != 0);
+    }
+    observer_free(observer);
+    return profile;
+}
+
+static struct profile *read_target(const struct target *target, int32_t pid, uint64_t interval_ns,
+                                   char error[ERROR_MAX])
+{
+    if (target->file < 0 && !interval_ns) {
+        size_t length = strlen(error); /* it says why there is no profile */
+        (void)snprintf(error + length, ERROR_MAX - length,
+                       "; to sample it from outside, add --interval 5s, or run 'spinshim why %d'",
+                       pid);
+        return NULL;
+    }
+    if (target->file < 0)
+        return watch(target, pid, interval_ns, error);
+    bool live = !target->saved && program_is_running(target->file);
+    if (!live && !interval_ns)
+        return target_profile(target, 0, error);
     struct profile *now = target_profile(target, PROFILE_NO_SYMBOLS | PROFILE_NO_STACKS, error);
-    bool live = now && now->running && !now->saved;
     if (now && !live)
         set_error(error, "--interval needs a running program, and '%s' %s", now->name,
                   now->saved ? "is a saved profile" : "has finished");
+    live &= now != NULL;
     profile_free(now);
-    struct snapshot *earlier = live ? snapshot_take(target->file, error) : NULL;
-    if (!earlier)
-        return NULL;
-    let_pass(target->file, interval_ns);
-    struct snapshot *later = snapshot_take(target->file, error);
-    struct profile *window = later ? profile_between(earlier, later, 0) : NULL;
-    snapshot_free(earlier);
-    snapshot_free(later);
-    return window;
+    return live ? watch(target, pid, interval_ns, error) : NULL;
 }
 
 struct profile *chosen_profile(const struct arguments *arguments)
 {
     char error[ERROR_MAX];
     struct target target;
+    int32_t pid;
     struct profile *profile = NULL;
     uint64_t interval_ns = argument_duration(arguments, "interval", 0);
     if (!output_possible(argument_text(arguments, "output")))
         return NULL;
-    if (target_open(&target, arguments->operands[0], error)) {
-        profile =
-            interval_ns ? watch(&target, interval_ns, error) : target_profile(&target, 0, error);
+    if (target_open_or_process(&target, arguments->operands[0], interval_ns != 0, &pid, error)) {
+        profile = read_target(&target, pid, interval_ns, error);
         target_close(&target);
     }
     if (!profile)

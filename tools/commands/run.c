@@ -16,6 +16,8 @@
 #include "tools/commands/reporting.h"
 #include "tools/read/group.h"
 #include "tools/read/listing.h"
+#include "tools/read/process/command_watch.h"
+#include "tools/read/process/observer.h"
 #include "tools/read/symbols/program.h"
 
 /* As in the shell. */
@@ -72,14 +74,18 @@ static pid_t start(char **words, char **environment, const sigset_t *mask)
     return error ? -1 : child;
 }
 
-static int await(pid_t child, const sigset_t *signals, struct group *group)
+static int await(pid_t child, const sigset_t *signals, struct group *group,
+                 struct command_watch *watch)
 {
     int status = 0;
+    command_watch_begin(watch, child);
     while (waitpid(child, &status, WNOHANG) == 0) {
         siginfo_t info;
         int number = sigtimedwait(signals, &info, &(struct timespec){0, GROUP_COLLECT_NS});
-        if (number < 0)
+        if (number < 0) {
             group_collect(group);
+            command_watch_listen(watch);
+        }
         if (number < 0 || number == SIGCHLD)
             continue;
         /* A terminal signals the child as well, except that it hangs up on the leader alone. */
@@ -87,11 +93,13 @@ static int await(pid_t child, const sigset_t *signals, struct group *group)
                                       : info.si_pid != child)
             (void)kill(child, number);
     }
+    command_watch_end(watch);
     return status;
 }
 
 /* The wait status, or -1 with errno set. Signals that would end us go to the child instead. */
-static int supervise(char **words, char **environment, struct group *group)
+static int supervise(char **words, char **environment, struct group *group,
+                     struct command_watch *watch, pid_t *child)
 {
     static const int passed_on[] = {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
     sigset_t signals;
@@ -100,10 +108,10 @@ static int supervise(char **words, char **environment, struct group *group)
     for (size_t i = 0; i < COUNT_OF(passed_on); i++)
         (void)sigaddset(&signals, passed_on[i]);
     (void)sigprocmask(SIG_BLOCK, &signals, &before);
-    pid_t child = start(words, environment, &before);
-    if (child < 0)
+    *child = start(words, environment, &before);
+    if (*child < 0)
         return -1;
-    int status = await(child, &signals, group);
+    int status = await(*child, &signals, group, watch);
     /* What has already come was meant for the child; from here on, a signal stops the report. */
     while (sigtimedwait(&signals, NULL, &(struct timespec){0}) > 0)
         continue;
@@ -128,8 +136,20 @@ static void explain_absence(const char *program, bool switched_off)
                  segment_folder(), program);
 }
 
+/* A program without a profile, such as a static one, may still have been seen to sleep. */
+static void report_samples(const char *program, pid_t child, struct command_watch *watch,
+                           uint64_t duration_ns, const struct format_options *options)
+{
+    struct profile *profile = profile_of_bare_process(basename(program), child, duration_ns);
+    command_watch_add_to(watch, profile);
+    if (profile->wait_ns > 0 || profile_class(profile, CLASS_UNKNOWN).count > 0)
+        (void)text_write(stderr, profile, options);
+    profile_free(profile);
+}
+
 /* False if a file was asked for and not written. */
-static bool report(const struct arguments *arguments, struct group *group, uint64_t duration_ns)
+static bool report(const struct arguments *arguments, struct group *group,
+                   struct command_watch *watch, pid_t child, uint64_t duration_ns)
 {
     const char *path = argument_text(arguments, "output");
     const char *program = arguments->operands[0];
@@ -139,11 +159,13 @@ static bool report(const struct arguments *arguments, struct group *group, uint6
     if (!profile) {
         const char *level = argument_text(arguments, "full") ? NULL : getenv("SPINSHIM_PROFILE");
         explain_absence(program, level && strcasestr(level, "off"));
+        report_samples(program, child, watch, duration_ns, &options);
         if (path)
             complain("%s was not written", path);
         return !path;
     }
     profile->duration_ns = duration_ns;
+    command_watch_add_to(watch, profile);
     /* The default file is a saved profile, which must be whole. */
     bool written = !path || write_profile(profile, format,
                                           argument_text(arguments, "format")
@@ -186,16 +208,20 @@ static int run(const struct arguments *arguments)
     (void)snprintf(name, sizeof name, "%s" GROUP_COLLECTED, serial);
     struct group *group = group_begin(name, 0);
     char **environment = environment_for(arguments, library, name);
-    int status = supervise(arguments->operands, environment, group);
+    struct command_watch *watch = command_watch_new(name);
+    pid_t child;
+    int status = supervise(arguments->operands, environment, group, watch, &child);
     int problem = errno;
     environment_free(environment);
     free(library);
     if (status < 0) {
         profile_free(group_finish(group));
+        command_watch_free(watch);
         complain("cannot run '%s': %s", arguments->operands[0], strerror(problem));
         return problem == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
     }
-    bool written = report(arguments, group, monotonic_ns() - started_ns);
+    bool written = report(arguments, group, watch, child, monotonic_ns() - started_ns);
+    command_watch_free(watch);
     if (WIFEXITED(status))
         return WEXITSTATUS(status) == EXIT_DONE && !written ? EXIT_FAILED : WEXITSTATUS(status);
     complain("%s was ended by signal %d (%s)", arguments->operands[0], WTERMSIG(status),

@@ -45,10 +45,13 @@ static int run(const struct arguments *arguments)
         .refreshes = argument_count(arguments, "count", 0, 1, UINT32_MAX)};
     size_t most = argument_count(arguments, "top", PLAIN_ROWS_DEFAULT, 1, UINT32_MAX);
     char error[ERROR_MAX];
-    if (!target_open(&monitor.target, arguments->operands[0], error))
+    int32_t pid;
+    if (!target_open_or_process(&monitor.target, arguments->operands[0], true, &pid, error))
         return fail("%s", error);
     int status = EXIT_DONE;
-    if (!monitor_refresh(&monitor, error))
+    if (!monitor.target.saved)
+        monitor.observer = observer_start(&monitor.target, pid, error);
+    if ((!monitor.target.saved && !monitor.observer) || !monitor_refresh(&monitor, error))
         status = fail("%s", error);
     else if (argument_text(arguments, "plain") || !has_screen() || would_vanish(&monitor))
         status = plain_run(&monitor, most);
@@ -64,6 +67,7 @@ const struct command top_command = {
     .summary = "watch a running program's waits, live",
     .details = "On a terminal, press ? for the keys. Elsewhere it prints plain lines for each\n"
                "interval, until the program ends. A finished or saved profile shows its totals.\n"
+               "TARGET may be the pid of a process without a profile, which is then sampled.\n"
                "COLUMN is share, wait, waits, p50, p99, cpu, sleeps, spins, kind, lock, function\n"
                "or where.\n",
     .examples = "  spinshim top postgres\n"

@@ -176,6 +176,7 @@ struct profile {
     /* Asleep on futexes that no hook recorded, sampled sites included; UNMEASURED if none looked.
      */
     total_t unseen_futex_ns;
+    const char *sampling_note; /* a sentence on what limited that look; else NULL */
 
     struct profile_warning warnings[WARNINGS_MAX];
     size_t warning_count;

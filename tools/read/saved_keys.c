@@ -306,6 +306,7 @@ void fields_read_profile(struct fields *fields, const json_t *root, struct profi
     profile->dropped_ns = field_total(fields, root, "dropped_ns", true);
     profile->unseen_futex_ns =
         field_total(fields, json_object_get(root, "unseen"), "futex_ns", false);
+    profile->sampling_note = field_text_or_null(fields, json_object_get(root, "unseen"), "note");
     profile->dropped_acquisitions = field_count_or(fields, root, "dropped_acquisitions", ANY, 0);
     profile->dropped_stacks = field_count_or(fields, root, "dropped_stacks", ANY, 0);
     profile->dropped_details = field_count_or(fields, root, "dropped_details", ANY, 0);

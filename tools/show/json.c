@@ -227,7 +227,9 @@ static void add_doubts(json_t *root, const struct profile *profile)
     SET(root, "unknown",
         json_pack("{so so}", "waits", count_json(unknown.waits), "wait_ns",
                   count_json(unknown.wait_ns)));
-    SET(root, "unseen", json_pack("{so}", "futex_ns", figure_json(profile->unseen_futex_ns)));
+    SET(root, "unseen",
+        json_pack("{soso}", "futex_ns", figure_json(profile->unseen_futex_ns), "note",
+                  text_json(profile->sampling_note)));
     SET(root, "all_clear", json_boolean(profile_verdict(profile).clear));
     SET(root, "warnings", warnings_json(profile));
 }

@@ -70,6 +70,8 @@ struct verdict profile_verdict(const struct profile *profile)
             "No contention on the locks that spinshim hooks%s. The threads were not sampled from "
             "outside, so waits that bypass the hooks, such as OpenMP's, are not covered.",
             when);
+    if (verdict.clear && profile->sampling_note)
+        SAY(verdict.text, "%s", text_terminal(profile->sampling_note).text);
     return verdict;
 }
 

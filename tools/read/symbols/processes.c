@@ -24,14 +24,6 @@ enum {
     START_TIME_FIELD = 19
 };
 
-struct mapping {
-    unsigned long long start;
-    unsigned long long end;
-    dev_t device;
-    ino_t inode;
-    char path[PATH_MAX];
-};
-
 struct thread_alias {
     int32_t inside;
     int32_t outside;
@@ -50,7 +42,12 @@ static char *skip_field(char *text)
     return text + strcspn(text, " ");
 }
 
-static bool next_mapping(FILE *maps, struct mapping *mapping)
+FILE *process_open_maps(int32_t pid)
+{
+    return open_proc(pid, "maps");
+}
+
+bool process_next_mapping(FILE *maps, struct mapping *mapping)
 {
     char line[PATH_MAX];
     char *at;
@@ -59,7 +56,9 @@ static bool next_mapping(FILE *maps, struct mapping *mapping)
     line[strcspn(line, "\n")] = '\0';
     mapping->start = strtoull(line, &at, 16);
     mapping->end = strtoull(at + (*at == '-'), &at, 16);
-    unsigned major = (unsigned)strtoul(skip_field(skip_field(at)), &at, 16);
+    mapping->executable = memchr(at, 'x', (size_t)(skip_field(at) - at)) != NULL;
+    mapping->offset = strtoull(skip_field(at), &at, 16);
+    unsigned major = (unsigned)strtoul(at, &at, 16);
     mapping->device = makedev(major, (unsigned)strtoul(at + (*at == ':'), &at, 16));
     mapping->inode = strtoull(at, &at, 10);
     size_t length =
@@ -76,7 +75,7 @@ static bool find_mapping(int32_t pid, const char *path, struct mapping *mapping)
     bool found = false;
     if (!maps)
         return false;
-    while (!found && next_mapping(maps, mapping))
+    while (!found && process_next_mapping(maps, mapping))
         found = path ? strcmp(mapping->path, path) == 0 : is_segment_name(basename(mapping->path));
     (void)fclose(maps);
     errno = ENODATA;
@@ -130,15 +129,20 @@ static int32_t next_pid(DIR *folder)
     return 0;
 }
 
+bool process_has_segment(int32_t pid, const struct stat *segment)
+{
+    struct mapping mapping;
+    /* Layered file systems show another device here; what is found is checked by build id. */
+    return find_mapping(pid, NULL, &mapping) && mapping.inode == segment->st_ino &&
+           (mapping.device == segment->st_dev || major(segment->st_dev) == 0);
+}
+
 int32_t process_with_segment(const struct stat *segment)
 {
     DIR *processes = opendir("/proc");
     int32_t found = 0;
     for (int32_t pid; (pid = next_pid(processes));) {
-        struct mapping mapping;
-        /* Layered file systems show another device here; what is found is checked by build id. */
-        if (!found && find_mapping(pid, NULL, &mapping) && mapping.inode == segment->st_ino &&
-            (mapping.device == segment->st_dev || major(segment->st_dev) == 0))
+        if (!found && process_has_segment(pid, segment))
             found = pid;
     }
     return found;
@@ -187,6 +191,13 @@ struct thread_finder thread_finder_open(uint64_t pid_namespace)
     return finder;
 }
 
+struct thread_finder thread_finder_beside(int32_t thread)
+{
+    char path[PROC_PATH_MAX];
+    (void)snprintf(path, sizeof path, "/proc/%d/ns/pid", thread);
+    return thread_finder_open(namespace_of(path));
+}
+
 void thread_finder_close(struct thread_finder *finder)
 {
     free(finder->aliases);
@@ -196,7 +207,9 @@ static bool has_lived(FILE *stat_file, uint64_t age_ns)
 {
     char line[LINE_MAX];
     struct timespec now;
-    char *at = fgets(line, sizeof line, stat_file) ? strrchr(line, ')') : NULL;
+    /* The thread's name comes first, and may hold brackets and newlines. */
+    line[fread(line, 1, sizeof line - 1, stat_file)] = '\0';
+    char *at = strrchr(line, ')');
     if (!at || at[1] != ' ' || at[2] == 'Z' || at[2] == 'X')
         return false;
     at++;

@@ -51,11 +51,10 @@ static struct profile *read_profile(struct monitor *monitor, char error[ERROR_MA
 {
     if (monitor->target.saved)
         return target_profile(&monitor->target, 0, error);
-    struct profile *profile =
-        profile_between(monitor->totals ? NULL : monitor->earlier, monitor->later, 0);
+    struct profile *profile = observer_profile(monitor->observer, !monitor->totals);
     if (profile->window && (!profile->running || profile->duration_ns == 0)) {
         profile_free(profile);
-        profile = profile_between(NULL, monitor->later, 0);
+        profile = observer_profile(monitor->observer, false);
     }
     monitor->rates = profile->window;
     return profile;
@@ -83,14 +82,8 @@ bool monitor_arrange(struct monitor *monitor, char error[ERROR_MAX])
 
 bool monitor_refresh(struct monitor *monitor, char error[ERROR_MAX])
 {
-    if (!monitor->target.saved) {
-        struct snapshot *latest = snapshot_take(monitor->target.file, error);
-        if (!latest)
-            return false;
-        snapshot_free(monitor->earlier);
-        monitor->earlier = monitor->later;
-        monitor->later = latest;
-    }
+    if (monitor->observer && !observer_mark(monitor->observer, error))
+        return false;
     return monitor_arrange(monitor, error);
 }
 
@@ -103,7 +96,6 @@ void monitor_free(struct monitor *monitor)
 {
     free(monitor->rows);
     profile_free(monitor->profile);
-    snapshot_free(monitor->earlier);
-    snapshot_free(monitor->later);
+    observer_free(monitor->observer);
     target_close(&monitor->target);
 }

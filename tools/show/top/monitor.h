@@ -3,7 +3,7 @@
 #define SPINSHIM_TOOLS_SHOW_TOP_MONITOR_H
 
 #include "tools/cli/text.h"
-#include "tools/read/target.h"
+#include "tools/read/process/observer.h"
 
 enum column_id {
     COLUMN_SHARE,
@@ -41,8 +41,7 @@ struct monitor {
     uint64_t refreshes; /* how many to make; 0 for no end */
 
     struct target target;
-    struct snapshot *earlier;
-    struct snapshot *later;
+    struct observer *observer; /* NULL for a saved profile */
     struct profile *profile;
     bool rates; /* whether `profile` is of the last interval, which needs a running program */
     struct row *rows;

@@ -1,0 +1,368 @@
+/* hangs MODE [COUNT]: gets stuck in one way, or is healthy. It prints "ready" once it has begun. */
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <time.h>
+#include <unistd.h>
+
+#define APART __attribute__((noinline, used))
+
+enum {
+    RING = 3,
+    BUSY_THREADS = 4,
+    SMALL_STACK = 128 << 10
+};
+
+static pthread_mutex_t accounts = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t ledger = PTHREAD_MUTEX_INITIALIZER;
+static pthread_rwlock_t catalogue = PTHREAD_RWLOCK_INITIALIZER;
+static pthread_cond_t work = PTHREAD_COND_INITIALIZER;
+static pthread_spinlock_t counter_lock;
+static pthread_mutex_t *ring[RING];
+static pthread_barrier_t *holding;
+static int never_written[2];
+static long count = 3;
+
+static pthread_t start(void *(*function)(void *), intptr_t argument)
+{
+    pthread_t thread;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, SMALL_STACK);
+    if (pthread_create(&thread, &attributes, function, (void *)argument) != 0)
+        abort();
+    return thread;
+}
+
+static void *shared_memory(size_t size)
+{
+    return mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+}
+
+static void expect(unsigned threads)
+{
+    pthread_barrierattr_t attributes;
+    pthread_barrierattr_init(&attributes);
+    pthread_barrierattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+    holding = shared_memory(sizeof *holding);
+    pthread_barrier_init(holding, &attributes, threads);
+}
+
+static void meet(const char *name)
+{
+    prctl(PR_SET_NAME, name);
+    pthread_barrier_wait(holding);
+}
+
+static void read_for_ever(void)
+{
+    for (char byte; read(never_written[0], &byte, 1) < 0;)
+        continue;
+}
+
+static APART void *debit(void *unused)
+{
+    pthread_mutex_lock(&accounts);
+    meet("debit");
+    pthread_mutex_lock(&ledger);
+    return unused;
+}
+
+static APART void *credit(void *unused)
+{
+    pthread_mutex_lock(&ledger);
+    meet("credit");
+    pthread_mutex_lock(&accounts);
+    return unused;
+}
+
+static APART void *handle(void *unused)
+{
+    prctl(PR_SET_NAME, "handler");
+    pthread_mutex_lock(&accounts);
+    pthread_mutex_unlock(&accounts);
+    return unused;
+}
+
+static APART void *fetch_remote(void *unused)
+{
+    pthread_mutex_lock(&accounts);
+    meet("fetcher");
+    read_for_ever();
+    return unused;
+}
+
+static APART void *compute(void *unused)
+{
+    pthread_mutex_lock(&accounts);
+    meet("a\033[2J\n\\\xff");
+    for (volatile bool going = true; going;)
+        continue;
+    return unused;
+}
+
+static APART void *leak(void *unused)
+{
+    pthread_mutex_lock(&accounts);
+    meet("leaker");
+    return unused;
+}
+
+static APART void *relock(void *unused)
+{
+    pthread_mutex_lock(&accounts);
+    meet("relocker");
+    pthread_mutex_lock(&accounts);
+    return unused;
+}
+
+static APART void *join_handler(void *unused)
+{
+    pthread_mutex_lock(&accounts);
+    meet("joiner");
+    pthread_join(start(handle, 0), NULL);
+    return unused;
+}
+
+static void behind(void *(*holder)(void *))
+{
+    expect(2);
+    start(holder, 0);
+    meet("main");
+    for (long i = 0; i < count; i++)
+        start(handle, 0);
+}
+
+static APART void take(pthread_mutex_t *mutex)
+{
+    pthread_mutex_lock(mutex);
+}
+
+static APART void *dine(void *seat)
+{
+    take(ring[(intptr_t)seat]);
+    meet("diner");
+    take(ring[((intptr_t)seat + 1) % count]);
+    return NULL;
+}
+
+static void make_ring(const char *mode)
+{
+    pthread_mutexattr_t attributes;
+    bool shared = strcmp(mode, "processes") == 0 || strcmp(mode, "stopped") == 0;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setpshared(&attributes, shared);
+    pthread_mutexattr_setrobust(&attributes, strcmp(mode, "robust") == 0);
+    pthread_mutexattr_settype(&attributes, strcmp(mode, "recursive") == 0);
+    for (int i = 0; i < RING; i++) {
+        ring[i] = shared ? shared_memory(sizeof(pthread_mutex_t)) : malloc(sizeof(pthread_mutex_t));
+        pthread_mutex_init(ring[i], &attributes);
+    }
+}
+
+static APART void *update_catalogue(void *unused)
+{
+    pthread_rwlock_wrlock(&catalogue);
+    meet("writer");
+    pthread_mutex_lock(&accounts);
+    return unused;
+}
+
+static APART void *consult_catalogue(void *writes)
+{
+    pthread_mutex_lock(&accounts);
+    meet("consulter");
+    (writes ? pthread_rwlock_wrlock : pthread_rwlock_rdlock)(&catalogue);
+    return NULL;
+}
+
+static APART void *slow_holder(void *spins)
+{
+    if (spins)
+        pthread_spin_lock(&counter_lock);
+    else
+        pthread_rwlock_rdlock(&catalogue);
+    meet("slow");
+    read_for_ever();
+    return NULL;
+}
+
+static APART void *want_it(void *spins)
+{
+    meet("wanting");
+    if (spins)
+        pthread_spin_lock(&counter_lock);
+    else
+        pthread_rwlock_wrlock(&catalogue);
+    return NULL;
+}
+
+static APART void *await_work(void *unused)
+{
+    pthread_mutex_lock(&ledger);
+    for (volatile bool idle = true; idle;)
+        pthread_cond_wait(&work, &ledger);
+    return unused;
+}
+
+static atomic_bool finished;
+static atomic_long signals_taken;
+static long balance;
+
+static void take_signal(int number)
+{
+    (void)number;
+    signals_taken++;
+}
+
+/* Takes the two locks in either order, but under a third: there is never a deadlock. */
+static APART void *transfer(void *reversed)
+{
+    intptr_t done = 0;
+    for (; !finished; done++) {
+        pthread_mutex_t *first = reversed ? &ledger : &accounts;
+        pthread_mutex_t *second = reversed ? &accounts : &ledger;
+        pthread_mutex_lock(ring[0]);
+        pthread_mutex_lock(first);
+        pthread_mutex_lock(second);
+        pthread_mutex_unlock(ring[0]);
+        balance++;
+        if (done % 16 == 0)
+            usleep(50);
+        pthread_mutex_unlock(first);
+        pthread_mutex_unlock(second);
+    }
+    return (void *)done;
+}
+
+/* Real-time signals are queued, so each one that is sent must arrive. */
+static void *send_signals(void *threads)
+{
+    intptr_t sent = 0;
+    while (!finished) {
+        sent += pthread_kill(((pthread_t *)threads)[sent % count], SIGRTMIN) == 0;
+        usleep(1000);
+    }
+    for (int i = 0; i < 1000 && signals_taken < sent; i++)
+        usleep(10000);
+    return (void *)sent;
+}
+
+static void *transfer_and_stay(void *reversed)
+{
+    void *done = transfer(reversed);
+    pthread_barrier_wait(holding);
+    return done;
+}
+
+/* Until its input ends. The status says whether all its sums came out right. */
+static int be_healthy(void)
+{
+    pthread_t threads[BUSY_THREADS];
+    void *result;
+    count = BUSY_THREADS;
+    expect(BUSY_THREADS + 1);
+    for (int i = 0; i < BUSY_THREADS; i++)
+        threads[i] = start(transfer_and_stay, i % 2);
+    pthread_t sender = start(send_signals, (intptr_t)threads);
+    puts("ready");
+    while (getchar() != EOF)
+        continue;
+    finished = true;
+    pthread_join(sender, &result);
+    long lost = (intptr_t)result - signals_taken;
+    pthread_barrier_wait(holding);
+    for (int i = 0; i < BUSY_THREADS; i++) {
+        pthread_join(threads[i], &result);
+        balance -= (intptr_t)result;
+    }
+    printf("%ld signals lost, and a balance of %ld\n", lost, balance);
+    return lost != 0 || balance != 0;
+}
+
+static void start_two(void *(*one)(void *), void *(*other)(void *), intptr_t argument,
+                      pthread_t threads[2])
+{
+    expect(3);
+    threads[0] = start(one, argument);
+    threads[1] = start(other, argument);
+    meet("main");
+}
+
+static void get_stuck(const char *mode, pthread_t pair[2])
+{
+    static const struct {
+        const char *mode;
+        void *(*holder)(void *);
+    } holders[] = {{"syscall", fetch_remote},
+                   {"running", compute},
+                   {"exited", leak},
+                   {"self", relock},
+                   {"join", join_handler}};
+    for (size_t i = 0; i < sizeof holders / sizeof *holders; i++) {
+        if (strcmp(mode, holders[i].mode) == 0) {
+            behind(holders[i].holder);
+            return;
+        }
+    }
+    if (strcmp(mode, "abba") == 0 || strcmp(mode, "signalled") == 0) {
+        start_two(debit, credit, 0, pair);
+    } else if (strcmp(mode, "rwlock_read") == 0 || strcmp(mode, "rwlock_write") == 0) {
+        start_two(update_catalogue, consult_catalogue, strcmp(mode, "rwlock_write") == 0, pair);
+    } else if (strcmp(mode, "readers") == 0 || strcmp(mode, "spin") == 0) {
+        start_two(slow_holder, want_it, strcmp(mode, "spin") == 0, pair);
+    } else if (strcmp(mode, "idle") == 0) {
+        pair[0] = start(await_work, 0);
+    } else if (strcmp(mode, "processes") == 0 || strcmp(mode, "stopped") == 0) {
+        count = 2;
+        expect(2);
+        intptr_t is_child = fork() == 0;
+        if (is_child && strcmp(mode, "stopped") == 0) {
+            take(ring[1]);
+            meet("stopper");
+            raise(SIGSTOP);
+        }
+        if (!is_child)
+            puts("ready");
+        dine((void *)is_child);
+    } else {
+        expect((unsigned)count);
+        for (intptr_t seat = 0; seat < count; seat++)
+            pair[0] = start(dine, seat);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    pthread_t pair[2] = {0};
+    if (argc < 2 || pipe(never_written) != 0)
+        return 2;
+    count = argc > 2 ? strtol(argv[2], NULL, 10) : count;
+    setvbuf(stdout, NULL, _IONBF, 0);
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    if (getenv("HANGS_UNDUMPABLE"))
+        prctl(PR_SET_DUMPABLE, 0);
+    sigaction(SIGRTMIN, &(struct sigaction){.sa_handler = take_signal, .sa_flags = SA_RESTART},
+              NULL);
+    pthread_spin_init(&counter_lock, PTHREAD_PROCESS_PRIVATE);
+    make_ring(argv[1]);
+    if (strcmp(argv[1], "healthy") == 0)
+        return be_healthy();
+    get_stuck(argv[1], pair);
+    puts("ready");
+    while (strcmp(argv[1], "signalled") == 0) {
+        pthread_kill(pair[0], SIGRTMIN);
+        pthread_kill(pair[1], SIGRTMIN);
+        usleep(30000);
+    }
+    if (pair[0])
+        pthread_join(pair[0], NULL);
+    pthread_exit(NULL);
+}

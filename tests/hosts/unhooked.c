@@ -1,0 +1,135 @@
+/*
+ * unhooked omp|pool|join|touchy SECONDS: sleeps in ways that no hook can see.
+ *
+ * In the mode `omp`, threads take turns at a lock, and it prints the nanoseconds for
+ * which they were asleep: the time that they waited, less their time on a CPU or in line for one.
+ */
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define APART __attribute__((noinline))
+
+enum {
+    THREADS = 4,
+    HOLD_US = 20000
+};
+
+static atomic_bool finished;
+static _Atomic int64_t asleep_ns;
+
+static int64_t now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+/* A clock that runs only while this thread sleeps. */
+static int64_t sleep_clock_ns(void)
+{
+    char text[128] = "";
+    char *rest;
+    int file = open("/proc/thread-self/schedstat", O_RDONLY);
+    if (read(file, text, sizeof text - 1) < 0)
+        text[0] = '\0';
+    close(file);
+    int64_t running = strtoll(text, &rest, 10);
+    return now_ns() - running - strtoll(rest, NULL, 10);
+}
+
+static APART void in_omp(void)
+{
+    int64_t began = sleep_clock_ns();
+#pragma omp critical
+    {
+        asleep_ns += sleep_clock_ns() - began;
+        usleep(HOLD_US);
+    }
+}
+
+static void *contend(void *unused)
+{
+    while (!finished)
+        in_omp();
+    return unused;
+}
+
+static void *nap(void *unused)
+{
+    while (!finished)
+        usleep(HOLD_US);
+    return unused;
+}
+
+/* epoll_wait returns EINTR if its thread is so much as stopped and continued. */
+static void *poll_nothing(void *unused)
+{
+    int file = epoll_create1(0);
+    while (!finished) {
+        if (epoll_wait(file, &(struct epoll_event){0}, 1, 50) < 0)
+            exit(1);
+    }
+    return unused;
+}
+
+static void trace_a_child(void)
+{
+    pid_t child = fork();
+    if (child == 0)
+        _exit(pause());
+    for (int i = 0; i < 50; i++) {
+        if (ptrace(PTRACE_ATTACH, child, NULL, NULL) != 0 || waitpid(child, NULL, 0) != child ||
+            ptrace(PTRACE_DETACH, child, NULL, NULL) != 0)
+            exit(1);
+        usleep(2000);
+    }
+    kill(child, SIGKILL);
+    waitpid(child, NULL, 0);
+}
+
+int main(int argc, char **argv)
+{
+    pthread_t threads[THREADS];
+    if (argc < 3)
+        return 2;
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    prctl(PR_SET_DUMPABLE, getenv("UNHOOKED_UNDUMPABLE") == NULL);
+    bool touchy = strcmp(argv[1], "touchy") == 0;
+    if (strcmp(argv[1], "pool") == 0) {
+#pragma omp parallel num_threads(THREADS)
+        usleep(1000);
+    }
+    for (int i = 0; i < THREADS; i++)
+        pthread_create(&threads[i], NULL,
+                       strcmp(argv[1], "omp") == 0 ? contend
+                       : touchy                    ? poll_nothing
+                                                   : nap,
+                       NULL);
+    puts("ready");
+    fflush(stdout);
+    if (touchy)
+        trace_a_child();
+    if (strcmp(argv[1], "join") == 0) {
+        alarm((unsigned)strtoul(argv[2], NULL, 10));
+        pthread_join(threads[0], NULL);
+    }
+    usleep((useconds_t)(strtod(argv[2], NULL) * 1e6));
+    finished = true;
+    for (int i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+    printf("%lld\n", (long long)asleep_ns);
+    return 0;
+}

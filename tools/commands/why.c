@@ -1,0 +1,76 @@
+#include <stdlib.h>
+
+#include "tools/cli/memory.h"
+#include "tools/commands/commands.h"
+#include "tools/read/process/observer.h"
+#include "tools/show/why.h"
+
+/* Under an exported LD_PRELOAD, the newest profile is often that of a command that has finished. */
+static char *newest_running(void)
+{
+    char ignored[ERROR_MAX];
+    struct listing listing;
+    char *path = NULL;
+    (void)listing_read(&listing, ignored);
+    for (size_t i = 0; i < listing.count && !path; i++) {
+        if (listing.segments[i].running && listing.segments[i].readable)
+            path = copy_text(listing.segments[i].path);
+    }
+    listing_free(&listing);
+    return path;
+}
+
+static int run(const struct arguments *arguments)
+{
+    static const char *const formats[] = {"text", "json", NULL};
+    bool json = argument_choice(arguments, "format", formats) == 1;
+    bool all = argument_text(arguments, "all") != NULL;
+    enum stacks_wanted stacks = all ? STACKS_OF_ALL : STACKS_OF_INVOLVED;
+    if (argument_text(arguments, "no-stacks"))
+        stacks = STACKS_OF_NONE;
+    char error[ERROR_MAX];
+    struct target target;
+    int32_t pid;
+    struct hang *hang = NULL;
+    char *name = arguments->operands[0] ? copy_text(arguments->operands[0]) : newest_running();
+    if (!name)
+        return fail("no program with a profile is running; give the pid of the process to look at");
+    bool opened = target_open_or_process(&target, name, true, &pid, error);
+    free(name);
+    if (!opened)
+        return fail("%s", error);
+    if (target.file >= 0 && (target.saved || !program_is_running(target.file)))
+        set_error(error,
+                  "why needs a running program, and %s %s; 'spinshim report' shows its waits",
+                  target.path, target.saved ? "is a saved profile" : "is of one that has finished");
+    else
+        hang = hang_examine(target.file, pid, stacks, error);
+    target_close(&target);
+    if (!hang)
+        return fail("%s", error);
+    (json ? why_write_json : why_write_text)(stdout, hang, all);
+    hang_free(hang);
+    return EXIT_DONE;
+}
+
+const struct command why_command = {
+    .name = "why",
+    .synopsis = "[TARGET] [--format text|json] [--all] [--no-stacks]",
+    .summary = "explain a hang: who waits for whom, right now",
+    .details =
+        "TARGET is a profile's name, or the pid of any process that you may trace; it does\n"
+        "not need the preload. Left out, it is the newest profile of a running program.\n"
+        "A thread may be stopped while its stack is copied, and a few system calls, such as\n"
+        "epoll_wait, then return EINTR. With --no-stacks no thread is stopped.\n",
+    .examples = "  spinshim why 4242\n"
+                "  spinshim why postgres --format json\n",
+    .options =
+        (const struct command_option[]){
+            {"format", 'f', "FORMAT", "text or json"},
+            {"all", 'a', NULL, "show every thread, and whole stacks"},
+            {"no-stacks", 0, NULL, "take no stacks"},
+            {0},
+        },
+    .operands_max = 1,
+    .run = run,
+};

@@ -1,0 +1,27 @@
+/* The processes that make up a program, kept up to date as they come and go. */
+#ifndef SPINSHIM_TOOLS_READ_PROCESS_FAMILY_H
+#define SPINSHIM_TOOLS_READ_PROCESS_FAMILY_H
+
+#include <sys/stat.h>
+
+#include "tools/read/process/tasks.h"
+
+enum kinship {
+    KIN_FORKS,       /* `root`, and those of its descendants that run the same file */
+    KIN_DESCENDANTS, /* `root`, and all that it starts */
+    KIN_SEGMENT      /* those that have `segment` mapped */
+};
+
+struct family {
+    enum kinship kinship;
+    int32_t root;
+    struct stat segment;
+    const char *group; /* if set, also those that have this SPINSHIM_GROUP, as a daemon does */
+    struct ids members;
+    struct ids strangers; /* each process is examined only once */
+};
+
+void family_refresh(struct family *family);
+void family_free(struct family *family);
+
+#endif

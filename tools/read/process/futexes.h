@@ -1,0 +1,33 @@
+/* Works out what a futex sleep is for, from the system call and the memory around its word. */
+#ifndef SPINSHIM_TOOLS_READ_PROCESS_FUTEXES_H
+#define SPINSHIM_TOOLS_READ_PROCESS_FUTEXES_H
+
+#include "tools/read/process/tasks.h"
+
+enum futex_use {
+    USE_UNKNOWN,
+    USE_MUTEX,
+    USE_RWLOCK,
+    USE_JOIN
+};
+
+struct futex_sleep {
+    enum futex_use use;
+    uint64_t lock;  /* the start of the mutex or rwlock; otherwise the futex word */
+    int32_t holder; /* or the thread being joined, as the process numbers it; 0 if not recorded */
+    bool timed;
+    bool shared; /* between processes */
+};
+
+bool call_is_futex_sleep(const struct task_call *call);
+
+/*
+ * Another runtime's lock may happen to look like glibc's, so say whether glibc's lock code can
+ * have made the call. The kernel's own protocol, for priority inheritance, is known either way.
+ */
+struct futex_sleep futex_sleep_read(int32_t thread, const struct task_call *call, bool by_glibc);
+
+/* For a mutex or rwlock that is known to be at `lock`. False if the memory cannot be read. */
+bool futex_sleep_read_holder(int32_t thread, struct futex_sleep *sleep);
+
+#endif
