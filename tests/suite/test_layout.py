@@ -8,22 +8,24 @@ from support import ROOT
 # Each folder, and the others whose headers it may include. A subfolder that has no row of its own
 # belongs to its parent.
 LIBRARY_BASE = {"backends", "profile"}
-READING = {"tools/read", "tools/cli", *LIBRARY_BASE}
+READING = {"profile/analysis", "tools/read", "tools/cli", *LIBRARY_BASE}
 MAY_INCLUDE = {
     "backends": set(),
     "profile": set(),
+    "profile/analysis": LIBRARY_BASE,
     "interpose/platform": LIBRARY_BASE,
     "interpose/record": {"interpose/platform", *LIBRARY_BASE},
     "interpose/hosts": {"interpose/record", "interpose/platform", *LIBRARY_BASE},
     "interpose": {"interpose/hosts", "interpose/record", "interpose/platform", *LIBRARY_BASE},
     "bench": LIBRARY_BASE,
-    "extension": LIBRARY_BASE,
+    "extension": {"profile/analysis", *LIBRARY_BASE},
     "tools/cli": LIBRARY_BASE,
     "tools/read": READING,
     "tools/show": READING,
     "tools/experiments": {"bench", *READING},
     "tools/doctor": {"tools/experiments", *READING},
     "tools/commands": {"tools/show", "tools/experiments", "tools/doctor", *READING},
+    "tools/without": {"tools/show", *READING},
     "tools": {"tools/commands", "tools/cli", *LIBRARY_BASE},
 }
 

@@ -11,11 +11,12 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <libunwind-x86_64.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
 
-#include "backends/system.h"
 #include "interpose/platform/small_file.h"
+#include "interpose/platform/state.h"
 
 #define LIBUNWIND "libunwind-x86_64.so.8"
 #define SPELLING(name) SPELLING_OF(name)
@@ -173,11 +174,9 @@ const char *libunwind_load(void)
     return ready ? NULL : LIBUNWIND " could not be loaded";
 }
 
-bool unwind_with_libunwind(struct frames *frames, uintptr_t stack_top)
+static bool walk_stack(struct frames *frames, uintptr_t stack_top)
 {
-    /* It blocks signals around its locks, with a system call that a filter may forbid. */
-    if (!library.space || !system_allows(SYS_rt_sigprocmask) ||
-        atomic_flag_test_and_set_explicit(&in_use, memory_order_acquire))
+    if (atomic_flag_test_and_set_explicit(&in_use, memory_order_acquire))
         return false;
     int saved = errno;
     unw_word_t address = 0;
@@ -192,6 +191,22 @@ bool unwind_with_libunwind(struct frames *frames, uintptr_t stack_top)
     errno = saved;
     atomic_flag_clear_explicit(&in_use, memory_order_release);
     return true;
+}
+
+/* With signals blocked, since a handler that jumped out would leave the thread unrecorded. */
+bool unwind_with_libunwind(struct frames *frames, uintptr_t stack_top)
+{
+    const uint64_t all = UINT64_MAX;
+    uint64_t before;
+    if (!library.space || !system_allows(SYS_rt_sigprocmask) ||
+        system_call(SYS_rt_sigprocmask, SIG_BLOCK, (long)&all, (long)&before, sizeof all, 0, 0) !=
+            0)
+        return false;
+    thread_modes |= MODE_SAMPLING;
+    const bool walked = walk_stack(frames, stack_top);
+    thread_modes &= ~(uint32_t)MODE_SAMPLING;
+    (void)system_call(SYS_rt_sigprocmask, SIG_SETMASK, (long)&before, 0, sizeof before, 0, 0);
+    return walked;
 }
 
 #else

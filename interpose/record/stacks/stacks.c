@@ -1,6 +1,5 @@
 #include "interpose/record/stacks/stacks.h"
 
-
 #include "backends/words.h"
 #include "interpose/platform/modules.h"
 #include "interpose/platform/state.h"
@@ -66,10 +65,8 @@ static SLOW_PATH struct stack_entry *take_sample(const struct record *record, en
     _Static_assert(sizeof(uintptr_t) == sizeof(place_t), "addresses become places where they are");
     uintptr_t addresses[FRAMES_MAX];
     struct frames frames = {.addresses = addresses, .capacity = FRAMES_MAX};
-    thread_modes |= MODE_SAMPLING;
     if (!unwind_with_libunwind(&frames, stack_top))
         unwind_with_libgcc(&frames);
-    thread_modes &= ~(uint32_t)MODE_SAMPLING;
     for (unsigned i = 0; i < frames.depth; i++)
         addresses[i] = place_of(addresses[i]);
     return frames.depth > 0 ? stack_find(record, role, addresses, frames.depth) : NULL;
