@@ -64,7 +64,7 @@ class Conditions:
 
 def check_loaded(arm: Arm, errors: str) -> None:
     """A preload that fails, or a wrong setting, only complains: the run would measure glibc."""
-    if re.search("ld.so|spinshim", errors):
+    if re.search(r"ld\.so|^spinshim: SPINSHIM_", errors, re.MULTILINE):
         raise RuntimeError(f"{arm.name}: {errors.strip()}")
 
 

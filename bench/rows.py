@@ -6,7 +6,7 @@ from enum import Enum
 
 from bench import loads
 from bench.arms import MUTEXES, SPIN_THEN_PARK, SPINLOCKS, STOCK, Arm, preloaded
-from tests.support import BACKENDS
+from tests.support import BACKENDS, COMMAND
 from tests.support.postgres import POUND, WAL_POSITION
 
 # Nanoseconds inside and outside the lock.
@@ -115,6 +115,14 @@ def cost_rows(subject: Arm) -> Iterator[Row]:
     ):
         arms = [subject, stacks]
         yield Row(Table.COST, f"cost-{name}", title, load, arms, (), off, compares_builds=False)
+    launcher = (str(COMMAND), "run", "--")
+    sampled = Arm(f"{subject.name}, sampled by `run`", subject.environment, launcher=launcher)
+    for name, title, load in (
+        ("cache", "`cache_bench`, 8 threads", loads.cache_bench(8)),
+        ("64", f"{LONG[0]} ns sections, 64 threads", loads.sections(64, *LONG)),
+    ):
+        name = f"cost-sampling-{name}"
+        yield Row(Table.COST, name, title, load, [sampled], (), subject, 0.6, compares_builds=False)
     full = subject.having("`full`", SPINSHIM_PROFILE="full")
     title = "Lock and unlock, threaded"
     load = loads.uncontended(True)

@@ -151,6 +151,11 @@ class MakeBench(Case):
             self.assertEqual(list(row), ["stock", "adaptive"])
             self.assertGreater(min(row["adaptive"][0]), 0)
 
+    def test_sampling_is_set_against_the_preload_alone(self):
+        _, runs = self.measure("cost-sampling-64")
+        self.assertEqual(list(runs["cost-sampling-64"]), ["adaptive", "adaptive, sampled by `run`"])
+        self.assertIn("nonesuch", self.measure("cost-sampling-64", "-bnonesuch", status=1)[0].stderr)
+
     def test_the_plain_peer_excludes(self):
         environment = self.environment(LD_PRELOAD=str(BUILD / "peers" / "spin_then_park.so"))
         for lock in ("mutex", "rwlock"):

@@ -198,7 +198,7 @@ class Doctor(support.Case):
         self.versioned_library("libc.so.6", b"2.3")
         self.assertIn("its own glibc 2.3, and the library needs", self.doctor(program, status=1))
         self.versioned_library("libc.so.6", b"2.99")
-        self.assertIn("ok linking dynamic, with its own glibc 2.99", self.doctor(program))
+        self.assertIn("UNKNOWN linking its own glibc 2.99 is new", self.doctor(program))
 
     def test_a_sanitizer_that_must_come_first(self):
         program = self.scratch / "sanitized"

@@ -121,9 +121,12 @@ static void check_glibc(struct checkup *checkup, const struct executable *progra
                     offered.text, needed.text);
         checkup_advise("use a build of spinshim for that glibc, or an older one");
     } else {
-        checkup_say(checkup, OUTCOME_OK, "linking",
-                    "dynamic, with its own glibc %s; the library needs %s", offered.text,
-                    needed.text);
+        checkup_say(checkup, OUTCOME_UNKNOWN, "linking",
+                    "its own glibc %s is new enough, but it will not start if its loader gives the "
+                    "library this machine's libpthread or libdl",
+                    offered.text);
+        checkup_advise("try it: spinshim run -- PROGRAM --version. If that fails, put the folder "
+                       "of its glibc in the program's LD_LIBRARY_PATH");
     }
     free(library);
     free(libc);
