@@ -1,0 +1,197 @@
+"""Real programs' own locks are found, their futex time is accounted for, and idleness is no lock."""
+
+import json
+import re
+import socket
+import time
+from pathlib import Path
+
+import support
+from support import COMMAND, finish, run, wait_until
+from support.postgres import hand_over, reachable, unprivileged
+from support.torture import tell
+from test_programs import NGINX_CONFIGURATION, installed
+
+PROGRAMS = Path(__file__).with_name("programs")
+TIMEOUT = 240
+LEAST_ACCOUNTED = 0.9
+# An idle server's threads meet at a lock now and then, for longer if the machine is busy.
+IDLE_SECONDS = 2
+MOST_IDLE_CONTENTION_NS = 50_000_000
+
+TRACED = re.compile(r"(\d+) +([\d.]+) (.*)")
+FUTEX_WAIT = re.compile(r"futex\(\w+, (FUTEX_WAIT\S*),")
+
+
+def traced_sleep_ns(trace):
+    """The time in futex waits, by strace, as (all, in pthread_join). Exit ends a wait too."""
+    began = {}
+    totals = [0.0, 0.0]
+    for line in trace.read_text().splitlines():
+        thread, moment, call = TRACED.match(line).groups()
+        wait = FUTEX_WAIT.match(call)
+        if wait:
+            # Only a join waits on a word that the kernel clears, and so on a shared one.
+            began[thread] = float(moment), wait[1] == "FUTEX_WAIT_BITSET|FUTEX_CLOCK_REALTIME"
+        if thread in began and not call.endswith("<unfinished ...>"):
+            started, is_join = began.pop(thread)
+            length = re.search(r"<([\d.]+)>$", call)
+            seconds = float(length[1]) if length else float(moment) - started
+            totals[0] += seconds
+            totals[1] += seconds * is_join
+    return [round(total * 1e9) for total in totals]
+
+
+class RuntimeCase(support.Case):
+    def top(self, report):
+        site = report["sites"][0]
+        return site["class"], site["kind"], site["lock"]
+
+    def traced(self, command, library=support.LIBRARY):
+        self.trace = self.scratch / "trace"
+        tracer = [installed("strace"), "-f", "-q", "-ttt", "-T", "-e", "trace=futex", "-e"]
+        tracer += ["signal=none", "-o", self.trace, "-E", f"LD_PRELOAD={library}"]
+        return [*tracer, "-E", "SPINSHIM_NAME=subject", *command]
+
+    def accounted_report(self, name):
+        """The hooks alone must cover all but pthread_join, which only sampling can see."""
+        report = self.report("subject")
+        slept_ns, joining_ns = traced_sleep_ns(self.trace)
+        seen_ns = sum(site["wait_ns"] for site in report["sites"] if not site["sampled"])
+        share = seen_ns / (slept_ns - joining_ns)
+        tell(
+            f"{name}: {slept_ns / 1e9:.2f} s on futexes, {joining_ns / 1e9:.2f} s of it in joins; "
+            f"the hooks saw {share:.1%} of the rest; {report['wait_ns'] / 1e9:.2f} s is contention"
+        )
+        self.assertGreaterEqual(share, LEAST_ACCOUNTED)
+        return report
+
+    def trace_command(self, name, command):
+        for segment in self.segments.iterdir():
+            segment.unlink()
+        run(self.traced(command), TIMEOUT, env=self.environment(), cwd=self.scratch)
+        return self.accounted_report(name)
+
+    def profile(self, *command):
+        """What the program printed, and the report."""
+        output = self.scratch / "report.json"
+        words = [COMMAND, "run", "--format=json", "-o", output, "--", *command]
+        printed = run(words, TIMEOUT, env=self.environment()).stdout
+        return printed, json.loads(output.read_text())
+
+    def contention_in(self, report, kind):
+        sites = [s for s in report["sites"] if (s["class"], s["kind"]) == ("contention", kind)]
+        return sum(site["wait_ns"] for site in sites)
+
+
+class Languages(RuntimeCase):
+    def assert_lock(self, name, program, mode, function, lock):
+        printed, report = self.profile(program, mode)
+        self.assertEqual(self.top(report), ("contention", "futex", lock))
+        self.assertEqual(report["sites"][0]["function"], function)
+        ratio = self.contention_in(report, "futex") / int(printed)
+        tell(f"{name}: {ratio:.3f} of the waiting that the program measured")
+        self.assertAlmostEqual(ratio, 1, delta=0.05)
+
+    def assert_idle(self, report, kind):
+        idle_ns = sum(site["wait_ns"] for site in report["sites"] if site["class"] == "idle")
+        self.assertLess(self.contention_in(report, kind), idle_ns / 10)
+
+    def test_rust(self):
+        program = self.scratch / "locks"
+        run([installed("rustc"), "-O", "-g", PROGRAMS / "locks.rs", "-o", program], TIMEOUT)
+        self.assert_lock("Rust Mutex", program, "mutex", "locks::post", "locks::LEDGER")
+        self.assert_lock("Rust RwLock", program, "rwlock", "locks::reprice", "locks::PRICES+0x4")
+        self.assert_idle(self.profile(program, "channel")[1], "futex")
+        run(["strip", program])
+        self.assertEqual(self.top(self.profile(program, "mutex")[1])[:2], ("contention", "futex"))
+
+    def test_abseil(self):
+        program = self.scratch / "abseil"
+        libraries = run(["pkg-config", "--libs", "absl_synchronization"]).stdout.split()
+        source = PROGRAMS / "abseil.cc"
+        run([installed("g++"), "-O2", "-g", "-pthread", source, "-o", program, *libraries], TIMEOUT)
+        self.assert_lock("absl::Mutex", program, "mutex", "take_turn", "absl::Mutex")
+        self.assert_idle(self.profile(program, "await")[1], "futex")
+
+    def test_python(self):
+        command = ["/usr/bin/python3", PROGRAMS / "locks.py"]
+        report = self.trace_command("Python's GIL", [*command, "gil"])
+        self.assertEqual(self.top(report), ("contention", "cond", "GIL"))
+        self.assertEqual(self.contention_in(report, "sem"), 0)  # the joins
+        report = self.trace_command("threading.Lock", [*command, "lock"])
+        self.assertEqual(self.top(report), ("contention", "sem", "threading.Lock"))
+        self.assertEqual(self.contention_in(self.profile(*command, "pool")[1], "sem"), 0)
+
+    def test_java(self):
+        run([installed("javac"), "-d", self.scratch, PROGRAMS / "Locks.java"], TIMEOUT)
+        command = [installed("java"), "-Xmx32m", "-XX:-UsePerfData", "-cp", self.scratch, "Locks"]
+        for mode, lock in (("monitor", "Java monitor"), ("reentrant", "LockSupport.park")):
+            report = self.trace_command(f"Java {mode}", [*command, mode])
+            self.assertEqual(self.top(report), ("contention", "cond", lock))
+        sites = self.profile(*command, "pool")[1]["sites"]
+        parked = {site["class"] for site in sites if site["lock"] == "LockSupport.park"}
+        self.assertTrue(parked and "contention" not in parked, parked)
+
+
+class Servers(RuntimeCase):
+    def serve(self, command, **options):
+        """Returns the server once it listens on self.address."""
+        server = self.start(command, **{"env": self.environment(), **options, "cwd": self.scratch})
+
+        def listening():
+            if server.poll() is not None:
+                self.fail(finish(server, status=None))
+            with socket.socket(socket.AF_UNIX) as probe:
+                return probe.connect_ex(str(self.address)) == 0
+
+        wait_until(listening, "the server to listen", TIMEOUT)
+        return server
+
+    def setUp(self):
+        super().setUp()
+        self.address = self.scratch / "socket"
+        self.library = reachable(support.LIBRARY, self.scratch)
+
+    def assert_idle(self, name):
+        report = self.report("subject", "--interval", IDLE_SECONDS)
+        unknown_ns = sum(s["wait_ns"] for s in report["sites"] if s["class"] == "unknown")
+        tell(f"idle {name}: {report['wait_ns']} ns of contention, {unknown_ns} ns unknown")
+        self.assertLess(report["wait_ns"], MOST_IDLE_CONTENTION_NS)
+        self.assertLess(unknown_ns, MOST_IDLE_CONTENTION_NS)
+
+    def check_idle(self, name, command):
+        hand_over(self.scratch)
+        environment = self.preloaded(LD_PRELOAD=str(self.library), SPINSHIM_NAME="subject")
+        self.serve(command, env=environment, **unprivileged())
+        time.sleep(1)  # for it to finish starting
+        self.assert_idle(name)
+
+    def test_idle_memcached(self):
+        self.check_idle("memcached", [installed("memcached"), "-t4", "-s", self.address])
+
+    def test_idle_nginx(self):
+        (self.scratch / "nginx.conf").write_text(NGINX_CONFIGURATION.format(address=self.address))
+        self.check_idle("nginx", [installed("nginx"), "-p", self.scratch, "-c", "nginx.conf"])
+
+    def test_db_bench(self):
+        command = [installed("db_bench"), "--db=db", "--benchmarks=fillrandom", "--threads=8"]
+        report = self.trace_command("db_bench", [*command, "--num=5000"])
+        self.assertEqual(self.top(report), ("contention", "cond", "write queue"))
+
+    def test_mariadb(self):
+        options = ["--no-defaults", "--innodb-log-file-size=32M", f"--datadir={self.scratch}/data"]
+        install = [installed("mariadb-install-db"), *options]
+        run([*install, "--auth-root-authentication-method=normal"], TIMEOUT, **unprivileged())
+        command = [installed("mariadbd"), *options, f"--socket={self.address}", "--skip-networking"]
+        server = self.serve(self.traced(command, self.library), **unprivileged())
+        client = [installed("mariadb"), "--no-defaults", f"--socket={self.address}", "-uroot", "-e"]
+        run([*client, "create database sbtest"], TIMEOUT)
+        self.assert_idle("MariaDB")
+        load = [installed("sysbench"), "oltp_read_write", f"--mysql-socket={self.address}"]
+        load += ["--mysql-user=root", "--table-size=10000"]
+        run([*load, "prepare"], TIMEOUT)
+        run([*load, "--threads=32", "--time=3", "run"], TIMEOUT)
+        run([*client, "shutdown"], TIMEOUT)
+        finish(server, TIMEOUT)
+        self.assertEqual(self.top(self.accounted_report("MariaDB"))[:2], ("contention", "futex"))
