@@ -50,9 +50,10 @@ static THREAD_LOCAL struct run runs[3];
 static THREAD_LOCAL uint16_t own_words[MEMORY_SLOTS];
 static THREAD_LOCAL uint16_t own_places[MEMORY_SLOTS];
 
-/* The end of the thread's latest sleep, if a wake ended it. */
+/* The latest wake that the thread got. It is forgotten if a wait at that place then times out. */
 static THREAD_LOCAL uint64_t woken_ns;
 static THREAD_LOCAL uint16_t woken_by;
+static THREAD_LOCAL uint16_t woken_at;
 
 static uint16_t hash_of(uintptr_t value)
 {
@@ -143,8 +144,11 @@ void sleep_end(struct sleep *sleep, uint64_t sleeps, enum sleep_ending ending)
         if (RELAXED_LOAD(&breaks[sleep->place % PLACES]) == sleep->breaks)
             record_add(wait->record, FIGURE_CIRCLED_NS, ns);
     }
-    woken_ns = woken ? now : 0;
-    woken_by = RELAXED_LOAD(&word->waker);
+    if (woken || sleep->place == woken_at) {
+        woken_ns = woken ? now : 0;
+        woken_by = RELAXED_LOAD(&word->waker);
+        woken_at = sleep->place;
+    }
     if (woken && sleep->looks_held)
         record_add(wait->record, FIGURE_LOOKED_HELD_NS, ns);
 
@@ -193,7 +197,7 @@ void wakes_note(enum lock_kind kind, const volatile void *address, bool wakes_al
     if (is_fellow)
         return;
     RELAXED_STORE(&word->waker, (uint16_t)thread_id());
-    if (!is_peer || RELAXED_LOAD(&word->sleeper) == woken_by ||
+    if (place != woken_at || RELAXED_LOAD(&word->sleeper) == woken_by ||
         system_now() - woken_ns > IN_CIRCLE_NS)
         count(&breaks[place % PLACES]);
     count(&word->outsiders);

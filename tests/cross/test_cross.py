@@ -39,6 +39,7 @@ class Checks:
     def setUpClass(cls):
         cls.cpu.require_tools()
         cls.cpu.make("libspinshim.so", "tests/hosts/conformance", "tests/hosts/planted")
+        cls.cpu.make(*(f"tests/hosts/{name}" for name in ("sleepers", "passing", "libcontending.so")))
 
     def emulate(self, backend, host, *arguments, qemu=(), status=0, **settings):
         """Returns the result of running a host, and its profile as this CPU's command reads it."""
@@ -62,6 +63,23 @@ class Checks:
         for kind in KINDS:
             self.assertTrue(sites_of(report, kind), f"no {kind} wait")
         return report
+
+    def test_futex_and_glibc_locks_are_seen_with_their_callers(self):
+        for function, kind, lock in (
+            ("futex_lock", "futex", "word"),
+            ("stream_lock", "libc", "stdio stream"),
+            ("list_objects", "libc", "dynamic loader"),
+        ):
+            top = self.emulate("native", "sleepers", function)[1]["sites"][0]
+            self.assertEqual(
+                (top["class"], top["kind"], top["lock"], top["function"]),
+                ("contention", kind, lock, function),
+            )
+
+    def test_syscall_and_dlopen_pass_their_calls_on(self):
+        self.assertEqual(self.emulate("native", "passing", "calls")[0].stdout, "ok\n")
+        top = self.emulate("native", "passing", "deepbind")[1]["sites"][0]
+        self.assertEqual((top["function"], top["lock"]), ("plugin_work", "plugin_lock"))
 
     def test_every_backend_excludes(self):
         def check(backend):

@@ -1,4 +1,4 @@
-"""glibc's own lock tests, built from the glibc-source package."""
+"""glibc's own tests of locks, malloc and stdio, built from the glibc-source package."""
 
 import os
 import re
@@ -12,12 +12,17 @@ from support.cache import cached
 from support.torture import VARIANTS, in_parallel, tell
 
 PREFIX = Path(__file__).with_name("glibc") / "prefix.h"
-TEST_FOLDERS = ("nptl", "sysdeps/pthread")
-LOCK_TEST = re.compile(r"tst-(mutex|cond|spin|rwlock|robust|mtx|cnd)(?!.*-(static|time64))")
+TEST_FOLDERS = ("nptl", "sysdeps/pthread", "malloc", "libio")
+# What uses the locks that the library hooks.
+LOCK_TEST = re.compile(
+    r"tst-(mutex|cond|spin|rwlock|robust|mtx|cnd|sem|stdio|flock|popen1|fork[1-4]|atfork1|malloc"
+    r"|calloc|realloc|memalign|free-errno|trim|tcfree|fopenloc2|ext|memstream|setvbuf|wfile-sync)"
+    r"(?!.*-(static|time64))"
+)
 BORROWED_HEADERS = ("array_length.h", "intprops.h", "libc-diag.h", "libc-pointer-arith.h")
 EMPTY_HEADERS = ("atomic.h", "config.h", "pthreadP.h", "elf/dl-tunables.h")
-# glibc 2.36 has 116. Far fewer would mean that our way of building them has stopped working.
-FEWEST_USABLE = 100
+# glibc 2.36 has about 180. Far fewer would mean that our way of building them has stopped working.
+FEWEST_USABLE = 150
 # Most of them sleep, so many run at once, and their own 20 s limit is stretched to match.
 AT_ONCE = 16
 TIMEOUT_FACTOR = 10
@@ -77,7 +82,7 @@ class Glibc(support.Case):
         archive = max(Path("/usr/src/glibc").glob("glibc-*.tar.xz"), default=None)
         if not archive:
             raise unittest.SkipTest("needs the glibc-source package")
-        folder = cached("glibc", [archive, PREFIX], lambda programs: build(archive, programs))
+        folder = cached("glibc", [archive, PREFIX, Path(__file__)], lambda programs: build(archive, programs))
         names = (folder / "names").read_text().split()
         built = [folder / name for name in names if (folder / name).exists()]
         stock = in_parallel(lambda program: self.attempt(program, None)[0], built, AT_ONCE)

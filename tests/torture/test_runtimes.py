@@ -9,6 +9,7 @@ from pathlib import Path
 import support
 from support import COMMAND, finish, run, wait_until
 from support.postgres import hand_over, reachable, unprivileged
+from support.postgres_case import PostgresCase
 from support.torture import tell
 from test_programs import NGINX_CONFIGURATION, installed
 
@@ -195,3 +196,11 @@ class Servers(RuntimeCase):
         run([*client, "shutdown"], TIMEOUT)
         finish(server, TIMEOUT)
         self.assertEqual(self.top(self.accounted_report("MariaDB"))[:2], ("contention", "futex"))
+
+
+class Postgres(PostgresCase):
+    def test_idle(self):
+        server = self.server(self.shim())
+        report = self.report(server.pid, "--interval", IDLE_SECONDS)
+        tell(f"idle PostgreSQL: {report['wait_ns']} ns of contention")
+        self.assertLess(report["wait_ns"], MOST_IDLE_CONTENTION_NS)

@@ -34,6 +34,7 @@ struct range {
 };
 
 static struct range in_libc, in_loader, in_library;
+static struct symbol loaders_state; /* it holds the loader's locks */
 static bool hooked;
 
 static bool within(const struct range *range, uintptr_t address)
@@ -82,7 +83,7 @@ static SLOW_PATH void wait_recorded(_Atomic uint32_t *word, bool is_mutex, bool 
 {
     uintptr_t frames[GLIBC_FRAMES_MAX + CALLERS_MAX] = {(uintptr_t)caller};
     const unsigned depth = 1 + callers_find(caller, frames + 1, sizeof frames / sizeof *frames - 1);
-    const char *name = within(&in_loader, (uintptr_t)word) && is_mutex ? "dynamic loader" : NULL;
+    const char *name = symbol_covers(&loaders_state, (uintptr_t)word) && is_mutex ? "dynamic loader" : NULL;
     unsigned site = 0;
     for (; site < depth && is_glibcs(frames[site]); site++) {
         if (!name && !is_mutex)
@@ -108,6 +109,10 @@ static inline void wait_for(_Atomic uint32_t *word, bool is_mutex, bool shared, 
 {
     if (RELAXED_LOAD(word) != SLEPT_ON && take(word))
         return;
+    /* On POWER the call comes through a function of this library. */
+    uintptr_t outer;
+    if (within(&in_library, (uintptr_t)caller) && callers_find(caller, &outer, 1) == 1)
+        caller = (const void *)outer;
     if ((modes() & (MODE_OFF | MODE_SAMPLING)) || (is_mutex && !bypassed_hooks(caller)))
         (void)sleep_until_taken(word, shared);
     else
@@ -164,6 +169,9 @@ static const char *attach(void)
         return "a thread was started before this library, so glibc cannot be patched safely";
     in_libc = range_around(function.address);
     in_loader = range_around((uintptr_t)_r_debug.r_brk);
+    struct dl_find_object loader;
+    if (_dl_find_object((void *)_r_debug.r_brk, &loader) == 0)
+        loaders_state = symbol_in(loader.dlfo_link_map, "_rtld_global");
     in_library = range_around((uintptr_t)&hooked);
     const struct takeover takeovers[] = {
         {direct_entry(&function), (void (*)(void))wait_for_private_lock},
