@@ -168,7 +168,7 @@ void sleep_end(struct sleep *sleep, uint64_t sleeps, enum sleep_ending ending)
                        (run->looks_held || RELAXED_LOAD(&word->outsiders) == run->outsiders);
 }
 
-static SLOW_PATH void end_run(struct run *run)
+static void end_run(struct run *run)
 {
     record_add(run->record, FIGURE_RELAYED_NS, run->ns);
     if (run->undisturbed)
@@ -181,9 +181,8 @@ static void count(_Atomic uint16_t *counter)
     RELAXED_STORE(counter, (uint16_t)(RELAXED_LOAD(counter) + 1));
 }
 
-void wakes_note(enum lock_kind kind, const volatile void *address, bool wakes_all)
+static SLOW_PATH void note_wake(struct run *run, const volatile void *address, bool wakes_all)
 {
-    struct run *run = run_of(kind);
     if (run->word == address && address)
         end_run(run);
     struct word *word = word_at(address);
@@ -204,4 +203,11 @@ void wakes_note(enum lock_kind kind, const volatile void *address, bool wakes_al
     if (wakes_all)
         count(&word->broadcasts);
     RELAXED_STORE(&word->watched, false);
+}
+
+void wakes_note(enum lock_kind kind, const volatile void *word, bool wakes_all)
+{
+    struct run *run = run_of(kind);
+    if (run->word == word || RELAXED_LOAD(&word_at(word)->watched))
+        note_wake(run, word, wakes_all);
 }

@@ -99,6 +99,11 @@ class Callers(HiddenCase):
         _, report = self.profile("sleepers", "elastic_lock", tools={"SPINSHIM_WRAPPERS": "elastic*"})
         self.assertEqual({s["function"] for s in report["sites"] if s["lock"] == "mutex"}, {"take_turns"})
 
+    def test_a_condition_wait_has_a_stack_when_stacks_are_on(self):
+        self.profile("sleepers", "cond_lock", SPINSHIM_STACKS="on")
+        folded = self.spinshim("report", "--format=folded").stdout
+        self.assertRegex(folded, r"work;take_turns;cond_lock\b")
+
     def test_on_a_coroutines_stack(self):
         waited_ns, report = self.profile("sleepers", "coroutine")
         self.assert_top(report, "futex", "futex_lock", "word")

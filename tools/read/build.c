@@ -109,6 +109,21 @@ static void add_stack(struct naming *naming, struct profile_site *site,
                                .frames = pool_adopt(naming->profile->pool, frames)};
 }
 
+/* A condition wait begins with a mutex held, so it is not unwound. Its callers stand in. */
+static void add_callers_as_stack(struct naming *naming, struct profile_site *site,
+                                 const struct site *source)
+{
+    struct stack_copy stack = {.role = STACK_WAITER,
+                               .depth = 1,
+                               .samples = site->waits,
+                               .sampled_ns = (uint64_t)site->figures[FIGURE_WAIT_NS],
+                               .frames = {source->caller}};
+    for (; stack.depth <= CALLERS_MAX && source->callers[stack.depth - 1]; stack.depth++)
+        stack.frames[stack.depth] = source->callers[stack.depth - 1];
+    if (stack.depth > 1 && stack.samples > 0)
+        add_stack(naming, site, &stack);
+}
+
 static void add_ongoing(struct profile *profile, const struct profile_site *site,
                         const struct snapshot *snapshot, size_t index)
 {
@@ -143,6 +158,8 @@ static void add_sites(struct naming *naming)
         for (unsigned i = 0; i < FIGURE_COUNT; i++)
             site->figures[i] = tally->figures[i];
         memcpy(site->histograms, tally->histograms, sizeof site->histograms);
+        if (stacks && profile->stacks_used && kind_has(site->kind, ABILITY_LOCKED))
+            add_callers_as_stack(naming, site, &tally->site);
     }
     for (size_t i = 0; i < copy->detail_count; i++)
         *site_add_detail(&profile->sites[first + copy->details[i].tally]) =

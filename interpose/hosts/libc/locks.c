@@ -83,7 +83,8 @@ static SLOW_PATH void wait_recorded(_Atomic uint32_t *word, bool is_mutex, bool 
 {
     uintptr_t frames[GLIBC_FRAMES_MAX + CALLERS_MAX] = {(uintptr_t)caller};
     const unsigned depth = 1 + callers_find(caller, frames + 1, sizeof frames / sizeof *frames - 1);
-    const char *name = symbol_covers(&loaders_state, (uintptr_t)word) && is_mutex ? "dynamic loader" : NULL;
+    const char *name =
+        symbol_covers(&loaders_state, (uintptr_t)word) && is_mutex ? "dynamic loader" : NULL;
     unsigned site = 0;
     for (; site < depth && is_glibcs(frames[site]); site++) {
         if (!name && !is_mutex)
