@@ -1,10 +1,8 @@
 /*
- * unhooked omp|pool|join|touchy SECONDS: sleeps in ways that no hook can see.
+ * unhooked omp|pool|join|touchy SECONDS [HOLD_US]: sleeps in ways that no hook can see.
  *
- * In the mode `omp`, threads take turns at a lock, and it prints the nanoseconds for
- * which they were asleep: the time that they waited, less their time on a CPU or in line for one.
+ * In the mode `omp`, threads take turns at a lock, and it prints the nanoseconds that they waited.
  */
-#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -27,8 +25,9 @@ enum {
     HOLD_US = 20000
 };
 
+static useconds_t hold_us = HOLD_US;
 static atomic_bool finished;
-static _Atomic int64_t asleep_ns;
+static _Atomic int64_t waited_ns;
 
 static int64_t now_ns(void)
 {
@@ -37,26 +36,13 @@ static int64_t now_ns(void)
     return now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-/* A clock that runs only while this thread sleeps. */
-static int64_t sleep_clock_ns(void)
-{
-    char text[128] = "";
-    char *rest;
-    int file = open("/proc/thread-self/schedstat", O_RDONLY);
-    if (read(file, text, sizeof text - 1) < 0)
-        text[0] = '\0';
-    close(file);
-    int64_t running = strtoll(text, &rest, 10);
-    return now_ns() - running - strtoll(rest, NULL, 10);
-}
-
 static APART void in_omp(void)
 {
-    int64_t began = sleep_clock_ns();
+    int64_t began = now_ns();
 #pragma omp critical
     {
-        asleep_ns += sleep_clock_ns() - began;
-        usleep(HOLD_US);
+        waited_ns += now_ns() - began;
+        usleep(hold_us);
     }
 }
 
@@ -107,6 +93,7 @@ int main(int argc, char **argv)
         return 2;
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     prctl(PR_SET_DUMPABLE, getenv("UNHOOKED_UNDUMPABLE") == NULL);
+    hold_us = argc > 3 ? (useconds_t)strtoul(argv[3], NULL, 10) : hold_us;
     bool touchy = strcmp(argv[1], "touchy") == 0;
     if (strcmp(argv[1], "pool") == 0) {
 #pragma omp parallel num_threads(THREADS)
@@ -130,6 +117,6 @@ int main(int argc, char **argv)
     finished = true;
     for (int i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);
-    printf("%lld\n", (long long)asleep_ns);
+    printf("%lld\n", (long long)waited_ns);
     return 0;
 }

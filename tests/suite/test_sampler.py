@@ -10,8 +10,7 @@ import unittest
 
 import support
 from support import COMMAND, ROOT, host, run, wait_until
-
-NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
+from support.hangs import NOBODY
 
 
 def sampled(report):
@@ -34,7 +33,7 @@ class Sampling(support.Case):
         self.assertEqual((site["kind"], site["class"]), ("futex", "contention"))
         self.assertEqual(site["function"], "in_omp")
         self.assertAlmostEqual(site["wait_ns"] / threads_asleep, 1, delta=0.25)
-        self.assertGreaterEqual(report["unseen"]["futex_ns"], site["wait_ns"])
+        self.assertAlmostEqual(report["unseen"]["futex_ns"] / site["wait_ns"], 1, delta=0.25)
         self.assertGreaterEqual(report["wait_ns"], site["wait_ns"])
 
     def test_run_finds_openmp_within_a_quarter_of_the_planted_time(self):
@@ -44,6 +43,31 @@ class Sampling(support.Case):
         self.assert_omp(report, int(result.stdout.split()[-1]))
         self.assertNotIn("No contention", result.stderr)
         self.assertEqual(self.report(self.scratch / "saved.json")["sites"], report["sites"])
+
+    def test_openmp_threads_that_spin_are_found_or_warned_of(self):
+        environment = self.environment(GOMP_SPINCOUNT="infinite")
+        result, report = self.under_run(host("unhooked"), "omp", "2", "200", env=environment)
+        self.assertNotIn("No contention", result.stderr)
+        if "openmp_spinning" in {warning["id"] for warning in report["warnings"]}:
+            self.skipTest("perf events are not allowed here")
+        [site] = sampled(report)
+        self.assertEqual((site["function"], site["lock"]), ("in_omp", "omp critical"))
+        self.assertAlmostEqual(site["wait_ns"] / int(result.stdout.split()[-1]), 1, delta=0.25)
+        self.assertLess(report["unseen"]["futex_ns"], site["wait_ns"] / 10)
+
+    def test_without_perf_events_spinning_is_no_all_clear(self):
+        deny = ["strace", "-f", "-o", "/dev/null", "-e", "inject=perf_event_open:error=EACCES"]
+        process = self.background("omp", self.preloaded(GOMP_SPINCOUNT="infinite"))
+        text = run([*deny, COMMAND, "report", process.pid, "-i", "0.5s"], env=self.environment())
+        self.assertIn("GOMP_SPINCOUNT=0", text.stdout)
+        self.assertNotIn("No contention", text.stdout)
+
+    def test_ab_does_not_clear_a_program_whose_locks_bypass_the_hooks(self):
+        words = ["-b", "native", "-b", "ttas", "--rounds", "2", "--", host("unhooked"), "omp", "0.15"]
+        result = self.spinshim("ab", *words, env=self.environment(GOMP_SPINCOUNT="0"))
+        text = " ".join(result.stdout.split())
+        self.assertNotIn("locks are not the bottleneck", text.lower())
+        self.assertIn("The locks that a backend can change", text)
 
     def test_a_window_with_a_profile_and_without(self):
         for environment in (self.preloaded, self.environment):

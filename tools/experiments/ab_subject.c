@@ -8,6 +8,7 @@
 #include "profile/folder.h"
 #include "tools/cli/preload.h"
 #include "tools/read/listing.h"
+#include "tools/read/process/sampler.h"
 #include "tools/read/switch.h"
 
 #define TOTALS_ONLY (PROFILE_NO_SYMBOLS | PROFILE_NO_STACKS | PROFILE_NO_ESTIMATES)
@@ -86,7 +87,8 @@ static void take_waits(struct experiment *experiment, const struct profile *prof
     costs[COST_OBSERVED_NS] = (double)profile_class(profile, CLASS_UNKNOWN).wait_ns;
     for (size_t i = 0; i < profile->contended_count; i++) {
         const struct profile_site *site = &profile->sites[i];
-        enum cost cost = site->kind == KIND_LWLOCK             ? COST_LWLOCK_NS
+        enum cost cost = site->sampled                         ? COST_OBSERVED_NS
+                         : site->kind == KIND_LWLOCK           ? COST_LWLOCK_NS
                          : KINDS_SWITCHABLE & 1U << site->kind ? COST_SWITCHABLE_NS
                                                                : COST_OBSERVED_NS;
         costs[cost] += (double)site->figures[FIGURE_WAIT_NS];
@@ -104,12 +106,40 @@ static void take_waits(struct experiment *experiment, const struct profile *prof
     }
 }
 
+/* Every arm is sampled, stock too, so that all bear the same small cost. */
+static struct sampler *start_sampling(const struct subject *subject)
+{
+    struct family family = {.kinship = KIN_SEGMENT};
+    if (subject->experiment->target) {
+        (void)fstat(subject->target.file, &family.segment);
+    } else {
+        family = (struct family){.kinship = KIN_DESCENDANTS, .root = getpid()};
+        ids_append(&family.members, family.root);
+    }
+    return sampler_start(family, true);
+}
+
+/* `profile` may be NULL. */
+static void finish_sampling(struct experiment *experiment, struct sampler *sampler,
+                            struct profile *profile)
+{
+    size_t first = profile ? profile->warning_count : 0;
+    if (profile)
+        sampler_add_to(sampler, profile);
+    for (size_t i = first; profile && i < profile->warning_count; i++)
+        note_add(&experiment->notes, "%s", profile->warnings[i].text);
+    sampler_free(sampler);
+}
+
 static void run_started(struct subject *subject, struct run *run, struct child *child)
 {
     struct experiment *experiment = subject->experiment;
     const struct arm *arm = &experiment->arms[run->arm];
+    struct sampler *sampler = start_sampling(subject);
     struct profile *profile = arm_run(arm, subject->library, experiment->points[run->point].command,
                                       experiment->timeout_ns, child);
+    sampler_mark(sampler);
+    finish_sampling(experiment, sampler, profile);
     if (child->end != CHILD_UNSTARTED)
         run->costs[COST_CPU_NS] = (double)child->cpu_ns;
     if (!profile) {
@@ -157,9 +187,11 @@ static void run_against_target(struct subject *subject, struct run *run, struct 
         return;
 
     char **environment = preload_environment(NULL, NULL);
+    struct sampler *sampler = start_sampling(subject);
     double cpu_before = ancestors_cpu_ns(&subject->ancestors);
     child_run(experiment->points[run->point].command, environment, experiment->timeout_ns, child);
     double cpu = ancestors_cpu_ns(&subject->ancestors) - cpu_before;
+    sampler_mark(sampler);
     environment_free(environment);
     /* It shrinks only if the target discards its children's times, by ignoring SIGCHLD. */
     run->costs[COST_CPU_NS] = cpu >= 0 ? cpu : NAN;
@@ -167,11 +199,13 @@ static void run_against_target(struct subject *subject, struct run *run, struct 
     struct snapshot *after = snapshot_take(subject->target.file, child->problem);
     if (after) {
         struct profile *window = profile_between(before, after, TOTALS_ONLY);
+        finish_sampling(experiment, sampler, window);
         take_waits(experiment, window, run->costs);
         check_target(window, arm, child);
         profile_free(window);
         snapshot_free(after);
     } else {
+        sampler_free(sampler);
         child->end = CHILD_UNSTARTED;
     }
     snapshot_free(before);

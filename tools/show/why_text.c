@@ -263,8 +263,8 @@ static void write_headline(const struct page *page)
                       human_count(alive).text, plural(alive), waiting > 1 ? "are" : "is");
     else
         (void)fprintf(page->out, "nothing is %sstuck on a lock, in %s thread%s.",
-                      in_doubt > 0 || hang->obstacle ? "known to be " : "", human_count(alive).text,
-                      plural(alive));
+                      in_doubt > 0 || hang->obstacle || hang->goroutines ? "known to be " : "",
+                      human_count(alive).text, plural(alive));
     if (hang->moved_on > 0 && waiting == 0)
         (void)fprintf(page->out, " %s waited for one, and moved on.",
                       human_count(hang->moved_on).text);
@@ -275,6 +275,8 @@ static void write_headline(const struct page *page)
         (void)fprintf(page->out, " %s %s asleep, either idle or blocked%s.",
                       human_count(in_doubt).text, in_doubt > 1 ? "are" : "is",
                       page->all ? "" : "; --all shows where");
+    if (hang->goroutines)
+        (void)fputs(" Go's goroutines are not seen, only its threads.", page->out);
     (void)fputc('\n', page->out);
     if (hang->obstacle)
         (void)fprintf(

@@ -232,6 +232,7 @@ static void judge_waits(struct hang *hang, const struct looks *looks, struct pro
     for (size_t i = 0; i < looks->count; i++) {
         const struct watched *watched = &looks->threads[i];
         struct hang_thread *thread = &hang->threads[i];
+        hang->goroutines |= thread->depth > 0 && strncmp(thread->stack->label, "runtime.", 8) == 0;
         if (!watched_is_stuck(looks, watched)) {
             hang->moved_on += watched->waited_at_first;
             continue;

@@ -54,6 +54,7 @@ struct hang {
     size_t cycle_count;
     size_t moved_on;      /* threads that waited for a lock at the first look only */
     uint64_t watched_ns;  /* from the first look to the last */
+    bool goroutines;      /* it is a Go program, whose own locks put no thread to sleep */
     const char *obstacle; /* why some threads could not be traced, or NULL */
     struct pool *pool;
 };

@@ -21,6 +21,12 @@ struct look {
     struct looks *looks;
     size_t known;               /* how many of the looks' threads are in order */
     struct thread_finder slots; /* for the ids in the segment */
+    struct {
+        const struct thread_finder *finder;
+        int32_t holder;
+        bool alive;
+        struct thread_identity identity;
+    } last;
 };
 
 static int by_thread(const void *a, const void *b)
@@ -45,8 +51,13 @@ struct watched *looks_find(const struct looks *looks, int32_t thread)
 static void add_holder(struct look *look, const struct thread_finder *finder, struct sighting *now,
                        int32_t holder)
 {
-    struct thread_identity identity;
-    bool alive = thread_find(finder, holder, 0, &identity);
+    /* Thousands of waiters may have one holder. */
+    if (look->last.finder != finder || look->last.holder != holder)
+        look->last.alive = thread_find(finder, holder, 0, &look->last.identity);
+    look->last.finder = finder;
+    look->last.holder = holder;
+    struct thread_identity identity = look->last.identity;
+    bool alive = look->last.alive;
     if (alive && identity.pid == 0)
         return; /* /proc hides it */
     /* A private lock can bear a stranger's id: fork() copied it, or the id was used again. */
@@ -192,6 +203,7 @@ static void look_at_process(struct look *look, int32_t pid)
         find_in_kernel(look, thread, &now, &finder, &has_finder);
         compare_and_keep(thread, &now);
     }
+    look->last.finder = NULL;
     thread_finder_close(&finder);
     free(threads.items);
 }

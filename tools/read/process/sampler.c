@@ -9,8 +9,8 @@
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
 #include "tools/cli/units.h"
+#include "tools/read/process/openmp.h"
 #include "tools/read/process/samples.h"
-#include "tools/read/process/unwind.h"
 
 /* Ticks are this far apart on average, unless that would cost too much. */
 #define TICK_NS (10 * NS_PER_MS)
@@ -40,6 +40,8 @@ struct sampled_thread {
     struct space *space;
     uint64_t space_ns;        /* when that was read */
     struct task_call joining; /* the call that was last found to be a join */
+    struct cpu_probe *probe;
+    int probe_error;
 };
 
 struct sampler {
@@ -74,6 +76,7 @@ static void forget(struct sampler *sampler, struct sampled_thread *thread)
     if (thread->file >= 0 && close(thread->file) == 0)
         sampler->files_kept--;
     space_close(&sampler->spaces, thread->space);
+    cpu_probe_close(thread->probe);
 }
 
 static void add_thread(struct sampler *sampler, int32_t pid, int32_t id)
@@ -166,6 +169,36 @@ static bool is_same_sleep(const struct task_call *a, const struct task_call *b)
     return a->pc == b->pc && a->sp == b->sp && a->arguments[0] == b->arguments[0];
 }
 
+static void set_stack(struct sleep_key *key, const struct sampled_thread *thread,
+                      struct trace *trace)
+{
+    trace_add_entry_point(thread->space, thread->thread, trace);
+    key->depth = trace->depth = trace->depth < SAMPLE_DEPTH_MAX ? trace->depth : SAMPLE_DEPTH_MAX;
+    trace_places(thread->space, trace, key->places);
+}
+
+/* For a running thread. False unless it is in the OpenMP runtime. */
+static bool describe_spin(struct sampler *sampler, struct sampled_thread *thread,
+                          struct sleep_key *key)
+{
+    /* The many processes with one thread need not have their maps read. */
+    if (thread->space || thread->thread != thread->pid)
+        renew_space(sampler, thread, MAPS_LIFE_NS);
+    if (!thread->space || !thread->space->has_openmp)
+        return false;
+    if (!thread->probe && !thread->probe_error && !(thread->probe = cpu_probe_open(thread->thread)))
+        thread->probe_error = errno == ESRCH ? 0 : errno;
+    struct thread_stack stack = {.thread = thread->thread, .words = sampler->words};
+    struct trace trace;
+    if (!thread->probe || !cpu_probe_read(thread->probe, &stack) ||
+        place_role(space_place(thread->space, stack.pc)) != IMAGE_OPENMP)
+        return false;
+    unwind(thread->space, &stack, &trace);
+    set_stack(key, thread, &trace);
+    key->spins = true;
+    return true;
+}
+
 /* False if the sleep is accounted for, is no lock's, or ended before its stack was read. */
 static bool describe_sleep(struct sampler *sampler, struct sampled_thread *thread,
                            const struct task_call *call, struct sleep_key *key)
@@ -203,8 +236,7 @@ static bool describe_sleep(struct sampler *sampler, struct sampled_thread *threa
         thread->joining = *call;
         return false;
     }
-    key->depth = trace.depth = trace.depth < SAMPLE_DEPTH_MAX ? trace.depth : SAMPLE_DEPTH_MAX;
-    trace_places(space, &trace, key->places);
+    set_stack(key, thread, &trace);
     key->lock = sleep.lock;
     key->lock_place = space_place(space, sleep.lock);
     key->use = sleep.use;
@@ -218,8 +250,10 @@ static void visit(struct sampler *sampler, struct sampled_thread *thread, uint64
     struct sleep_key key = {0};
     bool read = read_call(sampler, thread, &call);
     bool refused = !read && (errno == EPERM || errno == EACCES);
+    bool runs = read && !call.pc && call.number != NO_CALL;
     bool unhooked =
-        read && call_is_futex_sleep(&call) && describe_sleep(sampler, thread, &call, &key);
+        runs ? describe_spin(sampler, thread, &key)
+             : read && call_is_futex_sleep(&call) && describe_sleep(sampler, thread, &call, &key);
     struct task_status status;
     refused = refused && task_read_status(thread->thread, &status) && status.state != 'Z';
     (void)pthread_mutex_lock(&sampler->mutex);
@@ -227,6 +261,10 @@ static void visit(struct sampler *sampler, struct sampled_thread *thread, uint64
         weight_add(read ? &sampler->samples.read : &sampler->samples.refused, ns);
     if (refused && sampler->samples.refused_pid != thread->pid)
         samples_note_refusal(&sampler->samples, thread->pid);
+    if (runs && thread->probe_error) {
+        weight_add(&sampler->samples.unprobed, ns);
+        sampler->samples.probe_error = thread->probe_error;
+    }
     if (unhooked)
         samples_add_sleep(&sampler->samples, &key, ns);
     (void)pthread_mutex_unlock(&sampler->mutex);

@@ -73,6 +73,7 @@ void samples_mark(struct samples *samples)
         mark(&samples->sleeps[i].weight);
     mark(&samples->unplaced);
     mark(&samples->read);
+    mark(&samples->unprobed);
     mark(&samples->refused);
     mark(&samples->ticks);
     samples->marked_ns[MOMENT_NOW] = monotonic_ns() - samples->started_ns;
@@ -93,7 +94,7 @@ static total_t time_of(const struct samples *samples, const struct profile *prof
 }
 
 static void add_site(const struct samples *samples, const struct sampled_sleep *sleep,
-                     struct profile *profile)
+                     struct profile *profile, total_t *spinning_ns)
 {
     const struct sleep_key *key = &sleep->key;
     size_t depth;
@@ -102,8 +103,10 @@ static void add_site(const struct samples *samples, const struct sampled_sleep *
     if (key->use != USE_UNKNOWN && order_texts(frames[0].function, "syscall") != 0)
         site.kind = key->use == USE_MUTEX ? KIND_MUTEX : KIND_RWLOCK;
     place_name_lock(key->lock_place, key->lock, profile->pool, &site);
-    if (!sleep_site_describe(&site, frames, depth, key->expected))
+    if (!sleep_site_describe(&site, frames, depth, key->expected) ||
+        (key->spins && site.class != CLASS_CONTENTION))
         return;
+    site.other_locks &= !site.lock;
     site.figures[FIGURE_WAIT_NS] = time_of(samples, profile, &sleep->weight);
     *site_add_stack(&site) =
         (struct profile_stack){.role = STACK_WAITER,
@@ -112,6 +115,7 @@ static void add_site(const struct samples *samples, const struct sampled_sleep *
                                .depth = depth,
                                .frames = frames};
     *profile_add_site(profile) = site;
+    *spinning_ns += key->spins ? site_wait_ns(&site) : 0;
 }
 
 static void drop_noise(struct profile *profile, size_t first)
@@ -151,15 +155,29 @@ void samples_add_to(const struct samples *samples, struct profile *profile)
     if (covered(profile, samples->read.samples) == 0 || covered(profile, samples->ticks.ns) == 0)
         return;
     size_t first = profile->site_count;
+    total_t spinning_ns = 0;
     for (size_t i = 0; i < samples->count; i++) {
         if (covered(profile, samples->sleeps[i].weight.samples) > 0)
-            add_site(samples, &samples->sleeps[i], profile);
+            add_site(samples, &samples->sleeps[i], profile, &spinning_ns);
     }
     if (profile->site_count > first)
         drop_noise(profile, first);
     profile->unseen_futex_ns = time_of(samples, profile, &samples->unplaced);
     for (size_t i = first; i < profile->site_count; i++)
         profile->unseen_futex_ns += site_wait_ns(&profile->sites[i]);
+    /* If the spinners were dropped as noise, so were all sites but idle ones. */
+    for (size_t i = first; i < profile->site_count; i++) {
+        if (profile->sites[i].class == CLASS_CONTENTION) {
+            profile->unseen_futex_ns -= spinning_ns;
+            break;
+        }
+    }
+    if (covered(profile, samples->unprobed.samples) >= SAMPLES_MIN)
+        profile_warn(profile, "openmp_spinning",
+                     "OpenMP's threads spin before they sleep, and that could not be sampled "
+                     "(perf_event_open: %s). Run the program with GOMP_SPINCOUNT=0 to see all "
+                     "its waiting.",
+                     strerror(samples->probe_error));
     if (profile->site_count > first) {
         free(profile->holders);
         profile_finish(profile);

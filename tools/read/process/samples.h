@@ -27,6 +27,7 @@ struct sleep_key {
     uint64_t depth;
     uint64_t lock; /* 0 once there are too many to tell apart */
     struct image_place lock_place;
+    uint64_t spins;    /* not 0 if the thread was running in the OpenMP runtime, and not asleep */
     uint32_t use;      /* enum futex_use */
     uint32_t expected; /* the futex word's value, if it says what kind of wait this is; else 0 */
 };
@@ -43,7 +44,9 @@ struct samples {
     struct weight unplaced; /* sleeps for which the table had no room */
     struct weight read;     /* threads that could be read, asleep or not */
     struct weight refused;
-    struct weight ticks; /* the time that the samples stand for */
+    struct weight ticks;    /* the time that the samples stand for */
+    struct weight unprobed; /* running OpenMP threads that no perf event could follow */
+    int probe_error;
     int32_t refused_pid;
     char *obstacle; /* to reading that process */
     uint64_t started_ns;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "tools/cli/memory.h"
+#include "tools/read/process/space.h"
 #include "tools/read/runtimes.h"
 
 enum {
@@ -30,8 +31,6 @@ static const struct {
 };
 
 /* Code that makes the futex call itself, on behalf of the function that we want to name. */
-static const char *const runtime_modules[] = {"libc.so*", "libc-[0-9]*", "libpthread[.-]*",
-                                              "libgomp*", "libomp*",     "libiomp*"};
 static const char *const runtime_functions[] = {
     "*lll_*",    "*futex_*",        "*pthread_*",     "syscall",        "GOMP_*",
     "gomp_*",    "runtime.futex*",  "runtime.lock*",  "omp_set_*lock*", "runtime.note*",
@@ -69,8 +68,7 @@ static unsigned kind_in(const struct frame *frames, size_t depth)
 bool frame_is_runtime(const struct frame *frame)
 {
     return matches_any(runtime_functions, COUNT_OF(runtime_functions), frame->function) ||
-           (frame->module &&
-            matches_any(runtime_modules, COUNT_OF(runtime_modules), basename(frame->module)));
+           (frame->module && image_role_of(frame->module) != IMAGE_OTHER);
 }
 
 static void judge_unhooked_code(struct profile_site *site, const struct frame *frames, size_t depth,
@@ -102,6 +100,12 @@ bool sleep_site_describe(struct profile_site *site, const struct frame *frames, 
     if (site->kind == KIND_FUTEX || kind != KIND_FUTEX)
         site->kind = (enum lock_kind)kind;
     const char *lock = site_set_caller(site, frames, depth);
+    /* Its address is known only of a waiter that sleeps, and spinners belong in the same row. */
+    if (lock_code_has(frames, depth, "GOMP_critical*") ||
+        lock_code_has(frames, depth, "__kmpc_critical*"))
+        lock = "omp critical";
+    else if (lock_code_has(frames, depth, "omp_set_*lock*"))
+        lock = "omp lock";
     /* A backend sleeps on its own semaphore, whichever LWLock it wants. */
     if (lock || site->kind == KIND_LWLOCK)
         site->lock = site->lock_name = lock;

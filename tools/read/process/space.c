@@ -15,15 +15,22 @@
 #include "tools/read/symbols/cache.h"
 #include "tools/read/symbols/processes.h"
 
-static enum image_role role_of(const char *path)
+enum image_role image_role_of(const char *path)
 {
-    static const char *const glibc[] = {"libc.so*",  "libc-[0-9]*", "libpthread[.-]*",
-                                        "ld-linux*", "ld-[0-9]*",   "ld64.so*"};
-    for (size_t i = 0; i < COUNT_OF(glibc); i++) {
-        if (fnmatch(glibc[i], basename(path), 0) == 0)
-            return IMAGE_GLIBC;
+    static const struct {
+        const char *pattern;
+        enum image_role role;
+    } roles[] = {{"libc.so*", IMAGE_GLIBC},        {"libc-[0-9]*", IMAGE_GLIBC},
+                 {"libpthread[.-]*", IMAGE_GLIBC}, {"ld-linux*", IMAGE_GLIBC},
+                 {"ld-[0-9]*", IMAGE_GLIBC},       {"ld64.so*", IMAGE_GLIBC},
+                 {"libspinshim*", IMAGE_SHIM},     {"spinshim.so", IMAGE_SHIM},
+                 {"libgomp*", IMAGE_OPENMP},       {"libomp[.-]*", IMAGE_OPENMP},
+                 {"libiomp*", IMAGE_OPENMP}};
+    for (size_t i = 0; i < COUNT_OF(roles); i++) {
+        if (fnmatch(roles[i].pattern, basename(path), 0) == 0)
+            return roles[i].role;
     }
-    return fnmatch("libspinshim*", basename(path), 0) == 0 ? IMAGE_SHIM : IMAGE_OTHER;
+    return IMAGE_OTHER;
 }
 
 static void read_headers(struct image *image, Elf *elf)
@@ -78,7 +85,7 @@ static const struct image *image_for(struct spaces *spaces, int32_t thread,
     free(process);
     image->path = copy_text(first->path);
     image->inode = first->inode;
-    image->role = role_of(first->path);
+    image->role = image_role_of(first->path);
     find_file(image, thread, first);
     if (image->size == 0)
         image->size = end - first->start;
@@ -101,6 +108,7 @@ static void read_maps(struct spaces *spaces, int32_t thread, struct space *space
         space->images = grow(space->images, space->count, sizeof *space->images);
         space->images[space->count++] = (struct loaded_image){image, first.start};
         space->has_glibc |= image->role == IMAGE_GLIBC;
+        space->has_openmp |= image->role == IMAGE_OPENMP;
         first.start = 0;
     }
     if (maps)
@@ -240,7 +248,7 @@ bool place_may_be_glibcs_lock(const struct space *space, uint64_t address, struc
         return false;
     /* In a static program only the name can tell, and in a stripped one nothing can. */
     return space->has_glibc
-               ? place_role(place) != IMAGE_OTHER
+               ? place_role(place) == IMAGE_GLIBC || place_role(place) == IMAGE_SHIM
                : !function || strstr(function, "lll_") || strstr(function, "pthread_") ||
                      strstr(function, "futex_abstimed_") || strstr(function, "futex_lock");
 }

@@ -8,8 +8,11 @@
 enum image_role {
     IMAGE_OTHER,
     IMAGE_GLIBC,
-    IMAGE_SHIM
+    IMAGE_SHIM,
+    IMAGE_OPENMP
 };
+
+enum image_role image_role_of(const char *path);
 
 /* An ELF file. It never changes, and lasts as long as the `struct spaces` that found it. */
 struct image {
@@ -39,6 +42,7 @@ struct space {
     size_t count;
     bool profiled;  /* it has a segment mapped, so the library's hooks record */
     bool has_glibc; /* as a library of its own */
+    bool has_openmp;
     unsigned users;
     struct unwinder *unwinder;
     struct space *next;

@@ -32,7 +32,8 @@ struct thread_alias {
 static FILE *open_proc(int32_t pid, const char *name)
 {
     char path[PROC_PATH_MAX];
-    (void)snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+    /* For the files directly under /proc/PID, the kernel walks all the process's threads. */
+    (void)snprintf(path, sizeof path, "/proc/%d/task/%d/%s", pid, pid, name);
     return fopen(path, "re");
 }
 
