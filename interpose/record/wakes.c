@@ -170,10 +170,17 @@ void sleep_end(struct sleep *sleep, uint64_t sleeps, enum sleep_ending ending)
 
 static void end_run(struct run *run)
 {
-    record_add(run->record, FIGURE_RELAYED_NS, run->ns);
-    if (run->undisturbed)
-        record_add(run->record, FIGURE_QUEUED_NS, run->ns);
+    struct record *record = run->record;
     run->word = NULL;
+    if (!record) /* a signal handler has come in the middle of the run's start */
+        return;
+    record_add(record, FIGURE_RELAYED_NS, run->ns);
+    if (run->undisturbed) {
+        record_add(record, FIGURE_QUEUED_NS, run->ns);
+        /* Pruning keeps the profiles that show contention for longer. */
+        if (!RELAXED_LOAD(&segment.header->summary.contended))
+            RELAXED_STORE(&segment.header->summary.contended, 1);
+    }
 }
 
 static void count(_Atomic uint16_t *counter)

@@ -91,6 +91,21 @@ static void exit_from_new_stack(void)
 {
     __asm__ volatile("syscall" : : "a"(SYS_exit), "D"(9));
 }
+
+static int sleep_in_clone(void *unused)
+{
+    (void)unused;
+    for (int i = 0; i < 100; i++)
+        (void)syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, word + 1, NULL);
+    return 8;
+}
+
+/* It shares this thread's storage, so its waits must go unrecorded. */
+static void check_shared_clone(void)
+{
+    static char stack[1 << 16];
+    expect_exit(clone(sleep_in_clone, stack + sizeof stack, CLONE_VM | SIGCHLD, NULL), 8);
+}
 #endif
 
 static void check_clones(void)
@@ -104,6 +119,7 @@ static void check_clones(void)
     static uintptr_t stack[512];
     stack[500] = (uintptr_t)exit_from_new_stack;
     expect_exit(syscall(SYS_clone, (long)(CLONE_VM | CLONE_VFORK | SIGCHLD), &stack[500]), 9);
+    check_shared_clone(); /* qemu-user, which runs the other CPUs' tests, cannot make one */
 #endif
 }
 

@@ -10,6 +10,7 @@
 #include "interpose/platform/glibc.h"
 #include "interpose/platform/sandbox.h"
 #include "interpose/platform/symbols.h"
+#include "interpose/record/callers.h"
 #include "interpose/record/wakes.h"
 
 #if CAN_FORWARD
@@ -95,6 +96,16 @@ static bool looks_held(long value)
     return (uint32_t)value == 1 || (uint32_t)value == 2;
 }
 
+/*
+ * A task that clone() made may share its maker's thread-local storage, and must leave that alone.
+ * It runs on a stack that is not the thread's, but so do coroutines and signal handlers.
+ */
+static bool is_glibcs_thread(void)
+{
+    return callers_stack_top((uintptr_t)__builtin_frame_address(0)) != 0 ||
+           (system_allows(SYS_gettid) && system_call(SYS_gettid, 0, 0, 0, 0, 0, 0) == thread_id());
+}
+
 static void end(struct sleep *sleep, long result)
 {
     const int error = result == -1 ? errno : 0;
@@ -111,7 +122,8 @@ long futex_hook(long number, void *word, long operation, long value, long fourth
     const bool locks = command == FUTEX_LOCK_PI || command == OPERATION_LOCK_PI2;
     const bool waits = locks || command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET ||
                        command == FUTEX_WAIT_REQUEUE_PI;
-    const bool recorded = !(modes() & (MODE_OFF | MODE_SAMPLING)) && segment.header;
+    const bool recorded =
+        !(modes() & (MODE_OFF | MODE_SAMPLING)) && segment.header && (!waits || is_glibcs_thread());
     struct sleep sleep;
     if (recorded && waits)
         sleep_begin(&sleep, &(struct origin){.kind = KIND_FUTEX, .caller = CALLER(), .lock = word},
