@@ -36,6 +36,7 @@ static const struct trial trials[] = {
     {SYS_clock_gettime, {CLOCK_THREAD_CPUTIME_ID}},
     {SYS_getpid, {0}},
     {SYS_getppid, {0}},
+    {SYS_gettid, {0}},
     {SYS_sched_getaffinity, {0}},
     {SYS_getcpu, {0}},
     {SYS_getpgid, {0}},
