@@ -17,6 +17,7 @@
 #include "interpose/platform/copies.h"
 #include "interpose/platform/cpus.h"
 #include "interpose/platform/modules.h"
+#include "interpose/platform/rwlock_bug.h"
 #include "interpose/platform/sandbox.h"
 #include "interpose/platform/small_file.h"
 #include "interpose/record/blame.h"
@@ -176,6 +177,8 @@ static uint32_t attach_to_pthread(void)
         return MODE_CHAINED;
     }
     const char *obstacle = glibc.other_interposer ? NULL : mutex_protocol_obstacle();
+    if (!glibc.other_interposer && trylock_loses_sleepers(next()->pthread_rwlock_trywrlock))
+        obstacle = "this glibc's rwlocks can hang (its bug 23844)";
     if (glibc.other_interposer)
         text_append(reason, sizeof reason, "%.80s interposes locks too",
                     base_name(glibc.other_interposer));
@@ -197,6 +200,9 @@ static void look_around(void)
 
 void library_start(const struct launch *how)
 {
+    /* The library may load on a glibc before 2.28, which has no C11 threads and other rwlocks. */
+    if (!next()->mtx_lock)
+        return;
     if (launch.lookup)
         return;
     launch = *how;

@@ -46,6 +46,13 @@ class OldGlibc(InstallCase):
         self.assertEqual((result.stdout, result.stderr), ("glibc 2.28\n", ""))
         self.assertEqual(old_glibc.failed_hooks(self.report()), [])
 
+    def test_on_an_unsupported_glibc_the_program_runs_without_a_profile(self):
+        root = old_glibc.sysroot("2.17")
+        command = [old_glibc.loader("2.17"), "--library-path", root / "lib64"]
+        result = run([*command, root / "usr/bin/getconf", "GNU_LIBC_VERSION"], env=self.preloaded())
+        self.assertEqual((result.stdout, result.stderr), ("glibc 2.17\n", ""))
+        self.assertEqual(list(self.segments.iterdir()), [])
+
     def test_postgres_is_patched_on_2_28(self):
         bindir = conda.postgres_bindir(16)
         loader = [old_glibc.loader("2.28"), "--library-path", old_glibc.library_path("2.28")]
