@@ -34,7 +34,14 @@ groups:
         annotations:
           summary: "Waiting in {{ $labels.function }} burns {{ $value | printf \"%.2f\" }} CPUs"
 
-      # A wait reaches the counters only when it ends, so a hang shows here and nowhere else.
+      - alert: Deadlock
+        expr: spinshim_deadlocks > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.profile }} is deadlocked; spinshim why shows the cycle"
+
+      # This also catches a hang without a cycle, such as a holder that is blocked in read().
       - alert: LockWaitStuck
         expr: spinshim_oldest_wait_seconds > 30
         labels:

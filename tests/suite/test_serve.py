@@ -7,7 +7,7 @@ import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
-from support import COMMAND, finish, run, wait_until
+from support import COMMAND, finish, host, run, wait_until
 from support.postgres import hand_over, unprivileged
 from support.scenery import SceneryCase, read_line
 from support.scripted import SCRIPTED
@@ -53,6 +53,23 @@ class Counters(SceneryCase):
         metrics = self.scrape(service)
         self.assertEqual(metrics.by("function", WAITS), {"read_row": 3, "(other)": 1})
         self.assertEqual(metrics.total("wait_seconds_count"), 6)
+
+    def test_the_gauge_counts_a_deadlock_but_not_a_mere_hang(self):
+        self.scenery().order("hang")
+        locked = self.start([host("hangs"), "abba"], env=self.preloaded(SPINSHIM_NAME="locked"))
+        read_line(locked)
+        service = self.serve()
+
+        def once_both_are_old():
+            metrics = service.scrape()
+            ages = metrics.by("profile", "oldest_wait_seconds")
+            return min(ages.values()) > 1.2 and metrics.total("deadlocks") and metrics
+
+        metrics = wait_until(once_both_are_old, "the deadlock to show")
+        self.assertEqual(metrics.by("profile", "deadlocks"), {"locked": 1, "shop": 0})
+        locked.kill()
+        locked.wait()
+        self.assertEqual(service.scrape().by("profile", "deadlocks"), {"shop": 0})
 
     def test_scrapes_during_load_add_up_to_the_report(self):
         scenery = self.scenery().order("churn")

@@ -16,6 +16,8 @@ tests:
       - {series: 'spinshim_site_sampled_cpu_seconds_total{function="sleeps"}', values: 0+1x20}
       - {series: 'spinshim_oldest_wait_seconds{profile="sick"}', values: 0+60x20}
       - {series: 'spinshim_oldest_wait_seconds{profile="well"}', values: 1+0x20}
+      - {series: 'spinshim_deadlocks{profile="sick"}', values: 1+0x20}
+      - {series: 'spinshim_deadlocks{profile="well"}', values: 0+0x20}
       - {series: 'spinshim_failed_hooks{profile="sick"}', values: 1+0x20}
       - {series: 'spinshim_failed_hooks{profile="well"}', values: 0+0x20}
       - {series: 'spinshim_dropped_waits_total{profile="sick"}', values: 0+1x20}
@@ -31,6 +33,11 @@ tests:
         exp_alerts:
           - exp_labels: {function: spins, severity: warning}
             exp_annotations: {summary: "Waiting in spins burns 0.75 CPUs"}
+      - eval_time: 20m
+        alertname: Deadlock
+        exp_alerts:
+          - exp_labels: {profile: sick, severity: critical}
+            exp_annotations: {summary: "sick is deadlocked; spinshim why shows the cycle"}
       - eval_time: 20m
         alertname: LockWaitStuck
         exp_alerts:

@@ -109,6 +109,8 @@ void raise_state(struct account_state *state, const struct account_state *by)
     state->ongoing += by->ongoing;
     state->failed_hooks += by->failed_hooks;
     state->warnings += by->warnings;
+    state->deadlocks += by->deadlocks;
+    state->deadlocks_measured |= by->deadlocks_measured;
     if (by->oldest_ns > state->oldest_ns)
         state->oldest_ns = by->oldest_ns;
 }

@@ -135,6 +135,12 @@ static void write_unseen(const struct writing *writing)
         write_series(writing, "", writing->account->shown.unseen_ns, NULL);
 }
 
+static void write_deadlocks(const struct writing *writing)
+{
+    if (writing->account->state.deadlocks_measured)
+        write_series(writing, "", writing->account->state.deadlocks, NULL);
+}
+
 static void write_sites(const struct writing *writing)
 {
     size_t counter = writing->family->which;
@@ -160,6 +166,7 @@ static const struct family families[] = {
     {"warnings", STATE(warnings), "Warnings in the reports of running programs."},
     {"ongoing_waits", STATE(ongoing), "Contended waits that have not ended yet."},
     {"oldest_wait_seconds", STATE(oldest_ns), "The age of the oldest of those waits, or 0."},
+    {"deadlocks", "gauge", write_deadlocks, 0, "Cycles of threads that wait for each other."},
     {"wait_seconds", "histogram", write_histograms, 0, "Contended waits, at all sites."},
     {"site_contentions_total", SITE(SITE_WAITS), "Contended waits."},
     {"site_wait_seconds_total", SITE(FIGURE_WAIT_NS), "Time spent in contended waits."},

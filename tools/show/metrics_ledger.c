@@ -87,6 +87,12 @@ void ledger_add(struct ledger *ledger, const struct profile *increase)
         add_site(account, increase, &increase->sites[i]);
 }
 
+void ledger_add_deadlocks(struct ledger *ledger, const char *name, size_t count)
+{
+    raise_state(&account_for(ledger, name)->state,
+                &(struct account_state){.deadlocks = count, .deadlocks_measured = true});
+}
+
 void ledger_keep(struct ledger *ledger, const char *name)
 {
     account_for(ledger, name)->state.profiles++;

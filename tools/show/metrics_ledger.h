@@ -62,6 +62,8 @@ struct account_state {
     total_t oldest_ns;
     total_t failed_hooks;
     total_t warnings;
+    total_t deadlocks;
+    bool deadlocks_measured;
 };
 
 /* All the profiles of one name. */
@@ -91,6 +93,9 @@ void ledger_begin(struct ledger *ledger, uint64_t elapsed_ns);
 
 /* `increase` holds what has happened in a profile since it was last added. */
 void ledger_add(struct ledger *ledger, const struct profile *increase);
+
+/* For a caller that has looked for deadlocks in a profile, whether or not it found any. */
+void ledger_add_deadlocks(struct ledger *ledger, const char *name, size_t count);
 
 /* For a profile that still exists but has no news. */
 void ledger_keep(struct ledger *ledger, const char *name);

@@ -8,6 +8,7 @@
 #include "profile/folder.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/units.h"
+#include "tools/read/process/hang.h"
 #include "tools/read/target.h"
 
 struct watched {
@@ -65,6 +66,8 @@ static void visit(const struct folder_entry *entry, void *context)
     struct profile *increase = profile_between(segment->entered, snapshot, PROFILE_NO_STACKS);
     increase->started_unix_ns = segment->started_unix_ns;
     ledger_add(&watch->ledger, increase);
+    if (increase->running)
+        ledger_add_deadlocks(&watch->ledger, increase->name, deadlock_count(entry->file, snapshot));
     if (!segment->name)
         segment->name = copy_text(increase->name);
     segment->added = true;
