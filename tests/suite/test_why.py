@@ -50,6 +50,14 @@ class WithoutPreload(Looking):
         self.assertEqual(self.by_id[holder]["state"], "stopped")
         self.assertEqual(states(holder), ["T"])
 
+    def test_a_deadlock_shows_in_a_process_that_is_stopped(self):
+        process = self.hang("abba")
+        self.stuck(process, 2)
+        process.send_signal(signal.SIGSTOP)
+        wait_until(lambda: set(states(process.pid)) == {"T"}, "the stop")
+        cycle = self.assert_cycle(self.stuck(process, 2)[0], 2)
+        self.assertTrue(all(thread["stopped"] for thread in cycle))
+
     def test_a_thread_that_waits_for_itself(self):
         process = self.hang("self")
         [thread] = self.assert_cycle(self.stuck(process, 4)[0], 1)
@@ -127,6 +135,9 @@ class WithPreload(WithoutPreload):
             with self.subTest(backend):
                 process = self.hang("abba", env=self.preloaded(backend))
                 self.assert_cycle(self.stuck(process, 2)[0], 2)
+                support.kill_group(process)
+                process = self.hang("self", 0, env=self.preloaded(backend))
+                self.assert_cycle(self.stuck(process, 1)[0], 1)
                 support.kill_group(process)
 
     def test_without_a_target_it_takes_the_running_program(self):

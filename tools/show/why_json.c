@@ -39,6 +39,7 @@ static json_t *thread_json(const struct hang *hang, const struct hang_thread *th
         {"thread", json_integer(thread->thread)},
         {"name", text_json(thread->name)},
         {"state", json_string(states[thread->state])},
+        {"stopped", json_boolean(thread->stopped)},
         {"syscall", text_json(thread->call)},
         {"syscall_file", text_json(thread->subject)},
         {"kind", text_json(waits ? thread->kind : NULL)},

@@ -105,6 +105,8 @@ static void write_wait(const struct page *page, const struct hang_thread *thread
         write_names(page, &thread->holders);
     if (thread->timed)
         (void)fputs(", with a time-out", out);
+    if (thread->stopped)
+        (void)fputs(count > 1 ? ", and are stopped" : ", and is stopped", out);
 }
 
 static void write_doing(const struct page *page, const struct hang_thread *thread, size_t count)
@@ -134,8 +136,9 @@ static bool same_list(const struct thread_list *a, const struct thread_list *b)
 
 static bool look_alike(const struct hang_thread *a, const struct hang_thread *b)
 {
-    bool alike = a->state == b->state && a->depth == b->depth && a->involved == b->involved &&
-                 !a->acquired_at && !b->acquired_at;
+    bool alike = a->state == b->state && a->stopped == b->stopped && a->timed == b->timed &&
+                 a->depth == b->depth && a->involved == b->involved && !a->acquired_at &&
+                 !b->acquired_at;
     if (a->state == THREAD_WAITING)
         alike = alike && order_texts(a->lock, b->lock) == 0 &&
                 same_list(&a->holders, &b->holders) && same_list(&a->likely, &b->likely);
@@ -252,7 +255,7 @@ static void write_headline(const struct page *page)
     for (size_t i = 0; i < hang->thread_count; i++) {
         alive += hang->threads[i].state != THREAD_EXITED;
         waiting += hang->threads[i].state == THREAD_WAITING;
-        stopped += hang->threads[i].state == THREAD_STOPPED;
+        stopped += hang->threads[i].stopped;
         in_doubt += hang->threads[i].in_doubt;
     }
     (void)fprintf(page->out, "%s (pid %d): ", text_terminal(hang->name).text, hang->pid);

@@ -55,6 +55,7 @@ static struct hang *hang_new(const struct looks *looks)
             add_thread(hang, looks->threads[i].pid, looks->threads[i].thread);
         thread->name = pool_text(hang->pool, now->status.name);
         thread->state = state_of(now);
+        thread->stopped = thread->state == THREAD_STOPPED;
         if (thread->state == THREAD_SYSCALL && now->call.pc && now->call.number != NO_CALL) {
             thread->call = pool_take_text(hang->pool, call_name(&now->call));
             thread->subject = pool_take_text(hang->pool, call_subject(thread->thread, &now->call));
@@ -96,7 +97,7 @@ static void involve(struct hang *hang, const struct looks *looks, size_t index)
     if (hang->threads[index].involved)
         return;
     hang->threads[index].involved = true;
-    if (index >= looks->count || hang->threads[index].state == THREAD_STOPPED)
+    if (index >= looks->count)
         return;
     const struct watched *watched = &looks->threads[index];
     const struct sighting *now = &watched->now;
@@ -237,11 +238,11 @@ static void judge_waits(struct hang *hang, const struct looks *looks, struct pro
             hang->moved_on += watched->waited_at_first;
             continue;
         }
-        enum wait_class class = watched->now.slot_wait
+        enum wait_class class = looks->snapshot && watched->now.slot_wait
                                     ? describe_from_slot(thread, &watched->now, looks, profile)
                                     : describe_from_outside(thread, watched, profile);
         thread->in_doubt = class == CLASS_UNKNOWN;
-        if (class == CLASS_CONTENTION && thread->state != THREAD_STOPPED)
+        if (class == CLASS_CONTENTION)
             thread->state = THREAD_WAITING;
     }
 }

@@ -32,6 +32,7 @@ struct hang_thread {
     bool involved; /* it waits, or a waiter's lists name it */
     bool in_doubt; /* it sleeps, and may be either idle or blocked */
     bool in_cycle;
+    bool stopped;                    /* which a thread that waits can be too */
     const struct frame *acquired_at; /* where it took the lock that others wait for */
 
     /* The rest is for a thread that waits. */

@@ -127,8 +127,10 @@ static void find_in_kernel(struct look *look, const struct watched *thread, stru
         thread->thread, &now->call,
         place_may_be_glibcs_lock(thread->space, now->call.pc + 1, look->looks->pool));
     /* A condition wait ends by taking its mutex again, of which the slot knows nothing. */
-    if (now->source == WAIT_FOUND_IN_SLOT && (now->kind == KIND_MUTEX || sleep.use != USE_MUTEX))
+    if (now->source == WAIT_FOUND_IN_SLOT && (now->kind != KIND_COND || sleep.use != USE_MUTEX))
         return;
+    /* A backend's naps are not the program's time-out. */
+    sleep.timed &= place_role(space_place(thread->space, now->call.pc)) != IMAGE_SHIM;
     free(now->holders.items);
     *now =
         (struct sighting){now->status, now->call, WAIT_FOUND_IN_KERNEL, KIND_FUTEX, .sleep = sleep};
@@ -162,6 +164,8 @@ static void compare_and_keep(struct watched *thread, const struct sighting *now)
                                                ? now->started_ns == before->started_ns
                                                : now->status.sleeps == before->status.sleeps &&
                                                      now->status.state != 'R');
+        /* It may have just got the lock, and have had no CPU since to say so in its slot. */
+        thread->same_wait &= !now->cpu_ns || now->cpu_ns != before->cpu_ns;
         thread->same_holders &= same_lock && same_ids(&now->holders, &before->holders);
     }
     free(thread->now.holders.items);
@@ -201,6 +205,9 @@ static void look_at_process(struct look *look, int32_t pid)
         space = thread->space;
         (void)find_in_slot(look, id, &now);
         find_in_kernel(look, thread, &now, &finder, &has_finder);
+        if (ids_have(&now.holders, id) && now.status.state != 'S' &&
+            !call_is_futex_sleep(&now.call))
+            now.cpu_ns = 1 + task_cpu_ns(id);
         compare_and_keep(thread, &now);
     }
     look->last.finder = NULL;

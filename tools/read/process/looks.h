@@ -24,6 +24,7 @@ struct sighting {
     uint64_t started_ns;               /* if it is from a slot */
     struct ids holders;                /* as this command numbers them */
     bool holders_noted;
+    uint64_t cpu_ns; /* only of a thread that is awake and seems to wait for itself; else 0 */
 };
 
 struct watched {

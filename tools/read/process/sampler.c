@@ -22,7 +22,7 @@
 #define MAPS_LIFE_MIN_NS (100 * NS_PER_MS)
 
 enum {
-    /* Each job rests this many times as long as it ran. Together they take under 1% of a CPU. */
+    /* Each job rests this many times as long as it ran. Together they take about 1% of a CPU. */
     SAMPLING_REST = 150,
     THREAD_LISTING_REST = 800,
     PROCESS_LISTING_REST = 800,

@@ -138,6 +138,13 @@ bool task_read_status(int32_t thread, struct task_status *status)
     return true;
 }
 
+uint64_t task_cpu_ns(int32_t thread)
+{
+    char text[CALL_TEXT_MAX];
+    (void)read_thread_text(thread, "schedstat", text, sizeof text);
+    return strtoull(text, NULL, 10);
+}
+
 int task_open_call(int32_t pid, int32_t thread)
 {
     char path[PROC_PATH_MAX];

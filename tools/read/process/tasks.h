@@ -34,6 +34,9 @@ struct task_status {
 /* False if there is no such thread. */
 bool task_read_status(int32_t thread, struct task_status *status);
 
+/* How long it has run; 0 if the kernel does not say. */
+uint64_t task_cpu_ns(int32_t thread);
+
 enum {
     CALL_ARGUMENTS = 6,
     NO_CALL = -1
