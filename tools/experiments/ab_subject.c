@@ -91,7 +91,7 @@ static void take_waits(struct experiment *experiment, const struct profile *prof
                          : site->kind == KIND_LWLOCK           ? COST_LWLOCK_NS
                          : KINDS_SWITCHABLE & 1U << site->kind ? COST_SWITCHABLE_NS
                                                                : COST_OBSERVED_NS;
-        costs[cost] += (double)site->figures[FIGURE_WAIT_NS];
+        costs[cost] += (double)site_wait_ns(site);
     }
     for (size_t i = 0; i < profile->hook_count; i++) {
         const struct profile_note *hook = &profile->hooks[i];

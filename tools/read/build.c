@@ -116,7 +116,7 @@ static void add_callers_as_stack(struct naming *naming, struct profile_site *sit
     struct stack_copy stack = {.role = STACK_WAITER,
                                .depth = 1,
                                .samples = site->waits,
-                               .sampled_ns = (uint64_t)site->figures[FIGURE_WAIT_NS],
+                               .sampled_ns = (uint64_t)site_wait_ns(site),
                                .frames = {source->caller}};
     for (; stack.depth <= CALLERS_MAX && source->callers[stack.depth - 1]; stack.depth++)
         stack.frames[stack.depth] = source->callers[stack.depth - 1];

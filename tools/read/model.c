@@ -69,6 +69,7 @@ struct class_total profile_class(const struct profile *profile, enum wait_class 
             total.sites = site;
         total.waits += site->waits;
         total.wait_ns += site_wait_ns(site);
+        total.abandoned += site->figures[FIGURE_ABANDONED];
     }
     return total;
 }

@@ -227,6 +227,7 @@ struct class_total {
     size_t count;
     uint64_t waits;
     total_t wait_ns;
+    total_t abandoned;
 };
 struct class_total profile_class(const struct profile *profile, enum wait_class class);
 
@@ -306,6 +307,12 @@ int sites_compare(const struct profile_site *a, const struct profile_site *b,
  */
 total_t site_figure(const struct profile *profile, const struct profile_site *site,
                     enum figure figure);
+
+static inline total_t site_longest_ns(const struct profile *profile,
+                                      const struct profile_site *site)
+{
+    return site_figure(profile, site, FIGURE_MAX_NS);
+}
 
 /*
  * The wait that `fraction` of the site's waits stayed within, to 15%. UNMEASURED without waits,

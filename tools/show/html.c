@@ -104,32 +104,6 @@ static void write_holders(FILE *out, const struct profile *profile, size_t most)
     markup(out, "</table>\n");
 }
 
-/* These are sites[first] up to sites[end], which have hold times and nothing else to show. */
-static void write_unhindered(FILE *out, const struct profile *profile, size_t first, size_t end,
-                             size_t most)
-{
-    markup(out,
-           "<h2>Sites that never waited <small>$ in all</small></h2>\n"
-           "<table><tr><th>Site<th>Lock<th class=\"number\">Acquisitions"
-           "<th class=\"number\">Held for<th class=\"number\">Longest timed hold\n",
-           human_count(end - first).text);
-    for (size_t i = first; i < end && i - first < most; i++) {
-        const struct profile_site *site = &profile->sites[i];
-        total_t acquisitions = site_figure(profile, site, FIGURE_ACQUISITIONS);
-        markup(out, "<tr><td>");
-        markup_frame(out, &site->frame);
-        markup(out,
-               "<td><small>$</small> $<td class=\"number\">$<td class=\"number\">$$"
-               "<td class=\"number\">$\n",
-               site_kind(site), lock_title(site).text,
-               acquisitions == UNMEASURED ? "-" : human_count(acquisitions).text,
-               estimate_mark(site_hold_is_estimated(profile, site)),
-               figure_time(site_figure(profile, site, FIGURE_HOLD_NS)).text,
-               figure_time(site_figure(profile, site, FIGURE_HOLD_MAX_NS)).text);
-    }
-    markup(out, "</table>\n");
-}
-
 static void write_sites(FILE *out, const struct profile *profile, size_t most)
 {
     size_t contended = profile->contended_count;
@@ -144,7 +118,7 @@ static void write_sites(FILE *out, const struct profile *profile, size_t most)
     }
     write_holders(out, profile, most);
     if (profile->full && idle > contended)
-        write_unhindered(out, profile, contended, idle, most);
+        holds_write(out, profile, contended, idle, most);
     for (enum wait_class class = CLASS_UNKNOWN; class < CLASS_COUNT; class ++) {
         struct class_total total = profile_class(profile, class);
         if (total.count == 0)

@@ -25,6 +25,9 @@ void timeline_write(FILE *out, const struct profile *profile);
 void sites_write(FILE *out, const struct profile *profile, const struct profile_site *sites,
                  size_t count, size_t most, total_t whole_ns);
 
+/* A table of sites[first] up to sites[end], which have hold times and nothing else to show. */
+void holds_write(FILE *out, const struct profile *profile, size_t first, size_t end, size_t most);
+
 /* A whole page that lists the profiles on this machine, with links to the routes of `serve`. */
 void index_write(FILE *out);
 

@@ -112,7 +112,7 @@ static void write_site(FILE *out, const struct profile *profile, const struct pr
            human_share(wait_ns, (double)whole_ns).text, human_time(site_wait_ns(site)).text,
            waits_text(site).text, figure_time(site_percentile(site, P50)).text,
            figure_time(site_percentile(site, P99)).text,
-           figure_time(site_figure(profile, site, FIGURE_MAX_NS)).text,
+           figure_time(site_longest_ns(profile, site)).text,
            human_share(cpu_share, cpu_share >= 0).text);
     write_details(out, profile, site);
 }
@@ -139,4 +139,28 @@ void sites_write(FILE *out, const struct profile *profile, const struct profile_
     if (count > most)
         markup(out, "<p class=\"hint\">$ more site$ waited $ in all; --top shows more.</p>\n",
                human_count(count - most).text, plural(count - most), human_time(hidden_ns).text);
+}
+
+void holds_write(FILE *out, const struct profile *profile, size_t first, size_t end, size_t most)
+{
+    markup(out,
+           "<h2>Sites that never waited <small>$ in all</small></h2>\n"
+           "<table><tr><th>Site<th>Lock<th class=\"number\">Acquisitions"
+           "<th class=\"number\">Held for<th class=\"number\">Longest timed hold\n",
+           human_count(end - first).text);
+    for (size_t i = first; i < end && i - first < most; i++) {
+        const struct profile_site *site = &profile->sites[i];
+        total_t acquisitions = site_figure(profile, site, FIGURE_ACQUISITIONS);
+        markup(out, "<tr><td>");
+        markup_frame(out, &site->frame);
+        markup(out,
+               "<td><small>$</small> $<td class=\"number\">$<td class=\"number\">$$"
+               "<td class=\"number\">$\n",
+               site_kind(site), lock_title(site).text,
+               acquisitions == UNMEASURED ? "-" : human_count(acquisitions).text,
+               estimate_mark(site_hold_is_estimated(profile, site)),
+               figure_time(site_figure(profile, site, FIGURE_HOLD_NS)).text,
+               figure_time(site_figure(profile, site, FIGURE_HOLD_MAX_NS)).text);
+    }
+    markup(out, "</table>\n");
 }

@@ -53,9 +53,8 @@ static void add_site(struct account *account, const struct profile *profile,
     struct ledger_site *site =
         site_for(account, source->kind, source->frame.label, source->lock_name);
     raise_site_counters(&site->fresh, &increase);
-    site->seat.heat +=
-        (double)increase.values[FIGURE_WAIT_NS] + (double)increase.values[FIGURE_BLAMED_NS];
-    account->seat.heat += (double)increase.values[FIGURE_WAIT_NS];
+    site->seat.heat += (double)(site_wait_ns(source) + site_role_ns(source, STACK_HOLDER));
+    account->seat.heat += (double)site_wait_ns(source);
 }
 
 void ledger_add(struct ledger *ledger, const struct profile *increase)

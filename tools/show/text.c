@@ -97,7 +97,7 @@ static void say_sites(const struct text_report *report)
         table_cell(&table, "%s", waits_text(site).text);
         table_cell(&table, "%s", figure_time(site_percentile(site, P50)).text);
         table_cell(&table, "%s", figure_time(site_percentile(site, P99)).text);
-        table_cell(&table, "%s", figure_time(site_figure(profile, site, FIGURE_MAX_NS)).text);
+        table_cell(&table, "%s", figure_time(site_longest_ns(profile, site)).text);
         table_site_cells(&table, site);
     }
     say(report, "\n");

@@ -45,8 +45,8 @@ void say_ongoing(const struct text_report *report)
 
 static void add_weight(struct table *table, const struct profile_site *site, total_t whole)
 {
-    table_cell(table, "%s", human_share((double)site->figures[FIGURE_WAIT_NS], (double)whole).text);
-    table_cell(table, "%s", human_time(site->figures[FIGURE_WAIT_NS]).text);
+    table_cell(table, "%s", human_share((double)site_wait_ns(site), (double)whole).text);
+    table_cell(table, "%s", human_time(site_wait_ns(site)).text);
     table_cell(table, "%s", human_count(site->waits).text);
 }
 
@@ -222,7 +222,7 @@ void say_class(const struct text_report *report, enum wait_class class)
             table_cell(&table, "%s%s", estimate_mark(site_is_estimate(site)),
                        human_time(site_wait_ns(site)).text);
             table_cell(&table, "%s", waits_text(site).text);
-            table_cell(&table, "%s", figure_time(site_figure(profile, site, FIGURE_MAX_NS)).text);
+            table_cell(&table, "%s", figure_time(site_longest_ns(profile, site)).text);
             table_site_cells(&table, site);
         }
         say(report, "\n%s (not in the totals):\n",

@@ -23,12 +23,11 @@ static void word_doubt(const struct profile *profile, struct verdict *verdict)
 {
     struct class_total unknown = profile_class(profile, CLASS_UNKNOWN);
     size_t unknown_now;
-    total_t abandoned = 0;
+    total_t abandoned = profile_class(profile, CLASS_CONTENTION).abandoned + unknown.abandoned;
     total_t sampled_ns = 0;
     (void)profile_ongoing(profile, CLASS_UNKNOWN, &unknown_now);
     for (size_t i = 0; i < profile->site_count; i++) {
         const struct profile_site *site = &profile->sites[i];
-        abandoned += site->class == CLASS_IDLE ? 0 : site->figures[FIGURE_ABANDONED];
         sampled_ns += site->sampled ? site_wait_ns(site) : 0;
     }
     if (unknown.count > 0)
