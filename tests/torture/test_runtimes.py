@@ -67,9 +67,12 @@ class RuntimeCase(support.Case):
         self.assertGreaterEqual(share, LEAST_ACCOUNTED)
         return report
 
-    def trace_command(self, name, command):
+    def forget_profiles(self):
         for segment in self.segments.iterdir():
             segment.unlink()
+
+    def trace_command(self, name, command):
+        self.forget_profiles()
         run(self.traced(command), TIMEOUT, env=self.environment(), cwd=self.scratch)
         return self.accounted_report(name)
 
@@ -185,17 +188,27 @@ class Servers(RuntimeCase):
         install = [installed("mariadb-install-db"), *options]
         run([*install, "--auth-root-authentication-method=normal"], TIMEOUT, **unprivileged())
         command = [installed("mariadbd"), *options, f"--socket={self.address}", "--skip-networking"]
-        server = self.serve(self.traced(command, self.library), **unprivileged())
         client = [installed("mariadb"), "--no-defaults", f"--socket={self.address}", "-uroot", "-e"]
-        run([*client, "create database sbtest"], TIMEOUT)
-        self.assert_idle("MariaDB")
         load = [installed("sysbench"), "oltp_read_write", f"--mysql-socket={self.address}"]
         load += ["--mysql-user=root", "--table-size=10000"]
+
+        def load_and_stop(server):
+            run([*load, "--threads=32", "--time=3", "run"], TIMEOUT)
+            run([*client, "shutdown"], TIMEOUT)
+            finish(server, TIMEOUT)
+
+        # strace slows every unlock that wakes somebody, so the ranking comes from a run without it.
+        environment = self.preloaded(LD_PRELOAD=str(self.library), SPINSHIM_NAME="subject")
+        server = self.serve(command, env=environment, **unprivileged())
+        run([*client, "create database sbtest"], TIMEOUT)
+        self.assert_idle("MariaDB")
         run([*load, "prepare"], TIMEOUT)
-        run([*load, "--threads=32", "--time=3", "run"], TIMEOUT)
-        run([*client, "shutdown"], TIMEOUT)
-        finish(server, TIMEOUT)
-        self.assertEqual(self.top(self.accounted_report("MariaDB"))[:2], ("contention", "futex"))
+        load_and_stop(server)
+        text = self.spinshim("report", "subject").stdout
+        self.assertRegex(text, r"(?m)^ +1 +[\d.]+% .* futex ")
+        self.forget_profiles()
+        load_and_stop(self.serve(self.traced(command, self.library), **unprivileged()))
+        self.accounted_report("MariaDB")
 
 
 class Postgres(PostgresCase):
