@@ -54,5 +54,7 @@ static __attribute__((used)) void (*stop_later_copies(void))(void)
     return nothing;
 }
 
-static void at_relocation(void) __attribute__((ifunc("stop_later_copies")));
+/* Not static, because clang would export it regardless. */
+__attribute__((visibility("hidden"))) void at_relocation(void)
+    __attribute__((ifunc("stop_later_copies")));
 static __attribute__((used)) void (*const relocated)(void) = at_relocation;

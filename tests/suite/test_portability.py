@@ -25,6 +25,9 @@ class Needs(ScenarioCase):
         needed = {name for name in needed if not name.startswith("ld")}
         self.assertEqual(needed, {"libc.so.6", "libpthread.so.0", "libdl.so.2"})
 
+    def test_it_exports_no_indirect_function(self):
+        self.assertNotIn("IFUNC", run(["readelf", "--dyn-syms", LIBRARY]).stdout)
+
     def test_the_build_names_a_symbol_that_is_too_new(self):
         result = run([ROOT / "scripts/check-glibc", "2.4", LIBRARY], status=1)
         self.assertIn("secure_getenv@GLIBC_2.17", result.stderr)

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "tools/cli/memory.h"
 #include "tools/cli/units.h"
 #include "tools/read/symbols/rights.h"
 
@@ -59,6 +60,27 @@ static int should_give_up(void *client, long done, long total)
     return 1;
 }
 
+/*
+ * Newer clients report no progress before a server has answered, so their own limits have to end
+ * a silence. The user's settings win, and programs that are started later do not inherit ours.
+ */
+static int find_with_limits(void *client, struct build_id id, char **path, bool resting)
+{
+    const char *const limits[][2] = {{"DEBUGINFOD_TIMEOUT", resting ? "1" : "5"},
+                                     {"DEBUGINFOD_RETRY_LIMIT", "0"}};
+    bool added[COUNT_OF(limits)];
+    for (size_t i = 0; i < COUNT_OF(limits); i++)
+        added[i] = !getenv(limits[i][0]) && setenv(limits[i][0], limits[i][1], 1) == 0;
+    int file = debuginfod.find_debuginfo(client, id.bytes, (int)id.size, path);
+    for (size_t i = 0; i < COUNT_OF(limits); i++) {
+        if (added[i])
+            (void)unsetenv(limits[i][0]);
+    }
+    if (file < 0)
+        (void)should_give_up(client, 0, 0); /* to begin the rest, if that was a silence */
+    return file;
+}
+
 bool server_fetch(struct elf_file *debug, struct build_id id)
 {
     if (id.size == 0 || !server_is_named() || !load_client())
@@ -72,7 +94,7 @@ bool server_fetch(struct elf_file *debug, struct build_id id)
         uint64_t now = monotonic_ns();
         give_up_ns = now < resting_until_ns ? now : now + SILENCE_NS;
         debuginfod.set_progressfn(client, should_give_up);
-        file = debuginfod.find_debuginfo(client, id.bytes, (int)id.size, &path);
+        file = find_with_limits(client, id, &path, now < resting_until_ns);
         debuginfod.end(client);
     }
     bool opened = file >= 0 && elf_file_open(debug, path, id);
