@@ -1,5 +1,5 @@
 /*
- * unhooked omp|pool|join|touchy SECONDS [HOLD_US]: sleeps in ways that no hook can see.
+ * unhooked omp|pool|waitv|join|touchy SECONDS [HOLD_US]: sleeps in ways that no hook can see.
  *
  * In the mode `omp`, threads take turns at a lock, and it prints the nanoseconds that they waited.
  */
@@ -71,6 +71,19 @@ static void *poll_nothing(void *unused)
     return unused;
 }
 
+/* Exits if the kernel is too old for it. */
+static APART void in_waitv(void)
+{
+    enum {
+        FUTEX_WAITV = 449,
+        FUTEX_32_BITS = 2
+    };
+    static uint32_t word;
+    uint64_t waiter[3] = {0, (uintptr_t)&word, FUTEX_32_BITS};
+    if (syscall(FUTEX_WAITV, waiter, 1, 0, NULL, 0) < 0)
+        exit(0);
+}
+
 static void trace_a_child(void)
 {
     pid_t child = fork();
@@ -107,6 +120,8 @@ int main(int argc, char **argv)
                        NULL);
     puts("ready");
     fflush(stdout);
+    if (strcmp(argv[1], "waitv") == 0)
+        in_waitv();
     if (touchy)
         trace_a_child();
     if (strcmp(argv[1], "join") == 0) {

@@ -10,7 +10,7 @@ import unittest
 
 import support
 from support import COMMAND, ROOT, host, run, wait_until
-from support.hangs import NOBODY
+from support.hangs import NOBODY, STRACE
 
 
 def sampled(report):
@@ -56,7 +56,7 @@ class Sampling(support.Case):
         self.assertLess(report["unseen"]["futex_ns"], site["wait_ns"] / 10)
 
     def test_without_perf_events_spinning_is_no_all_clear(self):
-        deny = ["strace", "-f", "-o", "/dev/null", "-e", "inject=perf_event_open:error=EACCES"]
+        deny = [*STRACE, "-o", "/dev/null", "-e", "inject=perf_event_open:error=EACCES"]
         process = self.background("omp", self.preloaded(GOMP_SPINCOUNT="infinite"))
         text = run([*deny, COMMAND, "report", process.pid, "-i", "0.5s"], env=self.environment())
         self.assertIn("GOMP_SPINCOUNT=0", text.stdout)
@@ -94,6 +94,13 @@ class Sampling(support.Case):
         self.assertIn("sampled from outside", text)
         self.assertNotIn("No contention", text)
 
+    def test_a_sleep_in_unknown_code_is_in_doubt(self):
+        process = self.background("waitv", self.preloaded())
+        report = self.spinshim("report", process.pid, "-i", "0.4s", status=None).stdout
+        if process.poll() is not None:
+            self.skipTest("the kernel has no futex_waitv")
+        self.assertRegex(report, "(?s)not an all-clear.*Unknown.*in_waitv")
+
     def test_joins_and_idle_pools_are_no_contention(self):
         for mode in ("pool", "join"):
             with self.subTest(mode):
@@ -121,7 +128,7 @@ class Sampling(support.Case):
         process = self.start([program, "plain"], env=self.environment())
         process.stdout.readline()
         environment = self.environment(SPINSHIM_WRAPPERS="take")
-        words = ["strace", "-f", "-e", "trace=ptrace", COMMAND, "report", process.pid, "-i", "0.5s"]
+        words = [*STRACE, "-e", "trace=ptrace", COMMAND, "report", process.pid, "-i", "0.5s"]
         result = run([*words, "-f", "json"], env=environment)
         self.assertNotIn("PTRACE", result.stderr)
         found = {(site["kind"], site["function"]) for site in sampled(json.loads(result.stdout))}

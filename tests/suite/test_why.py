@@ -10,7 +10,7 @@ from pathlib import Path
 
 import support
 from support import COMMAND, ROOT, finish, host, run, spawn, wait_until
-from support.hangs import NOBODY, Looking, functions, states
+from support.hangs import NOBODY, STRACE, Looking, functions, states
 
 
 class WithoutPreload(Looking):
@@ -173,7 +173,7 @@ class Edges(Looking):
         process = self.hang("running")
         waiters = self.stuck(process, 3, "--no-stacks")[1]
         self.assertEqual([(t["lock"], t["stack"]) for t in waiters], [("accounts", [])] * 3)
-        traced = ["strace", "-f", "-e", "trace=ptrace", COMMAND, "why", process.pid]
+        traced = [*STRACE, "-e", "trace=ptrace", COMMAND, "why", process.pid]
         self.assertIn("PTRACE_SEIZE", run(traced, env=self.environment()).stderr)
         self.assertNotIn("PTRACE", run([*traced, "--no-stacks"], env=self.environment()).stderr)
 
@@ -181,7 +181,7 @@ class Edges(Looking):
         process = self.hang("running")
         self.stuck(process, 3)
         # strace holds the command back after each ptrace call, so the stop lasts.
-        slow = ["strace", "-f", "-o", "/dev/null", "-e", "inject=ptrace:delay_exit=30s:when=2"]
+        slow = [*STRACE, "-o", "/dev/null", "-e", "inject=ptrace:delay_exit=30s:when=2"]
         command = self.start([*slow, COMMAND, "why", process.pid], env=self.environment())
         wait_until(lambda: "t" in states(process.pid), "a stopped thread")
         os.killpg(command.pid, signal.SIGKILL)

@@ -6,7 +6,11 @@
 #include <sys/syscall.h>
 
 enum {
-    LOCK_PI2 = 13, /* older headers lack its name */
+    /* Older headers lack the names of this operation, and of two calls that all CPUs number alike.
+     */
+    LOCK_PI2 = 13,
+    CALL_FUTEX_WAITV = 449,
+    CALL_FUTEX_WAIT = 455,
     THREAD_ID_MAX = 1 << 22,
 
     /* A mutex's word while threads sleep on it, and the bits of its kind. */
@@ -35,8 +39,15 @@ static bool inherits_priority(const struct task_call *call)
     return operation_of(call) == FUTEX_LOCK_PI || operation_of(call) == LOCK_PI2;
 }
 
+static bool is_newer_call(const struct task_call *call)
+{
+    return call->number == CALL_FUTEX_WAITV || call->number == CALL_FUTEX_WAIT;
+}
+
 bool call_is_futex_sleep(const struct task_call *call)
 {
+    if (is_newer_call(call))
+        return true;
     unsigned operation = operation_of(call);
     return call->pc && call->number == SYS_futex &&
            (operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET ||
@@ -115,6 +126,8 @@ struct futex_sleep futex_sleep_read(int32_t thread, const struct task_call *call
     struct futex_sleep sleep = {.lock = call->arguments[0], .timed = call->arguments[3] != 0};
     uint32_t expected = (uint32_t)call->arguments[2];
     uint32_t word = 0;
+    if (is_newer_call(call)) /* futex_waitv has a list of words, and no one lock */
+        return (struct futex_sleep){.lock = call->number == CALL_FUTEX_WAIT ? sleep.lock : 0};
     if (inherits_priority(call)) {
         (void)task_read_memory(thread, sleep.lock, &word, sizeof word);
         return (struct futex_sleep){USE_MUTEX, sleep.lock, (int32_t)(word & FUTEX_TID_MASK),
