@@ -40,12 +40,13 @@ static void describe(struct site *site, bool with_callers, const void *context)
         site->callers[i] = place_of(origin->callers[i]);
 }
 
+/* Locks with one event share a record: the context tells partitions and buffers apart. */
 struct record *origin_record(const struct origin *origin)
 {
     struct record_key key = {.site = origin_key(origin),
-                                   .callers = callers_key(origin),
-                                   .lock = (uintptr_t)origin->lock,
-                                   .kind = origin->kind};
+                             .callers = callers_key(origin),
+                             .lock = origin->event ? 0 : (uintptr_t)origin->lock,
+                             .kind = origin->kind};
     return record_find(&key, describe, origin);
 }
 

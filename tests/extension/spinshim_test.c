@@ -1,12 +1,25 @@
-/* A PostgreSQL extension that makes spinlock contention to order. spinshim_test.sql declares it. */
+/* A PostgreSQL extension that makes contention to order. spinshim_test.sql declares it. */
 #include "postgres.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "access/relation.h"
 #include "access/xlog.h"
 #include "fmgr.h"
 #include "miscadmin.h"
+#include "pgstat.h"
+#include "storage/bufmgr.h"
 #include "storage/lwlock.h"
+#include "storage/proc.h"
+#include "storage/procarray.h"
 #include "storage/shmem.h"
 #include "storage/spin.h"
+#include "utils/timestamp.h"
+#if PG_VERSION_NUM >= 140000
+#include "utils/wait_event.h"
+#endif
 
 PG_MODULE_MAGIC;
 
@@ -15,9 +28,17 @@ PG_FUNCTION_INFO_V1(stick_on_spinlock);
 PG_FUNCTION_INFO_V1(hold_spinlock);
 PG_FUNCTION_INFO_V1(spinlock_is_held);
 PG_FUNCTION_INFO_V1(count_under_spinlock);
+PG_FUNCTION_INFO_V1(hold_lwlock);
+PG_FUNCTION_INFO_V1(take_lwlock);
+PG_FUNCTION_INFO_V1(fail_holding_lwlock);
+PG_FUNCTION_INFO_V1(count_under_lwlock);
+PG_FUNCTION_INFO_V1(hold_buffer);
+PG_FUNCTION_INFO_V1(sleep_as_extension);
+PG_FUNCTION_INFO_V1(wake_sleeper);
 
 enum {
-    MICROSECONDS_PER_MILLISECOND = 1000
+    MICROSECONDS_PER_MILLISECOND = 1000,
+    LONGEST_HOLD_MS = 60000
 };
 
 struct shared_counter {
@@ -90,4 +111,89 @@ Datum count_under_spinlock(PG_FUNCTION_ARGS)
         SpinLockRelease(&counter->lock);
     }
     PG_RETURN_INT64(counter->value);
+}
+
+/*
+ * Makes the file "held" in the data directory, and stays until the test removes it. A query could
+ * not say when to let go, since some locks stop every query.
+ */
+static void stay(void)
+{
+    (void)close(open("held", O_WRONLY | O_CREAT, S_IRUSR));
+    for (int left = LONGEST_HOLD_MS; left > 0 && access("held", F_OK) == 0; left--)
+        pg_usleep(MICROSECONDS_PER_MILLISECOND);
+}
+
+static LWLock *main_lock(FunctionCallInfo fcinfo)
+{
+    return &MainLWLockArray[PG_GETARG_INT32(0)].lock;
+}
+
+Datum hold_lwlock(PG_FUNCTION_ARGS)
+{
+    LWLock *lock = main_lock(fcinfo);
+    LWLockAcquire(lock, PG_GETARG_BOOL(1) ? LW_EXCLUSIVE : LW_SHARED);
+    stay();
+    LWLockRelease(lock);
+    PG_RETURN_VOID();
+}
+
+/* Returns the microseconds that it waited. */
+Datum take_lwlock(PG_FUNCTION_ARGS)
+{
+    LWLock *lock = main_lock(fcinfo);
+    const TimestampTz start = GetCurrentTimestamp();
+    LWLockAcquire(lock, PG_GETARG_BOOL(1) ? LW_EXCLUSIVE : LW_SHARED);
+    const TimestampTz end = GetCurrentTimestamp();
+    LWLockRelease(lock);
+    PG_RETURN_INT64(end - start);
+}
+
+Datum fail_holding_lwlock(PG_FUNCTION_ARGS)
+{
+    LWLockAcquire(main_lock(fcinfo), LW_EXCLUSIVE);
+    elog(ERROR, "failing on purpose");
+}
+
+Datum count_under_lwlock(PG_FUNCTION_ARGS)
+{
+    LWLock *lock = main_lock(fcinfo);
+    struct shared_counter *counter = shared_counter();
+    for (int32 left = PG_GETARG_INT32(1); left > 0; left--) {
+        LWLockAcquire(lock, LW_EXCLUSIVE);
+        counter->value = counter->value + 1;
+        LWLockRelease(lock);
+        LWLockAcquire(lock, LW_SHARED);
+        const int64 seen = counter->value;
+        if (seen != counter->value)
+            elog(ERROR, "a writer got in beside a reader");
+        LWLockRelease(lock);
+    }
+    PG_RETURN_INT64(counter->value);
+}
+
+Datum hold_buffer(PG_FUNCTION_ARGS)
+{
+    Relation relation = relation_open(PG_GETARG_OID(0), AccessShareLock);
+    const Buffer buffer = ReadBuffer(relation, (BlockNumber)PG_GETARG_INT32(1));
+    LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
+    stay();
+    UnlockReleaseBuffer(buffer);
+    relation_close(relation, AccessShareLock);
+    PG_RETURN_VOID();
+}
+
+/* Sleeps the way the server's LWLocks do, but under a wait event of an extension's. */
+Datum sleep_as_extension(PG_FUNCTION_ARGS)
+{
+    pgstat_report_wait_start(PG_WAIT_EXTENSION | (uint32)PG_GETARG_INT32(0));
+    PGSemaphoreLock(MyProc->sem);
+    pgstat_report_wait_end();
+    PG_RETURN_VOID();
+}
+
+Datum wake_sleeper(PG_FUNCTION_ARGS)
+{
+    PGSemaphoreUnlock(BackendPidGetProc(PG_GETARG_INT32(0))->sem);
+    PG_RETURN_VOID();
 }

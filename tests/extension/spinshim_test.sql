@@ -13,3 +13,20 @@ create function spinlock_is_held() returns boolean
     as :'library' language c;
 create function count_under_spinlock(times integer) returns bigint
     as :'library' language c strict;
+
+-- `lock` is an index into MainLWLockArray. A holder stays until its file "held" is removed.
+create function hold_lwlock(lock integer, exclusive boolean) returns void
+    as :'library' language c strict;
+create function take_lwlock(lock integer, exclusive boolean) returns bigint
+    as :'library' language c strict;
+create function fail_holding_lwlock(lock integer) returns void
+    as :'library' language c strict;
+create function count_under_lwlock(lock integer, times integer) returns bigint
+    as :'library' language c strict;
+create function hold_buffer(relation regclass, block integer) returns void
+    as :'library' language c strict;
+
+create function sleep_as_extension(event integer) returns void
+    as :'library' language c strict;
+create function wake_sleeper(pid integer) returns void
+    as :'library' language c strict;

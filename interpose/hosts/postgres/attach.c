@@ -1,6 +1,16 @@
+/* Each group of hooks works alone, and is used only if all of it went in. The notes say which. */
+#include "backends/words.h"
 #include "interpose/hosts/postgres/hooks.h"
 #include "interpose/hosts/postgres/postgres.h"
+#include "interpose/platform/imports.h"
 #include "profile/writer.h"
+
+enum {
+    FIRST_NAMED_VERSION = 14,
+    PATCHES_MAX = 4 + LWLOCK_PATCH_COUNT
+};
+
+#define REASON_MAX sizeof((struct note *)NULL)->reason
 
 static void note_all(const char *reason)
 {
@@ -8,25 +18,84 @@ static void note_all(const char *reason)
     note_hook(spin_delay_patch.name, NOTE_NOT_DUE, reason);
 }
 
-void postgres_start(void)
+static bool is_postgres(const struct link_map *program)
 {
-    const struct link_map *program = object_of_program();
-    struct patch *patches[] = {&s_lock_patch, &spin_delay_patch};
-    s_lock_patch.target = symbol_in(program, s_lock_patch.name);
-    spin_delay_patch.target = symbol_in(program, spin_delay_patch.name);
-    if (s_lock_patch.target.type != STT_FUNC) {
+    if (symbol_in(program, s_lock_patch.name).type != STT_FUNC) {
         note_all("the program exports no s_lock, so it is not PostgreSQL");
-        return;
+        return false;
     }
-    if (spin_delay_patch.target.type != STT_FUNC ||
+    if (symbol_in(program, spin_delay_patch.name).type != STT_FUNC ||
         symbol_in(program, "finish_spin_delay").type != STT_FUNC) {
         note_all("this s_lock is not PostgreSQL's: perform_spin_delay and finish_spin_delay are "
                  "not beside it");
-        return;
+        return false;
     }
-    patch_functions(patches, 2);
+    return true;
+}
+
+/* Whether the hooks beyond those for spinlocks may go in. */
+static bool check_version(const struct link_map *program)
+{
+    const int major = version_of_program();
+    char reason[REASON_MAX] = "";
+    if (major != 0)
+        text_append(reason, sizeof reason, "PostgreSQL %d", major);
+    if (major < FIRST_NAMED_VERSION && !symbol_in(program, "my_wait_event_info").address) {
+        if (major != 0)
+            note_hook("postgres", NOTE_ON, reason);
+        note_hook("lwlock", NOTE_NOT_DUE,
+                  "LWLock sleeps are named from PostgreSQL 14 on; here they count as sem waits");
+        return false;
+    }
+    const char *obstacle = version_check(major);
+    if (obstacle)
+        text_append(reason, sizeof reason, "%s: %s", major != 0 ? "" : "No version", obstacle);
+    note_hook("postgres", obstacle ? NOTE_FAILED : NOTE_ON, reason);
+    if (obstacle)
+        note_hook("lwlock", NOTE_FAILED, "only spinlocks are hooked in a server that is not known");
+    return !obstacle;
+}
+
+static bool note_group(const char *name, struct patch *const *patches, size_t count)
+{
+    char reason[REASON_MAX] = "";
+    for (size_t i = 0; i < count && !reason[0]; i++) {
+        if (patches[i]->obstacle)
+            text_append(reason, sizeof reason, "%s: %s", patches[i]->name, patches[i]->obstacle);
+    }
+    note_hook(name, reason[0] ? NOTE_FAILED : NOTE_ON, reason);
+    return !reason[0];
+}
+
+void postgres_start(void)
+{
+    const struct link_map *program = object_of_program();
+    if (!is_postgres(program))
+        return;
+    struct patch *patches[PATCHES_MAX] = {&s_lock_patch, &spin_delay_patch, &proc_sleep_patch,
+                                          &wait_latch_patch};
+    size_t count = 2;
+    if (check_version(program)) {
+        count = server.version->content_lock != 0 ? PATCHES_MAX - 1 : PATCHES_MAX;
+        for (size_t i = 4; i < count; i++)
+            patches[i] = &lwlock_patches[i - 4];
+    }
+    for (size_t i = 0; i < count; i++)
+        patches[i]->target = symbol_in(program, patches[i]->name);
+    patch_functions(patches, count);
     for (unsigned i = 0; i < 2; i++)
         note_hook(patches[i]->name, patches[i]->obstacle ? NOTE_FAILED : NOTE_ON,
                   patches[i]->obstacle);
-    lwlock_start(program);
+    if (!server.version)
+        return;
+
+    context_start();
+    sleep_start();
+    heavy_lock_start();
+    /* Not by exporting sem_wait, which has no effect when the server opens the library itself. */
+    const char *obstacle = import_redirect("sem_wait", (void (*)(void))sleep_hook);
+    note_hook("lwlock", obstacle ? NOTE_FAILED : NOTE_ON, obstacle);
+    (void)note_group("pg_lock", patches + 2, 2);
+    if (!obstacle && note_group("lwlock holders", patches + 4, count - 4))
+        lwlock_start();
 }

@@ -2,7 +2,10 @@
 #ifndef SPINSHIM_INTERPOSE_HOSTS_POSTGRES_HOOKS_H
 #define SPINSHIM_INTERPOSE_HOSTS_POSTGRES_HOOKS_H
 
+#include <semaphore.h>
+
 #include "backends/waiter.h"
+#include "interpose/hosts/postgres/context.h"
 #include "interpose/platform/patch/patch.h"
 
 /*
@@ -13,7 +16,7 @@
     .shortest_nap_ns = 2 * MILLISECOND, .longest_nap_ns = 8 * MILLISECOND, .nap_shift = 0, \
     .patience_ns = SECOND
 
-/* SpinDelayStatus, unchanged from 9.6 to 18. */
+/* SpinDelayStatus, unchanged from 9.6 to 19. */
 struct spin_delay_status {
     int spins;
     int delays;
@@ -29,6 +32,58 @@ extern struct patch spin_delay_patch;
 /* Whether this delay comes from the original s_lock, whose wait is recorded already. Counts it. */
 bool s_lock_owns_delay(const struct spin_delay_status *status);
 
-void lwlock_start(const struct link_map *program);
+/*
+ * The server shows a sleep for a spinlock as a wait event, so a backend that waits in its place
+ * does too. Returns the event to put back afterwards.
+ */
+static inline uint32_t spin_delay_show(void)
+{
+    if (!server.spin_delay_event)
+        return 0;
+    const uint32_t before = **server.wait_event;
+    **server.wait_event = server.spin_delay_event;
+    return before;
+}
+
+static inline void spin_delay_hide(uint32_t before)
+{
+    if (server.spin_delay_event)
+        **server.wait_event = before;
+}
+
+enum lwlock_patch {
+    PATCH_ACQUIRE,
+    PATCH_CONDITIONAL,
+    PATCH_ACQUIRE_OR_WAIT,
+    PATCH_WAIT_FOR_VAR,
+    PATCH_RELEASE,
+    PATCH_LOCK_BUFFER, /* last, since only some versions need it */
+    LWLOCK_PATCH_COUNT
+};
+
+/* A server process has one thread. */
+struct lwlock_state {
+    bool hooked;            /* every one of the patches went in */
+    struct request wanted;  /* its lock is NULL outside the functions that can sleep */
+    struct request refused; /* the last conditional attempt that failed */
+    struct waiter *waiter;  /* set while the server's code waits for a backend that gave up */
+};
+
+extern HIDDEN struct lwlock_state lwlocks;
+extern HIDDEN struct patch lwlock_patches[LWLOCK_PATCH_COUNT];
+extern HIDDEN struct patch proc_sleep_patch;
+extern HIDDEN struct patch wait_latch_patch;
+
+void lwlock_start(void);
+void sleep_start(void);
+void heavy_lock_start(void);
+
+bool lwlock_is_free(const struct lwlock *lock);
+
+/* Takes the place of sem_wait for the server's own code. */
+int sleep_hook(sem_t *semaphore);
+
+/* From `caller` outwards, the return address just beyond the outermost of these functions. */
+const void *caller_beyond(const void *caller, const struct symbol *functions, size_t count);
 
 #endif

@@ -1,65 +1,229 @@
-/* An LWLock sleeps on its process's semaphore, after naming itself in a wait event. */
+/*
+ * The functions that take and release LWLocks. Their hooks note what is wanted, so that sleep.c can
+ * say what a sleep is for, and what is held, so that a release can be blamed.
+ *
+ * Under a rule that names the kind, a backend waits in front of LWLockAcquire. It never sleeps: it
+ * takes the lock through LWLockConditionalAcquire or gives up, and then the server's own code
+ * waits. So the queue, wake-ups, wait events and the clean-up after an error stay the server's.
+ */
+#include "interpose/hosts/postgres/debts.h"
+#include "interpose/hosts/postgres/held.h"
 #include "interpose/hosts/postgres/hooks.h"
-#include "interpose/hosts/postgres/postgres.h"
-#include "interpose/record/stacks/unwind.h"
-#include "profile/writer.h"
-
-#define EVENT_CLASS_BITS UINT32_C(0xff000000)
-#define EVENT_CLASS_LWLOCK UINT32_C(0x01000000)
-
-/* The functions between the semaphore and the code that wants the lock. The first is the inmost. */
-static const char *const passage_names[] = {"PGSemaphoreLock", "LWLockAcquire",
-                                            "LWLockAcquireOrWait", "LWLockWaitForVar"};
+#include "interpose/record/choice.h"
+#include "interpose/record/stacks/stacks.h"
+#include "interpose/record/wait.h"
 
 enum {
-    PASSAGE_COUNT = sizeof passage_names / sizeof *passage_names,
-    FRAMES_TO_CALLER = 3
+    /* A few times what a sleep and its wake-up cost. Past that, staying away saves little. */
+    PATIENCE_NS = 100000,
+    BUFFER_DESCRIPTOR_SIZE = 64
 };
 
-static struct symbol passages[PASSAGE_COUNT];
-static uint32_t *const volatile *wait_event;
-static const char *(*name_event)(uint32_t);
+typedef bool acquire_function(const struct lwlock *lock, int mode);
 
-void lwlock_start(const struct link_map *program)
+struct lwlock_state lwlocks;
+
+/* For each mode, the bits of a lock's state that stand in its way. */
+static uint32_t conflicts[2];
+
+static bool call(enum lwlock_patch patch, const struct lwlock *lock, int mode)
 {
-    struct symbol pointer = symbol_in(program, "my_wait_event_info");
-    struct symbol namer = symbol_in(program, "pgstat_get_wait_event");
-    if (pointer.type != STT_OBJECT || pointer.size != sizeof(void *) || namer.type != STT_FUNC) {
-        note_hook("lwlock", NOTE_NOT_DUE,
-                  "LWLock sleeps are named from PostgreSQL 14 on; here they count as sem waits");
-        return;
-    }
-    for (unsigned i = 0; i < PASSAGE_COUNT; i++)
-        passages[i] = symbol_in(program, passage_names[i]);
-    name_event = (const char *(*)(uint32_t))namer.address;
-    wait_event = (void *)pointer.address;
-    note_hook("lwlock", NOTE_ON, NULL);
+    return ((acquire_function *)lwlock_patches[patch].original)(lock, mode);
 }
 
-static bool is_passage(uintptr_t return_address)
+static struct request request_for(const struct lwlock *lock, int mode, const void *caller)
 {
-    for (unsigned i = 0; i < PASSAGE_COUNT; i++) {
-        if (symbol_covers(&passages[i], return_address - 1))
-            return true;
-    }
+    return (struct request){lock, caller, mode == LW_SHARED ? PG_MODE_SHARED : PG_MODE_EXCLUSIVE};
+}
+
+/* Relaxed, as are all reads of a lock here: the server's own code makes every attempt. */
+static bool is_available(const struct lwlock *lock, int mode)
+{
+    return (RELAXED_LOAD(&lock->state) & conflicts[mode == LW_SHARED]) == 0;
+}
+
+bool lwlock_is_free(const struct lwlock *lock)
+{
+    return is_available(lock, LW_EXCLUSIVE);
+}
+
+static int wanted_mode(void)
+{
+    return lwlocks.wanted.mode == PG_MODE_SHARED ? LW_SHARED : LW_EXCLUSIVE;
+}
+
+static bool looks_free(const struct waiter *waiter)
+{
+    return is_available(waiter->lock, wanted_mode());
+}
+
+static bool try_acquire(struct waiter *waiter)
+{
+    return call(PATCH_CONDITIONAL, waiter->lock, wanted_mode());
+}
+
+/* The backend leaves any queue of its own first, so nobody waits unseen behind a sleeper. */
+static bool give_up(struct waiter *waiter)
+{
+    waiter->gave_up = true;
+    return true;
+}
+
+static void wait_natively(struct waiter *waiter)
+{
+    lwlocks.waiter = waiter;
+    (void)call(PATCH_ACQUIRE, waiter->lock, wanted_mode());
+    lwlocks.waiter = NULL;
+}
+
+static const struct protocol lwlock_protocol = {.looks_free = looks_free,
+                                                .try_acquire = try_acquire,
+                                                .sleep = give_up,
+                                                .native = wait_natively,
+                                                .patience_ns = PATIENCE_NS,
+                                                .hides_acquisitions = true};
+
+/* Returns what LWLockAcquire does: whether the lock was had at once. */
+static SLOW_PATH bool contend(const struct lwlock *lock, int mode)
+{
+    struct origin origin = origin_of_lock(&lwlocks.wanted);
+    lwlocks.waiter = NULL;
+    /* With too many locks held the server raises an error, which must not leave a backend. */
+    if ((modes() & MODE_OFF) || held.count >= HELD_MAX / 2 ||
+        choice_for(&origin).backend == BACKEND_native)
+        return call(PATCH_ACQUIRE, lock, mode);
+    uint64_t context[CONTEXT_COUNT];
+    struct waiter waiter = {.protocol = &lwlock_protocol};
+    origin = origin_of_request(&lwlocks.wanted, STACK_WAITER, context);
+    (void)wait_with_backend(&waiter, &origin, true);
     return false;
 }
 
-void postgres_name_sleep(struct origin *origin)
+static bool acquire_hook(const struct lwlock *lock, int mode, uintptr_t unused1, uintptr_t unused2,
+                         const void *caller)
 {
-    /* An extension's own threads must not take on the process's wait event. */
-    if (!wait_event || !is_passage((uintptr_t)origin->caller))
-        return;
-    origin->event = *(volatile uint32_t *)*wait_event;
-    origin->lock_name = origin->event ? name_event(origin->event) : NULL;
-    origin->lock = NULL; /* the semaphore is the sleeper's, not the lock's */
-    if ((origin->event & EVENT_CLASS_BITS) == EVENT_CLASS_LWLOCK)
-        origin->kind = KIND_LWLOCK;
+    (void)unused1, (void)unused2;
+    if (!lwlocks.hooked)
+        return call(PATCH_ACQUIRE, lock, mode);
+    lwlocks.wanted = request_for(lock, mode, caller);
+    held_prepare();
+    const bool at_once =
+        LIKELY(is_available(lock, mode)) ? call(PATCH_ACQUIRE, lock, mode) : contend(lock, mode);
+    held_add(&lwlocks.wanted);
+    lwlocks.wanted.lock = NULL;
+    return at_once;
+}
 
-    /* A few frames cost far less than the sleep that follows. */
-    uintptr_t addresses[FRAMES_TO_CALLER];
-    struct frames frames = {.addresses = addresses, .capacity = FRAMES_TO_CALLER};
-    unwind_with_libgcc(&frames);
-    for (unsigned i = 0; i < frames.depth && is_passage((uintptr_t)origin->caller); i++)
-        origin->caller = (const void *)addresses[i];
+static bool conditional_hook(const struct lwlock *lock, int mode, uintptr_t unused1,
+                             uintptr_t unused2, const void *caller)
+{
+    (void)unused1, (void)unused2;
+    if (!lwlocks.hooked)
+        return call(PATCH_CONDITIONAL, lock, mode);
+    const struct request request = request_for(lock, mode, caller);
+    held_prepare();
+    const bool acquired = call(PATCH_CONDITIONAL, lock, mode);
+    if (acquired)
+        held_add(&request);
+    else
+        lwlocks.refused = request;
+    return acquired;
+}
+
+static bool acquire_or_wait_hook(const struct lwlock *lock, int mode, uintptr_t unused1,
+                                 uintptr_t unused2, const void *caller)
+{
+    (void)unused1, (void)unused2;
+    if (!lwlocks.hooked)
+        return call(PATCH_ACQUIRE_OR_WAIT, lock, mode);
+    const struct request request = request_for(lock, mode, caller);
+    lwlocks.wanted = (struct request){lock, caller, PG_MODE_UNTIL_FREE};
+    held_prepare();
+    const bool acquired = call(PATCH_ACQUIRE_OR_WAIT, lock, mode);
+    lwlocks.wanted.lock = NULL;
+    if (acquired)
+        held_add(&request);
+    return acquired;
+}
+
+static bool wait_for_var_hook(const struct lwlock *lock, void *variable, uint64_t old, void *new,
+                              const void *caller)
+{
+    typedef bool function(const struct lwlock *, void *, uint64_t, void *);
+    lwlocks.wanted = (struct request){lock, caller, PG_MODE_UNTIL_FREE};
+    const bool is_free =
+        ((function *)lwlock_patches[PATCH_WAIT_FOR_VAR].original)(lock, variable, old, new);
+    lwlocks.wanted.lock = NULL;
+    return is_free;
+}
+
+static void release(const struct lwlock *lock)
+{
+    ((void (*)(const struct lwlock *))lwlock_patches[PATCH_RELEASE].original)(lock);
+}
+
+/* Of several shared holders only the last is blamed: the others' leaving let nobody in. */
+static SLOW_PATH void release_to_sleepers(const struct lwlock *lock, unsigned index)
+{
+    const struct request hold = held.locks[index];
+    const uint32_t holders = RELAXED_LOAD(&lock->state) & conflicts[LW_EXCLUSIVE];
+    const bool is_last = hold.mode != PG_MODE_SHARED || holders == 1;
+    const uint64_t now = system_now();
+    const uint64_t blamed_ns = is_last && segment.header ? debt_pay(lock, held.thread, now) : 0;
+    held_remove(index);
+    release(lock);
+    if (blamed_ns == 0 || (modes() & MODE_OFF))
+        return;
+    uint64_t context[CONTEXT_COUNT];
+    const struct origin origin = origin_of_request(&hold, STACK_HOLDER, context);
+    struct record *record = origin_blame(&origin, 1, blamed_ns);
+    choice_follow_stacks();
+    if (record && (modes() & MODE_STACKS))
+        stack_add(stacks_sample(record, STACK_HOLDER, now), blamed_ns);
+}
+
+static void release_hook(const struct lwlock *lock)
+{
+    const int index = held_find(lock);
+    if (index >= 0 && RELAXED_LOAD(&lock->first_waiter) >= 0) {
+        release_to_sleepers(lock, (unsigned)index);
+        return;
+    }
+    if (index >= 0)
+        held_remove((unsigned)index);
+    release(lock);
+}
+
+/* From version 19 a buffer's content lock is a part of its descriptor, and sleeps like an LWLock.
+ */
+static void lock_buffer_hook(int buffer, int mode, uintptr_t unused1, uintptr_t unused2,
+                             const void *caller)
+{
+    static const enum pg_mode names[] = {PG_MODE_NONE, PG_MODE_SHARED, PG_MODE_SHARE_EXCLUSIVE,
+                                         PG_MODE_EXCLUSIVE};
+    (void)unused1, (void)unused2;
+    if (buffer > 0 && (unsigned)mode < sizeof names / sizeof *names)
+        lwlocks.wanted = (struct request){
+            *server.buffers + (size_t)(buffer - 1) * BUFFER_DESCRIPTOR_SIZE, caller, names[mode]};
+    ((void (*)(int, int))lwlock_patches[PATCH_LOCK_BUFFER].original)(buffer, mode);
+    lwlocks.wanted.lock = NULL;
+}
+
+struct patch lwlock_patches[LWLOCK_PATCH_COUNT] = {
+    [PATCH_ACQUIRE] = {.name = "LWLockAcquire", .hook = (void (*)(void))acquire_hook},
+    [PATCH_CONDITIONAL] = {.name = "LWLockConditionalAcquire",
+                           .hook = (void (*)(void))conditional_hook},
+    [PATCH_ACQUIRE_OR_WAIT] = {.name = "LWLockAcquireOrWait",
+                               .hook = (void (*)(void))acquire_or_wait_hook},
+    [PATCH_WAIT_FOR_VAR] = {.name = "LWLockWaitForVar", .hook = (void (*)(void))wait_for_var_hook},
+    [PATCH_RELEASE] = {.name = "LWLockRelease", .hook = (void (*)(void))release_hook},
+    [PATCH_LOCK_BUFFER] = {.name = "LockBufferInternal", .hook = (void (*)(void))lock_buffer_hook}};
+
+void lwlock_start(void)
+{
+    conflicts[LW_SHARED] = server.version->exclusive_bit;
+    conflicts[LW_EXCLUSIVE] = 2 * server.version->exclusive_bit - 1;
+    held_start();
+    debts_start();
+    lwlocks.hooked = true;
 }

@@ -12,6 +12,7 @@ typedef int s_lock_function(volatile void *lock, const char *file, int line, con
 struct s_lock_waiter {
     struct waiter waiter; /* first, so that the protocol can find the rest */
     struct origin origin;
+    uint32_t event; /* the wait event from before */
 };
 
 /* The call of the original s_lock that this thread is in, if any. */
@@ -72,6 +73,7 @@ bool s_lock_owns_delay(const struct spin_delay_status *status)
 static void wait_natively(struct waiter *waiter)
 {
     const struct origin *origin = &((struct s_lock_waiter *)waiter)->origin;
+    spin_delay_hide(((struct s_lock_waiter *)waiter)->event);
     inside.file = origin->file;
     inside.line = origin->line;
     inside.delays = 0;
@@ -103,7 +105,14 @@ static int s_lock_hook(volatile void *lock, const char *file, int line, const ch
                                             .file = file,
                                             .line = line,
                                             .function = function}};
+    uint64_t context[CONTEXT_COUNT];
+    if (server.version) {
+        wait.origin.context = context_of_session(context);
+        wait.origin.lock_name = shared_memory_name(lock);
+    }
+    wait.event = spin_delay_show();
     (void)wait_with_backend(&wait.waiter, &wait.origin, true);
+    spin_delay_hide(wait.event);
     return (int)wait.waiter.sleeps;
 }
 

@@ -49,7 +49,9 @@ static void claim_delay(void)
 
 static SLOW_PATH void begin(const struct spin_delay_status *status, const void *caller)
 {
+    uint64_t context[CONTEXT_COUNT];
     const struct origin origin = {.kind = KIND_SPIN_DELAY,
+                                  .context = server.version ? context_of_session(context) : NULL,
                                   .caller = caller,
                                   .file = status->file,
                                   .line = status->line,
@@ -66,7 +68,9 @@ static void delay_once(struct spin_delay_status *status, struct waiter *waiter)
 {
     const struct backend *backend = backends[waiter->spec.backend];
     if (backend->delay && !waiter->gave_up) {
+        const uint32_t event = spin_delay_show();
         backend->delay(waiter);
+        spin_delay_hide(event);
         status->spins = 1; /* so that the next call is not taken for a new wait */
         return;
     }

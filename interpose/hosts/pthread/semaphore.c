@@ -1,7 +1,6 @@
-/* Semaphore waits stay glibc's, and are only timed. PostgreSQL's LWLocks sleep through them. */
+/* Semaphore waits stay glibc's, and are only timed. */
 #include <errno.h>
 
-#include "interpose/hosts/postgres/postgres.h"
 #include "interpose/platform/glibc.h"
 #include "interpose/record/wakes.h"
 
@@ -17,7 +16,6 @@ static void begin(struct sleep *sleep, sem_t *semaphore, const void *caller)
         wakes_note_taker(semaphore);
         return;
     }
-    postgres_name_sleep(&origin);
     sleep_begin(sleep, &origin, false);
 }
 

@@ -25,6 +25,8 @@ static const char *check_body(struct decoder *decoder, const struct symbol *func
 
 static const char *redirect(struct decoder *decoder, struct patch *patch)
 {
+    if (patch->target.type != STT_FUNC)
+        return "the program does not export it";
     struct plan plan = {0};
     const char *obstacle = island_reserve(&plan.island, patch->target.address, this_cpu.reach);
     if (obstacle)

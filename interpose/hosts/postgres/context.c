@@ -1,0 +1,181 @@
+#include "interpose/hosts/postgres/context.h"
+
+#include <string.h>
+
+enum {
+    PADDED_LOCK_SIZE = 128,
+    /* No tranche has more partitions than an SLRU can have banks. */
+    PARTITIONS_MAX = 8192,
+    HEAT_CELLS = 2048,
+    /* A block is hot once it has been waited for this often... */
+    FIRST_THRESHOLD = 2,
+    /* ...and that doubles whenever so many have been admitted, so that months admit few more. */
+    BLOCKS_PER_DOUBLING = 16,
+    DOUBLINGS_MAX = 24,
+    /* No new block may have details once this much of their room is used. */
+    BLOCK_EIGHTHS = 4
+};
+
+/* The start of BufferDescPadded. The tag stays the same while the buffer is pinned. */
+struct buffer {
+    alignas(64) uint32_t tablespace;
+    uint32_t database;
+    uint32_t relation;
+    uint32_t fork;
+    uint32_t block;
+    int32_t number;
+};
+
+/* Relaxed, and not even exact: a lost update only admits a block a little sooner or later. */
+static struct heat {
+    _Atomic uint32_t admitted;
+    struct cell {
+        _Atomic uint64_t key; /* the low bit is clear once the block is admitted */
+        _Atomic uint32_t waits;
+    } cells[HEAT_CELLS];
+} * heat;
+
+void context_start(void)
+{
+    heat = common_memory("postgres blocks", sizeof *heat);
+}
+
+static uint64_t backend_type(void)
+{
+    static int known_for = -1;
+    static uint64_t type;
+    if (known_for == *server.backend_type)
+        return type;
+    known_for = *server.backend_type;
+    const char *name = server.backend_type_name(known_for);
+    for (type = 1; name && pg_backend_name(type); type++) {
+        if (strcmp(name, pg_backend_name(type)) == 0)
+            return type;
+    }
+    return type = 0;
+}
+
+uint64_t *context_of_session(uint64_t context[CONTEXT_COUNT])
+{
+    uint32_t user;
+    int security_context;
+    server.user(&user, &security_context);
+    memset(context, 0, CONTEXT_COUNT * sizeof *context);
+    context[CONTEXT_QUERY] = server.query_id();
+    context[CONTEXT_DATABASE] = *server.database;
+    context[CONTEXT_USER] = user;
+    context[CONTEXT_BACKEND_TYPE] = backend_type();
+    return context;
+}
+
+/* Blocks that share a cell wear down each other's count, so the one with most waits keeps it. */
+static bool is_hot(uint64_t key)
+{
+    struct cell *cell = &heat->cells[(key >> 1) % HEAT_CELLS];
+    const uint64_t present = RELAXED_LOAD(&cell->key);
+    const uint32_t waits = RELAXED_LOAD(&cell->waits);
+    if ((present | 1) != key) {
+        if (waits <= 1)
+            RELAXED_STORE(&cell->key, key);
+        RELAXED_STORE(&cell->waits, waits > 1 ? waits / 2 : 1);
+        return false;
+    }
+    RELAXED_STORE(&cell->waits, waits + (waits < UINT32_MAX));
+    if (present != key)
+        return true;
+    const uint32_t admitted = RELAXED_LOAD(&heat->admitted);
+    const uint32_t doublings = admitted / BLOCKS_PER_DOUBLING;
+    if (doublings > DOUBLINGS_MAX || waits < (uint32_t)FIRST_THRESHOLD << doublings ||
+        arena_is_over(ENTRY_DETAIL, BLOCK_EIGHTHS))
+        return false;
+    RELAXED_STORE(&heat->admitted, admitted + 1);
+    RELAXED_STORE(&cell->key, key - 1);
+    return true;
+}
+
+void context_add_block(uint64_t context[CONTEXT_COUNT], uint32_t fork, uint32_t block)
+{
+    const uint64_t word = pg_block_word(fork, block);
+    const bool hot =
+        heat && segment.header && is_hot(key_mix(key_mix(0, context[CONTEXT_RELATION]), word));
+    context[CONTEXT_BLOCK] = hot ? word : word >> 32 << 32;
+}
+
+/* The buffer whose content lock this is, if the descriptor there says what the row expects. */
+static const struct buffer *buffer_of(const void *lock)
+{
+    const uintptr_t offset = (uintptr_t)lock - (uintptr_t)*server.buffers;
+    const uintptr_t number = offset / sizeof(struct buffer);
+    if (!*server.buffers || number >= (uintptr_t)*server.buffer_count ||
+        offset % sizeof(struct buffer) != server.version->content_lock)
+        return NULL;
+    const struct buffer *buffer = (const struct buffer *)*server.buffers + number;
+    return (uintptr_t)buffer->number == number ? buffer : NULL;
+}
+
+/* 1 + the lock's place in an array of its tranche's locks; 0 if it has no such neighbour. */
+static uint64_t instance_of(const struct lwlock *lock)
+{
+    const struct shared_header *memory = *server.shared_memory;
+    const uintptr_t offset = (uintptr_t)lock - (uintptr_t)memory;
+    if (!memory || offset >= memory->size - 2 * PADDED_LOCK_SIZE || offset % PADDED_LOCK_SIZE != 0)
+        return 0;
+    /* A neighbour is a cache miss on another hot lock, so each process remembers the answer. */
+    static struct {
+        const struct lwlock *lock;
+        uint64_t instance;
+    } known[256], *entry;
+    entry = &known[offset / PADDED_LOCK_SIZE % 256];
+    if (entry->lock == lock)
+        return entry->instance;
+    const size_t step = PADDED_LOCK_SIZE / sizeof *lock;
+    const struct lwlock *first = lock;
+    uint64_t place = 0;
+    while (place < PARTITIONS_MAX && (place + 1) * PADDED_LOCK_SIZE < offset &&
+           (first - step)->tranche == lock->tranche) {
+        first -= step;
+        place++;
+    }
+    entry->lock = lock;
+    entry->instance = place > 0 || lock[step].tranche == lock->tranche ? place + 1 : 0;
+    return entry->instance;
+}
+
+const char *tranche_name(uint32_t tranche)
+{
+    return tranche < server.version->named_tranches ? server.event_name(EVENT_LWLOCK | tranche)
+                                                    : "extension";
+}
+
+struct origin origin_of_lock(const struct request *request)
+{
+    struct origin origin = {.kind = KIND_LWLOCK, .caller = request->caller, .lock = request->lock};
+    if (server.version->content_lock == 0 && buffer_of(request->lock)) {
+        origin.event = EVENT_BUFFER;
+        origin.lock_name = "BufferContent";
+    } else {
+        const uint16_t tranche = ((const struct lwlock *)request->lock)->tranche;
+        origin.event = EVENT_LWLOCK | tranche;
+        origin.lock_name = tranche_name(tranche);
+    }
+    return origin;
+}
+
+struct origin origin_of_request(const struct request *request, enum stack_role role,
+                                uint64_t context[CONTEXT_COUNT])
+{
+    struct origin origin = origin_of_lock(request);
+    const struct buffer *buffer = buffer_of(request->lock);
+    origin.context = context_of_session(context);
+    context[CONTEXT_MODE] = request->mode;
+    if (!buffer) {
+        context[CONTEXT_INSTANCE] = instance_of(request->lock);
+        return origin;
+    }
+    context[CONTEXT_RELATION] = pg_relation_word(buffer->database, buffer->relation);
+    if (role == STACK_WAITER)
+        context_add_block(context, buffer->fork, buffer->block);
+    else
+        context[CONTEXT_BLOCK] = pg_block_word(buffer->fork, UINT32_MAX);
+    return origin;
+}

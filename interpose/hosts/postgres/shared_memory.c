@@ -1,0 +1,98 @@
+/*
+ * Names an address by the index behind pg_shmem_allocations. The server's own way in takes an
+ * LWLock, so this walks the hash table without one. Entries are only ever added, and every pointer
+ * is checked to lie in shared memory, so the worst outcome is no name.
+ */
+#include <string.h>
+
+#include "interpose/hosts/postgres/context.h"
+
+enum {
+    /* The table's header has 32 free lists and then some sizes. Its directory comes next. */
+    FREE_LISTS_SIZE = 32 * 24,
+    SIZES_WORDS_MAX = 32,
+    BUCKETS = 256, /* in the directory's first segment, which is all that this table uses */
+    CHAIN_MAX = 64,
+    /* From version 19 the header leads to the allocator, whose third word points to the index. */
+    ALLOCATOR_INDEX_OFFSET = 16,
+    KEY_SIZE = 48,
+    REMEMBERED = 64
+};
+
+/* HASHELEMENT, then ShmemIndexEnt. */
+struct allocation {
+    uintptr_t next;
+    uint32_t hash;
+    alignas(8) char name[KEY_SIZE];
+    uintptr_t start;
+    size_t size;
+};
+
+static const void *inside(uintptr_t address, size_t size)
+{
+    const struct shared_header *memory = *server.shared_memory;
+    return address % sizeof(uintptr_t) == 0 && address - (uintptr_t)memory < memory->size - size
+               ? (const void *)address
+               : NULL;
+}
+
+static const uintptr_t *buckets(void)
+{
+    const struct shared_header *memory = *server.shared_memory;
+    const uintptr_t *index =
+        server.version->indexes_in_header
+            ? &memory->index
+            : inside((uintptr_t)memory + memory->offset + ALLOCATOR_INDEX_OFFSET, sizeof *index);
+    const uintptr_t *words =
+        index ? inside(*index + FREE_LISTS_SIZE, SIZES_WORDS_MAX * sizeof *words) : NULL;
+    const uintptr_t *found = NULL;
+    for (unsigned i = 0; words && !found && i < SIZES_WORDS_MAX; i++)
+        found = inside(words[i], BUCKETS * sizeof *found);
+    return found;
+}
+
+static const struct allocation *allocation_at(uintptr_t address)
+{
+    const uintptr_t *heads = buckets();
+    for (unsigned i = 0; heads && i < BUCKETS; i++) {
+        const struct allocation *entry = inside(heads[i], sizeof *entry);
+        for (unsigned left = CHAIN_MAX; entry && left > 0; left--) {
+            if (inside(entry->start, 0) && address - entry->start < entry->size)
+                return entry;
+            entry = inside(entry->next, sizeof *entry);
+        }
+    }
+    return NULL;
+}
+
+/* By hand, since a lock path may not use stdio. The name gives way to the offset. */
+static void write_name(char name[LOCK_NAME_MAX], const char *structure, uint64_t offset)
+{
+    const size_t digits = (size_t)(67 - __builtin_clzll(offset | 1)) / 4;
+    const size_t room = LOCK_NAME_MAX - sizeof "+0x" - digits;
+    const size_t length = strnlen(structure, room < KEY_SIZE ? room : KEY_SIZE);
+    memcpy(name, structure, length);
+    char *end = stpcpy(name + length, "+0x");
+    for (size_t i = digits; i-- > 0;)
+        *end++ = "0123456789abcdef"[offset >> 4 * i & 15];
+    *end = '\0';
+}
+
+const char *shared_memory_name(const volatile void *address)
+{
+    static struct {
+        const volatile void *address;
+        char name[LOCK_NAME_MAX];
+    } known[REMEMBERED], *entry;
+    if (!*server.shared_memory || !inside((uintptr_t)address & ~(sizeof(uintptr_t) - 1), 0))
+        return NULL;
+    entry = &known[(key_mix(0, (uintptr_t)address) >> 1) % REMEMBERED];
+    if (entry->address != address) {
+        const struct allocation *allocation = allocation_at((uintptr_t)address);
+        entry->address = address;
+        entry->name[0] = '\0';
+        if (allocation)
+            write_name(entry->name, allocation->name, (uintptr_t)address - allocation->start);
+    }
+    return entry->name[0] ? entry->name : NULL;
+}

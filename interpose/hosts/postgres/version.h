@@ -1,0 +1,83 @@
+/* What the adapter knows of the running server: its version's row, and the symbols that it reads.
+ */
+#ifndef SPINSHIM_INTERPOSE_HOSTS_POSTGRES_VERSION_H
+#define SPINSHIM_INTERPOSE_HOSTS_POSTGRES_VERSION_H
+
+#include "backends/system.h"
+
+/* A wait event is a class above a number. */
+enum {
+    EVENT_CLASS_SHIFT = 24,
+    EVENT_LWLOCK = 0x01 << EVENT_CLASS_SHIFT,
+    EVENT_LOCK = 0x03 << EVENT_CLASS_SHIFT,
+    EVENT_BUFFER = 0x04 << EVENT_CLASS_SHIFT,
+    EVENT_IPC = 0x08 << EVENT_CLASS_SHIFT,
+    EVENT_TIMEOUT = 0x09 << EVENT_CLASS_SHIFT
+};
+
+static inline uint32_t event_class(uint32_t event)
+{
+    return event >> EVENT_CLASS_SHIFT << EVENT_CLASS_SHIFT;
+}
+
+/* LWLock. It has no owner. */
+struct lwlock {
+    uint16_t tranche;
+    _Atomic uint32_t state;       /* the count of shared holders, below the exclusive bit */
+    _Atomic int32_t first_waiter; /* negative if nobody is queued */
+    int32_t last_waiter;
+};
+
+enum {
+    LW_EXCLUSIVE,
+    LW_SHARED
+};
+
+/* All that differs between major versions. */
+struct version {
+    int major;
+    uint32_t exclusive_bit;
+    uint32_t content_lock;   /* its offset in a buffer's descriptor; 0 where it is no LWLock */
+    uint32_t named_tranches; /* naming a later one takes a lock, and can raise an error */
+    bool indexes_in_header;  /* shared memory's header points to the index of its structures */
+};
+
+/* The start of PGShmemHeader. */
+struct shared_header {
+    int32_t magic;
+    int32_t creator;
+    size_t size;
+    size_t offset;
+    uint32_t control_handle; /* random, and drawn anew after a crash */
+    uintptr_t index;         /* only where `indexes_in_header` */
+};
+
+/* Each function here only reads memory: it takes no lock, allocates nothing and raises no error. */
+struct server {
+    const struct version *version; /* NULL unless all of the rest is there and has been checked */
+    volatile uint32_t *const *wait_event;
+    const volatile uint32_t *interrupts_held;
+    const uint32_t *database;
+    const int *backend_type;
+    const char *const *main_locks;
+    const char *const *buffers;
+    const int *buffer_count;
+    const struct shared_header *const *shared_memory;
+    uint64_t (*query_id)(void);
+    void (*user)(uint32_t *user, int *security_context);
+    const char *(*backend_type_name)(int type);
+    const char *(*event_name)(uint32_t event); /* pure only for the classes above */
+    uint32_t spin_delay_event;                 /* 0 before version 16 */
+    uint32_t group_events[2];                  /* in the order of group_event_names */
+};
+
+extern HIDDEN struct server server;
+extern HIDDEN const char *const group_event_names[2];
+
+/* The program's major version, or 0 if it does not say. */
+int version_of_program(void);
+
+/* Fills in `server`. Returns NULL, or why the server's insides must be left alone. */
+const char *version_check(int major);
+
+#endif
