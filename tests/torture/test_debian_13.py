@@ -65,6 +65,10 @@ class Debian13(Case):
         self.inside("make", "-j2", "all", "build/tests/hosts/conformance")
         self.inside("sh", "-c", "mkdir mixed && cp -r build/spinshim build/tests mixed")
         shutil.copy(LIBRARY, self.root / "src/mixed")
+        # It hooks PostgreSQL only with the major version of Capstone that it was built with.
+        for capstone in Path("/usr/lib").glob("*/libcapstone.so.*"):
+            if not (there := self.root / capstone.relative_to("/")).exists():
+                self.addCleanup(os.unlink, shutil.copy(capstone, there))
         tests = ("Conformance.test_every_backend", "test_stock_postgres.")
         self.inside("SPINSHIM_BUILD=/src/mixed", "python3", "tests/run.py", *tests)
 
