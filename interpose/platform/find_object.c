@@ -4,7 +4,7 @@
  *
  * The entries up to the loader's own are never freed. A later one may be freed by a dlclose during
  * the walk, and its memory used again. So a pointer to one is followed only if it is readable, and
- * the entry counts only if it points back to the one before.
+ * the entry counts only if the one before still points to it afterwards.
  */
 #include <link.h>
 
@@ -19,7 +19,8 @@ enum {
     SMALLEST_PAGE = 4096,
     KNOWN_ENTRIES = 1021,
     LONGEST_LIST = 100000,
-    ATTEMPTS = 3
+    /* A walk fails only if the list changes under it, so this is seldom more than one or two. */
+    ATTEMPTS = 32
 };
 
 extern int glibc_find_object(const void *, struct dl_find_object *) __asm__("_dl_find_object")
@@ -72,34 +73,68 @@ static bool is_readable(const struct link_map *entry)
     return true;
 }
 
-/* False if the list changed under the walk. Otherwise `found` has the object, if there is one. */
-static bool walk(uintptr_t address, size_t bounds, struct dl_find_object *found)
+enum outcome {
+    CERTAIN,
+    DOUBTFUL, /* a change in the list could have misled it, so it counts if the next walk agrees */
+    BROKEN
+};
+
+/* dlclose unmaps an object before it takes it off the list. */
+static bool is_mapped(uintptr_t start)
+{
+    const volatile struct r_debug *loader = &_r_debug;
+    return loader->r_state != RT_DELETE || system_can_read(start);
+}
+
+/* The kernel leaves gaps between the segments of what it loads, and other objects get put there. */
+static bool is_in_segment(uintptr_t address, uintptr_t start, uintptr_t bias)
+{
+    const ElfW(Ehdr) *header = (const void *)start;
+    const ElfW(Phdr) *headers = program_headers(header);
+    for (size_t i = 0; headers && i < header->e_phnum; i++) {
+        if (headers[i].p_type == PT_LOAD &&
+            address - bias - headers[i].p_vaddr < headers[i].p_memsz)
+            return true;
+    }
+    return !headers;
+}
+
+/* `found` gets the object, or no link map if there is none. */
+static enum outcome walk(uintptr_t address, size_t bounds, struct dl_find_object *found)
 {
     const volatile struct link_map *previous = NULL;
     struct link_map *entry = _r_debug.r_map;
     bool permanent = true;
+    bool doubtful = false;
+    found->dlfo_link_map = NULL;
     for (unsigned seen = 0; entry; seen++) {
         if (seen == LONGEST_LIST || (!permanent && !is_readable(entry)))
-            return false;
+            return BROKEN;
         const volatile struct link_map *current = entry;
         const uintptr_t start = ((const volatile uintptr_t *)entry)[bounds];
         const uintptr_t end = ((const volatile uintptr_t *)entry)[bounds + 1];
         struct link_map *following = current->l_next;
         /* Acquire: the links are checked after the fields that they vouch for were read. */
         atomic_thread_fence(memory_order_acquire);
-        if (current->l_prev != previous || (previous && previous->l_next != entry))
-            return false;
-        if (address >= start && address < end) {
+        if (previous && previous->l_next != entry)
+            return BROKEN;
+        /* Not broken, since a dlclose may be pre-empted between changing the two links. */
+        doubtful = doubtful || current->l_prev != previous;
+        if (address >= start && address < end &&
+            (permanent ? is_in_segment(address, start, current->l_addr) : is_mapped(start))) {
             *found = (struct dl_find_object){.dlfo_map_start = (void *)start,
                                              .dlfo_map_end = (void *)end,
                                              .dlfo_link_map = entry};
-            return true;
+            return doubtful ? DOUBTFUL : CERTAIN;
         }
+        if (permanent && !following)
+            return CERTAIN;
         permanent = permanent && current->l_addr != _r_debug.r_ldbase;
         previous = current;
         entry = following;
     }
-    return true;
+    /* Entries that were freed and used again at the end of the list would have cut it short. */
+    return DOUBTFUL;
 }
 
 static void *find_unwind_table(const struct dl_find_object *object)
@@ -120,12 +155,17 @@ static __attribute__((noinline)) int search_list(uintptr_t address, struct dl_fi
         bounds = find_bounds_word();
         RELAXED_STORE(&bounds_word, bounds);
     }
-    found->dlfo_link_map = NULL;
-    for (unsigned attempt = 0; bounds != 0 && attempt < ATTEMPTS; attempt++) {
-        if (walk(address, bounds, found))
-            break;
+    enum outcome last = BROKEN;
+    const struct link_map *last_found = NULL;
+    bool settled = false;
+    for (unsigned attempt = 0; bounds != 0 && attempt < ATTEMPTS && !settled; attempt++) {
+        const enum outcome outcome = walk(address, bounds, found);
+        settled = outcome == CERTAIN ||
+                  (outcome == DOUBTFUL && last == DOUBTFUL && found->dlfo_link_map == last_found);
+        last = outcome;
+        last_found = found->dlfo_link_map;
     }
-    if (!found->dlfo_link_map)
+    if (!settled || !found->dlfo_link_map)
         return -1;
     found->dlfo_eh_frame = find_unwind_table(found);
     return 0;

@@ -68,9 +68,10 @@ class Plugins(ScenarioCase):
         plugins = [shutil.copy(host("libplugin.so"), self.scratch / f"{n}.so") for n in range(6)]
 
         def check(outcome):
-            self.assertEqual(outcome.waits(function="wait_in_plugin"), 2 * 500 * len(plugins))
+            self.assertEqual(outcome.waits(function="wait_in_plugin"), 2 * 200 * len(plugins))
             if outcome.variant.features != "default":
                 self.assertIn("use_plugin", outcome.sampled_functions())
 
-        chosen = [Variant("native"), Variant("adaptive", "everything")]
-        self.scenario(["plugins", 500, *plugins], chosen, check)
+        # Several times, since where they land depends on the randomised layout.
+        chosen = 3 * [Variant("native"), Variant("adaptive", "everything")]
+        self.scenario(["plugins", 200, *plugins], chosen, check)
