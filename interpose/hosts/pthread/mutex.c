@@ -70,9 +70,12 @@ static SLOW_PATH int contend(pthread_mutex_t *mutex, const struct deadline *dead
 /* Takes the word with no deadline, unless a starving waiter has reserved it. */
 static inline int take(pthread_mutex_t *mutex, bool shared, const void *caller)
 {
-    return LIKELY(!is_reserved(mutex, shared) && mutex_try(mutex, shared))
-               ? 0
-               : contend(mutex, NULL, caller);
+    if (LIKELY(!mutex_is_counted(mutex)))
+        return LIKELY(mutex_try(mutex, shared)) ? 0 : contend(mutex, NULL, caller);
+    if (!LIKELY(!is_reserved(mutex, shared) && mutex_try(mutex, shared)))
+        return contend(mutex, NULL, caller);
+    mutex_count(mutex);
+    return 0;
 }
 
 static SLOW_PATH int wake_sleeper(pthread_mutex_t *mutex, bool shared)

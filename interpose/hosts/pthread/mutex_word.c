@@ -9,14 +9,29 @@ static bool looks_free(const struct waiter *waiter)
     return RELAXED_LOAD(mutex_word(waiter->lock)) == MUTEX_FREE;
 }
 
+static uint32_t acquisitions(const struct waiter *waiter)
+{
+    const uintptr_t count = RELAXED_LOAD(mutex_acquisitions(waiter->lock));
+    if (count == 0)
+        RELAXED_STORE(mutex_acquisitions(waiter->lock), 1);
+    return (uint32_t)count;
+}
+
+static bool become_owner(pthread_mutex_t *mutex)
+{
+    mutex_set_owner(mutex);
+    if (mutex_is_counted(mutex))
+        mutex_count(mutex);
+    return true;
+}
+
 /* A swap cannot know what it overwrites, so it has to say that somebody may be asleep. */
 static bool try_by_swap(struct waiter *waiter)
 {
     waiter->woken = false;
     if (arch_swap(mutex_word(waiter->lock), MUTEX_SLEPT_ON, &waiter->spec) != MUTEX_FREE)
         return false;
-    mutex_set_owner(waiter->lock);
-    return true;
+    return become_owner(waiter->lock);
 }
 
 static bool try_acquire(struct waiter *waiter)
@@ -26,13 +41,14 @@ static bool try_acquire(struct waiter *waiter)
     if (arch_cas(mutex_word(waiter->lock), MUTEX_FREE, waiter->woken ? MUTEX_SLEPT_ON : MUTEX_HELD,
                  &waiter->spec) != MUTEX_FREE)
         return false;
-    mutex_set_owner(waiter->lock);
-    return true;
+    return become_owner(waiter->lock);
 }
 
 static bool sleep_on_word(struct waiter *waiter)
 {
     const bool shared = mutex_kind(waiter->lock) & MUTEX_SHARED;
+    if (waiter->has_reserved)
+        (void)acquisitions(waiter); /* so that the hooks look for the reservation */
     if (try_by_swap(waiter))
         return true;
     int error = futex_sleep(mutex_word(waiter->lock), MUTEX_SLEPT_ON, shared,
@@ -60,14 +76,6 @@ int mutex_lock_natively(pthread_mutex_t *mutex, const struct deadline *deadline)
 static void wait_natively(struct waiter *waiter)
 {
     waiter->status = mutex_lock_natively(waiter->lock, waiter->deadline);
-}
-
-static uint32_t acquisitions(const struct waiter *waiter)
-{
-    const uintptr_t count = RELAXED_LOAD(mutex_acquisitions(waiter->lock));
-    if (count == 0)
-        RELAXED_STORE(mutex_acquisitions(waiter->lock), 1);
-    return (uint32_t)count;
 }
 
 const struct protocol mutex_protocol = {.acquisitions = acquisitions,

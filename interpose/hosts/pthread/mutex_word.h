@@ -73,22 +73,31 @@ static inline bool mutex_is_slept_on(pthread_mutex_t *mutex)
 }
 
 /*
- * A count of acquisitions, in a field that only robust mutexes use. It stays 0 until a backend
- * asks for it. Relaxed, and not an atomic addition: a count that is lost only blurs a measurement.
+ * A count of acquisitions, in a field that only robust mutexes use. It is 0 until a backend asks
+ * for it or reserves the mutex, and while it is 0 the hooks neither count nor look for a
+ * reservation. Relaxed, and no atomic addition: a count that is lost only blurs a measurement.
  */
 static inline _Atomic uintptr_t *mutex_acquisitions(pthread_mutex_t *mutex)
 {
     return (_Atomic uintptr_t *)&mutex->__data.__list.__next;
 }
 
+static inline bool mutex_is_counted(pthread_mutex_t *mutex)
+{
+    return RELAXED_LOAD(mutex_acquisitions(mutex)) != 0;
+}
+
+/* For the holder of a mutex that is counted. */
+static inline void mutex_count(pthread_mutex_t *mutex)
+{
+    thread_acquisitions++;
+    RELAXED_STORE(mutex_acquisitions(mutex), RELAXED_LOAD(mutex_acquisitions(mutex)) + 1);
+}
+
 static inline void mutex_set_owner(pthread_mutex_t *mutex)
 {
     RELAXED_STORE(mutex_owner(mutex), glibc_thread_id());
     mutex->__data.__nusers++;
-    thread_acquisitions++;
-    const uintptr_t count = RELAXED_LOAD(mutex_acquisitions(mutex));
-    if (count != 0)
-        RELAXED_STORE(mutex_acquisitions(mutex), count + 1);
 }
 
 /*
