@@ -6,6 +6,7 @@
 
 #define EXPORT __attribute__((visibility("default")))
 #define SLOW_PATH __attribute__((noinline))
+#define ALWAYS_INLINE inline __attribute__((always_inline))
 #define HOTTEST __attribute__((aligned(64))) /* fetched in as few cache lines as can be */
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define CALLER() __builtin_extract_return_addr(__builtin_return_address(0))

@@ -8,6 +8,7 @@
  */
 #define THREADS 3
 #define ROUNDS 2
+#define RESERVER 1
 #define FREE 0
 #define HELD 1
 #define SLEPT_ON 2
@@ -108,7 +109,7 @@ active[THREADS] proctype thread() {
     :: else ->
        if
        :: compare_and_swap(HELD)
-       :: skip /* it steps aside, and goes straight to the backend */
+       :: skip /* the mutex is reserved, so it goes straight to the backend */
        fi;
        if
        :: got
@@ -118,6 +119,16 @@ active[THREADS] proctype thread() {
        fi;
        atomic { holders++; assert(holders == 1); woken = false; timed = false }
        atomic { holders--; must_wake = (word > HELD); word = FREE }
+       /* It may try the reserver first, and has to try the rest if that one was not asleep. */
+       atomic {
+           if
+           :: must_wake && outcome[RESERVER] == ASLEEP -> outcome[RESERVER] = WOKEN; must_wake = false
+#ifdef BUG_WAKES_ONLY_RESERVER
+           :: must_wake = false
+#endif
+           :: skip
+           fi
+       }
        atomic { if :: must_wake -> end_a_sleep(WOKEN) :: else fi; must_wake = false }
 next_round:
        atomic { round++; got = false; woken = false; timed = false }

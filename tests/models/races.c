@@ -77,9 +77,13 @@ static bool acquire(unsigned round)
                             .random = round,
                             .numa_node = (uint32_t)own_id % 2,
                             .thread = (uint32_t)own_id};
+    waiter.reservation = reservation_for(waiter.lock, false);
     waiter.spec.option[OPTION_ACQUIRE] = round % 7 == 0 ? ACQUIRE_SWAP : ACQUIRE_CAS;
-    if (sleeps ? mutex_try(&trial.mutex, false) : spin_try(&waiter))
+    thread_acquisitions += round % 64; /* so that it is now a light user, now a heavy one */
+    if (!is_reserved(waiter.lock, false) &&
+        (sleeps ? mutex_try(&trial.mutex, false) : spin_try(&waiter)))
         return true;
+    RELAXED_STORE(&bucket_for(waiter.identity)->adaptive.trial.backs_off, round % 3 == 0);
     backends[backend]->wait(&waiter);
     atomic_fetch_add_explicit(&trial.waits, 1, memory_order_relaxed);
     return waiter.status != ETIMEDOUT;

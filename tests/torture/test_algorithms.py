@@ -29,7 +29,16 @@ def queue(kind, waiters=3, repeaters=0, time_outs=1, death=1, numa_nodes=0b0010)
     )
 
 
+PARKING = ("parking.pml",)
+
+
+def store_unlock(glibc_sleeper=0):
+    return "store_unlock.pml", f"GLIBC_SLEEPER={glibc_sleeper}"
+
+
 SOUND = {
+    "parking": PARKING,
+    "an unlock by plain store, if every sleeper knows of it": store_unlock(),
     "private mutex": mutex(),
     "shared mutex": mutex(shared=1),
     "ticket": queue("TICKET", repeaters=1),
@@ -51,6 +60,11 @@ PLANTED = {
     "SWAP_FORGETS_MARK": (mutex(), DEADLOCK),
     "TIMES_OUT_SPINNING": (mutex(), DEADLOCK),
     "SHARED_WAITER_SPINS": (mutex(shared=1), DEADLOCK),
+    "WAKES_ONLY_RESERVER": (mutex(), DEADLOCK),
+    "TAKE_OVER_FORGETS_PARKED": (PARKING, DEADLOCK),
+    "WATCHER_FORGETS_PARKED": (PARKING, DEADLOCK),
+    "MISSES_LATE_PARKER": (PARKING, DEADLOCK),
+    "NO_MEMBARRIER": (store_unlock(), DEADLOCK),
     "HEAD_OWNS_LOCK": (queue("TICKET"), EXCLUSION),
     "LEAVER_MOVES_LINE_BACK": (queue("TICKET"), STALL),
     "WAITS_FOR_THE_DEAD": (queue("MCS"), DEADLOCK),
@@ -89,6 +103,9 @@ class LargerModels(SpinCase):
 class Models(SpinCase):
     def test_the_protocols_are_sound(self):
         self.assert_sound(SOUND, workers=2)
+
+    def test_an_unlock_by_plain_store_would_lose_a_sleeper_in_glibc(self):
+        self.assertRegex(self.verify(*store_unlock(glibc_sleeper=1)), f"pan:1: {DEADLOCK}")
 
     def test_planted_bugs_are_found(self):
         def check(bug):

@@ -68,7 +68,7 @@ static SLOW_PATH int contend(pthread_mutex_t *mutex, const struct deadline *dead
 }
 
 /* Takes the word with no deadline, unless a starving waiter has reserved it. */
-static inline int take(pthread_mutex_t *mutex, bool shared, const void *caller)
+static ALWAYS_INLINE int take(pthread_mutex_t *mutex, bool shared, const void *caller)
 {
     if (LIKELY(!mutex_is_counted(mutex)))
         return LIKELY(mutex_try(mutex, shared)) ? 0 : contend(mutex, NULL, caller);
