@@ -25,8 +25,4 @@ const char *parameters_lookup(const char *variable);
 /* From now on, changes to the backend, the rules and stacks reach the profile. */
 void parameters_follow(void);
 
-/* What PostgreSQL's loader asks for. */
-const void *Pg_magic_func(void);
-void _PG_init(void); /* NOLINT(bugprone-reserved-identifier,cert-dcl*) */
-
 #endif

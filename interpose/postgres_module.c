@@ -1,0 +1,97 @@
+/*
+ * The library as a module that PostgreSQL opens: shared_preload_libraries,
+ * session_preload_libraries and LOAD. It needs none of the server's headers.
+ */
+#include <dlfcn.h>
+#include <errno.h>
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "backends/words.h"
+#include "interpose/hosts/postgres/loader.h"
+#include "interpose/platform/copies.h"
+#include "interpose/platform/state.h"
+#include "interpose/platform/symbols.h"
+#include "interpose/start.h"
+
+/* What PostgreSQL's loader asks for. */
+const void *Pg_magic_func(void);
+void _PG_init(void); /* NOLINT(bugprone-reserved-identifier,cert-dcl*) */
+
+/* Pg_magic_struct. Up to 17 it ends within `abi`, and its length says so. */
+struct magic {
+    int length;
+    char abi[52];
+    const char *name;
+    const char *version;
+};
+
+/*
+ * The server refuses a module whose magic block differs from its own, and a refusal stops it from
+ * starting. This library fits any build, because it checks each layout before it relies on it. So
+ * it shows the block of PL/pgSQL, which every installation has and which does nothing when opened.
+ */
+EXPORT const void *Pg_magic_func(void)
+{
+    static struct magic ours;
+    const char *folder = server_symbol("pkglib_path");
+    char path[PATH_MAX] = "";
+    text_append(path, sizeof path, "%s/plpgsql.so", folder ? folder : "");
+    void *module = ours.length == 0 && folder ? dlopen(path, RTLD_LAZY | RTLD_LOCAL) : NULL;
+    const struct magic *(*function)(void) =
+        module ? (const struct magic *(*)(void))dlsym(module, "Pg_magic_func") : NULL;
+    if (!function)
+        return &ours;
+    const struct magic *theirs = function();
+    if ((size_t)theirs->length > sizeof ours)
+        return theirs;
+    memcpy(&ours, theirs, (size_t)theirs->length);
+    ours.name = "spinshim";
+    ours.version = SPINSHIM_VERSION;
+    (void)dlclose(module);
+    return &ours;
+}
+
+/* Another copy of the library, if the process had one first. Only that one may record. */
+static const struct link_map *earlier_copy(void)
+{
+    const struct link_map *object = object_of_program();
+    while (object && !object_is_copy(object))
+        object = object->l_next;
+    return object != object_of_library() ? object : NULL;
+}
+
+static void load(void)
+{
+    const pid_t *postmaster = server_symbol("PostmasterPid");
+    const bool is_child = postmaster && *postmaster > 0 && *postmaster != getpid();
+    parameters_define();
+    /* A child of the postmaster runs in the data directory. */
+    library_start(&(struct launch){.lookup = parameters_lookup,
+                                   .say = server_say,
+                                   .program = "postgres",
+                                   .plugin = true,
+                                   .server = is_child ? *postmaster : 0,
+                                   .server_lock = "postmaster.pid"});
+    parameters_follow();
+}
+
+EXPORT void _PG_init(void)
+{
+    static bool called;
+    if (called || !postgres_is_loading())
+        return;
+    called = true;
+    const int saved = errno;
+    const struct link_map *other = earlier_copy();
+    void (*its_init)(void) = (void (*)(void))symbol_in(other, "_PG_init").address;
+    if (its_init)
+        its_init();
+    else if (other)
+        server_say(other->l_name, "this older release is loaded already",
+                   "it alone records, and the spinshim.* parameters have no effect");
+    else
+        load();
+    errno = saved;
+}
