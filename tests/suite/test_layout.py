@@ -25,7 +25,7 @@ MAY_INCLUDE = {
     "tools/experiments": {"bench", *READING},
     "tools/doctor": {"tools/experiments", *READING},
     "tools/commands": {"tools/show", "tools/experiments", "tools/doctor", *READING},
-    "tools/without": {"tools/show", *READING},
+    "tools/without": {"tools/commands", "tools/show", *READING},
     "tools": {"tools/commands", "tools/cli", *LIBRARY_BASE},
 }
 

@@ -185,7 +185,7 @@ static SLOW_PATH void release_to_sleepers(const struct lwlock *lock, unsigned in
 static void release_hook(const struct lwlock *lock)
 {
     const int index = held_find(lock);
-    if (index >= 0 && RELAXED_LOAD(&lock->first_waiter) >= 0) {
+    if (index >= 0 && lwlock_has_queue(lock)) {
         release_to_sleepers(lock, (unsigned)index);
         return;
     }

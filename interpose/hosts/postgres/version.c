@@ -62,7 +62,7 @@ static bool lwlock_is_as_expected(const struct version *version)
         return false;
     initialize(locks, PROC_ARRAY_TRANCHE);
     const uint32_t unheld = RELAXED_LOAD(&locks->state);
-    bool expected = locks->tranche == PROC_ARRAY_TRANCHE && RELAXED_LOAD(&locks->first_waiter) < 0;
+    bool expected = locks->tranche == PROC_ARRAY_TRANCHE && !lwlock_has_queue(locks);
     for (int mode = LW_EXCLUSIVE; mode <= LW_SHARED; mode++) {
         if (!acquire(locks, mode))
             return false;

@@ -23,10 +23,16 @@ static inline uint32_t event_class(uint32_t event)
 /* LWLock. It has no owner. */
 struct lwlock {
     uint16_t tranche;
-    _Atomic uint32_t state;       /* the count of shared holders, below the exclusive bit */
-    _Atomic int32_t first_waiter; /* negative if nobody is queued */
-    int32_t last_waiter;
+    _Atomic uint32_t state; /* the count of shared holders, below the exclusive bit */
+    _Atomic uint32_t first_waiter;
+    uint32_t last_waiter;
 };
+
+/* An empty queue begins with INT32_MAX up to PostgreSQL 16, and with -1 from 17. */
+static inline bool lwlock_has_queue(const struct lwlock *lock)
+{
+    return RELAXED_LOAD(&lock->first_waiter) < INT32_MAX;
+}
 
 enum {
     LW_EXCLUSIVE,
