@@ -37,7 +37,7 @@ clean: ## remove all that was built
 
 help: ## list the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' Makefile mk/*.mk | sort | \
-		awk -F'|' '{ printf "  make %-14s %s\n", $$1, $$2 }'
+		awk -F'|' '{ printf "  make %-19s %s\n", $$1, $$2 }'
 
 # The tests build an earlier release in there, whose files have the same relative names.
 -include $(shell find $(BUILD) -name released -prune -o -name '*.d' -type f -print 2>/dev/null)

@@ -1,7 +1,12 @@
-.PHONY: demo
+.PHONY: demo pictures
 
 demo: ## install missing packages, build, and compare two backends in a scratch PostgreSQL
 	@scripts/set-up build demo
 	@echo "Building in $(BUILD)/"
 	@$(MAKE) -s $(SUBMAKE_FLAGS) all
 	@SPINSHIM_BUILD=$(abspath $(BUILD)) exec $(PYTHON) -m scripts.demo
+
+pictures: ## install missing packages, and redraw docs/pictures; PICTURES="top flame ab" picks some
+	@scripts/set-up build demo pictures
+	@$(MAKE) -s $(SUBMAKE_FLAGS) all
+	@SPINSHIM_BUILD=$(abspath $(BUILD)) exec $(PYTHON) -m scripts.pictures $(PICTURES)
