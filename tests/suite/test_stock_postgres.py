@@ -24,6 +24,15 @@ class StockPostgres(PostgresCase):
             sum(site["contended"] for site in sites), sum(site["contended"] for site in before)
         )
 
+    def test_stacks_leave_out_hooks_that_are_further_up(self):
+        server = self.server(self.shim(SPINSHIM_STACKS="on"))
+        script = "select pg_advisory_xact_lock(1), pg_sleep(0.05)"
+        server.pgbench("--client=4", "--transactions=5", script=script)
+        sites = sites_of(self.report(server.pid), "pg_lock")
+        frames = [frame for site in sites for stack in site["stacks"] for frame in stack["frames"]]
+        self.assertIn("LockAcquireExtended", [frame["function"] for frame in frames])
+        self.assertEqual([frame for frame in frames if "spinshim" in (frame["module"] or "")], [])
+
     def test_no_backend_loses_an_update(self):
         for backend in support.BACKENDS:
             with self.subTest(backend), Server(self.shim(SPINSHIM_BACKEND=backend)) as server:

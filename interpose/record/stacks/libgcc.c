@@ -73,7 +73,7 @@ bool frames_add(struct frames *frames, uintptr_t address)
 {
     if (address == 0)
         return false;
-    if (frames->depth == 0 && address - library_start < library_size)
+    if (address - library_start < library_size)
         return ++frames->skipped < OWN_FRAMES_MAX;
     frames->addresses[frames->depth++] = address;
     return frames->depth < frames->capacity;

@@ -24,7 +24,7 @@ static inline uintptr_t described_start(const struct description *description)
     return (uintptr_t)((const char *)&description->function + description->function);
 }
 
-/* Return addresses, innermost first, from the first that is outside this library. */
+/* Return addresses, innermost first, without this library's own. */
 struct frames {
     uintptr_t *addresses;
     unsigned capacity;
