@@ -38,6 +38,11 @@ class Targets(ScriptedCase):
         self.assertIn("No such file", self.refusal("report", self.scratch / "gone"))
         self.assertIn("SPINSHIM_DIR", self.refusal("list", env={"SPINSHIM_DIR": "/proc/self/none"}))
 
+    def test_a_programs_binary_is_not_taken_for_its_profile(self):
+        for command in ("report", "why", "top"):
+            said = self.refusal(command, "true", cwd="/bin")
+            self.assertIn("'true' is a program's file, and not a profile", said)
+
     def test_list_and_clean(self):
         self.assertIn("No profiles", self.spinshim("list").stdout)
         finished = self.record("flush:3:1", backend="ttas")

@@ -115,6 +115,12 @@ static bool open_named(struct target *target, const struct listing *listing, boo
         target->several_owners = has_rival(listing, segment, name);
         return open_listed(target, segment, error);
     }
+    if (stat(name, &status) == 0 && S_ISREG(status.st_mode) && (status.st_mode & S_IXUSR) &&
+        !looks_like_profile(name))
+        return set_error(error,
+                         "'%s' is a program's file, and not a profile; give the pid of a process "
+                         "that runs it, or a name from 'spinshim list'",
+                         name);
     if (strchr(name, '/') || access(name, F_OK) == 0)
         return adopt(target, open_regular(name, &status), name, error);
     size_t damaged = 0;
