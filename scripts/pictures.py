@@ -17,7 +17,7 @@ from tests.support.postgres import POUND, Server, hand_over
 FOLDER = ROOT / "docs" / "pictures"
 COLUMNS, LINES = 118, 32
 # A character's cell in pixels. DejaVu Sans Mono is 0.602 em wide.
-CELL_WIDTH, CELL_HEIGHT = 8, 17
+CELL_WIDTH, CELL_HEIGHT = 8, 18
 TERMINAL = f"""<meta charset="utf-8"><style>
 body {{ margin: 0; background: #14181d; }}
 pre {{ margin: {CELL_WIDTH}px; color: #dde1e6;
@@ -25,7 +25,7 @@ pre {{ margin: {CELL_WIDTH}px; color: #dde1e6;
 .s1 {{ font-weight: bold; }} .s2 {{ opacity: 0.65; }} .s4 {{ text-decoration: underline; }}
 span {{ color: var(--ink, #dde1e6); }}
 .s31 {{ --ink: #f47067; }} .s33 {{ --ink: #e3b341; }} .s36 {{ --ink: #56c2d6; }}
-.s7 {{ color: #14181d; background: var(--ink, #dde1e6); }}
+.s7 {{ padding-bottom: 2px; color: #14181d; background: var(--ink, #dde1e6); }}
 </style>"""
 ONLY_THE_FLAME_GRAPH = """<style>
 main > :not(.flame), .flame ~ .flame { display: none; } .flame h2 { margin-top: 0; }

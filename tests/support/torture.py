@@ -40,5 +40,5 @@ def check_each(case, check, items, workers=1):
 
 
 def tell(text):
-    """Prints a count for docs/testing.md."""
+    """Prints a count of what a test covered."""
     print(f"count   {text}", flush=True)

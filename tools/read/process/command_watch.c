@@ -18,7 +18,7 @@ struct command_watch {
     int listener;
     struct absence first_absence;
     uint64_t absences;
-    struct family survivors; /* its strangers are the processes from before the command */
+    struct family survivors; /* the processes from before the command are unrelated */
     struct sampler *sampler;
 };
 
@@ -31,7 +31,7 @@ struct command_watch *command_watch_new(const char *group)
     watch->listener = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     (void)bind(watch->listener, (const struct sockaddr *)&address, length);
     watch->survivors =
-        (struct family){KIN_DESCENDANTS, .root = -1, .group = group, .strangers = all_processes()};
+        (struct family){KIN_DESCENDANTS, .root = -1, .group = group, .unrelated = all_processes()};
     return watch;
 }
 
@@ -46,10 +46,10 @@ void command_watch_free(struct command_watch *watch)
 
 void command_watch_begin(struct command_watch *watch, int32_t pid)
 {
-    const struct ids *before = &watch->survivors.strangers;
+    const struct ids *before = &watch->survivors.unrelated;
     struct family family = {
         KIN_DESCENDANTS, .root = pid, .group = watch->group,
-        .strangers = {copy_array(before->items, before->count, sizeof pid), before->count}};
+        .unrelated = {copy_array(before->items, before->count, sizeof pid), before->count}};
     ids_append(&family.members, pid);
     watch->sampler = sampler_start(family, true);
 }

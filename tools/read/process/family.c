@@ -48,7 +48,7 @@ static bool descends(const struct family *family, int32_t pid)
         GENERATIONS_MAX = 64
     };
     struct task_status status;
-    for (unsigned i = 0; i < GENERATIONS_MAX && !sorted_ids_have(&family->strangers, pid); i++) {
+    for (unsigned i = 0; i < GENERATIONS_MAX && !sorted_ids_have(&family->unrelated, pid); i++) {
         if (pid == family->root || sorted_ids_have(&family->members, pid))
             return true;
         if (!task_read_status(pid, &status))
@@ -68,30 +68,30 @@ static bool belongs(const struct family *family, int32_t pid)
         return run_same_file(pid, family->root) && descends(family, pid);
     /* Whatever ran before the first look is no daemon of the command's. */
     return descends(family, pid) ||
-           (family->group && family->strangers.count > 0 && is_in_group(pid, family->group));
+           (family->group && family->unrelated.count > 0 && is_in_group(pid, family->group));
 }
 
 void family_refresh(struct family *family)
 {
     struct ids all = all_processes();
     struct ids members = {0};
-    size_t strangers = 0;
+    size_t unrelated = 0;
     for (size_t i = 0; i < all.count; i++) {
         int32_t pid = all.items[i];
         if (sorted_ids_have(&family->members, pid) ||
-            (!sorted_ids_have(&family->strangers, pid) && belongs(family, pid)))
+            (!sorted_ids_have(&family->unrelated, pid) && belongs(family, pid)))
             ids_append(&members, pid);
         else
-            all.items[strangers++] = pid;
+            all.items[unrelated++] = pid;
     }
     family_free(family);
     family->members = members;
-    family->strangers = (struct ids){all.items, strangers};
+    family->unrelated = (struct ids){all.items, unrelated};
 }
 
 void family_free(struct family *family)
 {
     free(family->members.items);
-    free(family->strangers.items);
-    family->members = family->strangers = (struct ids){0};
+    free(family->unrelated.items);
+    family->members = family->unrelated = (struct ids){0};
 }

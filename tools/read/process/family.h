@@ -18,7 +18,7 @@ struct family {
     struct stat segment;
     const char *group; /* if set, also those that have this SPINSHIM_GROUP, as a daemon does */
     struct ids members;
-    struct ids strangers; /* each process is examined only once */
+    struct ids unrelated; /* each process is examined only once */
 };
 
 void family_refresh(struct family *family);

@@ -60,7 +60,7 @@ static void add_holder(struct look *look, const struct thread_finder *finder, st
     bool alive = look->last.alive;
     if (alive && identity.pid == 0)
         return; /* /proc hides it */
-    /* A private lock can bear a stranger's id: fork() copied it, or the id was used again. */
+    /* A private lock can bear an unrelated id: fork() copied it, or the id was used again. */
     alive &= now->sleep.shared || identity.pid == now->status.pid;
     ids_add(&now->holders, alive ? identity.thread : -holder);
     if (alive)
