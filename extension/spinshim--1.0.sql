@@ -19,7 +19,7 @@ CREATE FUNCTION spinshim_relation_rows(
 RETURNS SETOF record AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 
 CREATE FUNCTION spinshim_wait_rows(
-    OUT pid integer, OUT kind text, OUT lock text, OUT instance bigint,
+    OUT pid integer, OUT kind text, OUT lock text, OUT mode text, OUT instance bigint,
     OUT function text, OUT queryid bigint, OUT dbid oid, OUT relfilenode oid, OUT relid oid,
     OUT wait_ms float8,
     OUT holder_pids integer[], OUT holder_functions text[], OUT holder_queryids bigint[])
@@ -91,7 +91,7 @@ CREATE VIEW spinshim_blocks AS
     FROM spinshim_relation_rows(true);
 
 CREATE VIEW spinshim_waits AS
-    SELECT pid, kind, lock, instance, function, queryid,
+    SELECT pid, kind, lock, mode, instance, function, queryid,
            spinshim_regclass(dbid, relfilenode, relid) AS relation, wait_ms,
            CASE WHEN kind = 'pg_lock' THEN pg_catalog.pg_blocking_pids(pid) ELSE holder_pids END
                AS holder_pids,

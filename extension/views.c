@@ -12,6 +12,7 @@
 #include "extension/reading.h"
 #include "extension/rows.h"
 #include "profile/analysis/advice.h"
+#include "profile/postgres.h"
 
 PG_FUNCTION_INFO_V1(spinshim_site_rows);
 PG_FUNCTION_INFO_V1(spinshim_query_rows);
@@ -175,6 +176,7 @@ Datum spinshim_wait_rows(PG_FUNCTION_ARGS)
         put(&rows, true, INT4OID, Int32GetDatum(copy->threads[wait->owner].pid));
         put_text(&rows, kind_names[site->kind]);
         put_text(&rows, site_lock(site));
+        put_text(&rows, pg_mode_name(context[CONTEXT_MODE]));
         put_from_one(&rows, context[CONTEXT_INSTANCE]);
         put_text(&rows, site_function(copy, site));
         put_query_id(&rows, (int64_t)context[CONTEXT_QUERY]);

@@ -77,6 +77,30 @@ class ExtensionCase(PostgresCase):
 
 
 class Loading(ExtensionCase):
+    def test_each_name_works_in_shared_preload_libraries(self):
+        for name in ("spinshim", "libspinshim.so", reachable(LIBRARY, self.scratch)):
+            with self.subTest(name):
+                server = self.start_server(shared_preload_libraries=name)
+                self.assert_counts_once(server)
+                self.assertEqual(server.psql("show spinshim.backend"), "")
+                server.close()
+                self.profiles()[0].unlink()
+
+    def test_sessions_share_one_profile_after_a_reload(self):
+        server = self.start_server()
+        self.configure(server, session_preload_libraries="spinshim")
+        self.assert_counts_once(server)
+        others = "select count(*) from pg_stat_activity where backend_type = 'client backend'"
+        wait_until(lambda: server.psql(others) == "1", "the sessions to end")
+        # A switch made while no session has the profile mapped must reach the next one.
+        self.spinshim("set", server.pid, "backoff")
+        self.assert_counts_once(server)
+        report = self.report(server.pid)
+        self.assertEqual((report["pid"], report["backend"]), (server.pid, "backoff"))
+        self.assertIn("sessions_only", [warning["id"] for warning in report["warnings"]])
+        server.stop()
+        self.assertFalse(self.report(server.pid)["running"])
+
     def test_sessions_that_start_together_make_one_profile(self):
         server = self.start_server()
         gate = self.start(
@@ -92,6 +116,18 @@ class Loading(ExtensionCase):
         kill_group(gate)
         self.assertEqual([finish(client).stderr for client in clients], [""] * 12)
         self.assertEqual(len(self.profiles()), 1)
+
+    def test_every_way_of_loading_at_once_counts_once(self):
+        libraries = f"spinshim,libspinshim.so,{reachable(LIBRARY, self.scratch)}"
+        server = self.start_server(
+            self.shim(),
+            shared_preload_libraries=libraries,
+            session_preload_libraries=libraries,
+            spinshim__backend="ttas",
+        )
+        self.assert_counts_once(server)
+        self.assertEqual(self.report(server.pid)["backend"], "ttas")
+        self.assertNotRegex(server.log(), "WARNING|ERROR")
 
     def test_trouble_stops_neither_the_server_nor_a_login(self):
         alone = self.scratch / "spinshim.so"
@@ -162,6 +198,64 @@ class Views(ExtensionCase):
         server.psql("create schema \"Tools\"; create extension spinshim")
         return server
 
+    def test_a_blocked_table_shows_in_every_view(self):
+        server = self.start_with_views()
+        holder, release = self.block(server, 2)
+        waits = self.rows(server, "select * from spinshim_waits")
+        self.assertEqual(
+            [(w["kind"], w["lock"], w["mode"], w["relation"], w["holder_pids"]) for w in waits],
+            [("pg_lock", "relation", "ShareLock", "shelf", [holder])] * 2,
+        )
+        advice = wait_until(lambda: self.rows(server, "select * from spinshim_advice"), "advice")
+        self.assertEqual([(a["id"], a["relation"]) for a in advice], [("table_lock", "shelf")])
+        release()
+        self.assertEqual(self.rows(server, "select * from spinshim_waits"), [])
+
+        site = self.rows(server, "select * from spinshim_sites")[0]
+        relation = self.rows(server, "select * from spinshim_relations")[0]
+        query = self.rows(server, "select * from spinshim_queries")[0]
+        self.assertEqual((site["lock"], site["waits"]), ("relation", 2))
+        self.assertEqual((relation["relation"], relation["waits"]), ("shelf", 2))
+        self.assertAlmostEqual(relation["wait_ms"], site["wait_ms"])
+        self.assertGreaterEqual(site["wait_ms"], advice[0]["wait_ms"])
+        self.assertEqual((query["lock"], query["query"]), ("relation", None))
+        server.psql('create extension pg_stat_statements schema "Tools"')
+        query = self.rows(server, "select * from spinshim_queries")[0]
+        self.assertEqual((query["query"], query["calls"]), ("lock shelf in share mode", 2))
+
+    def test_a_stuck_lwlock_shows_its_holder(self):
+        server = self.start_with_views()
+        server.load_extension()
+        holder = "select hold_lwlock('ProcArray', 60000)"
+        self.start_client(server, server.psql_command(holder))
+
+    def test_reset_moves_the_views_baseline_and_leaves_the_profile(self):
+        server = self.start_with_views(shared_preload_libraries="", session_preload_libraries="spinshim")
+        waits = "select coalesce(sum(waits), 0) from spinshim_sites where lock = 'relation'"
+        self.block(server, 2)[1]()
+        since = server.psql("select since from spinshim_info")
+        server.psql("select spinshim_reset()")
+        self.assertEqual(server.psql(waits), "0")
+        self.assertEqual(server.psql("select count(*) from spinshim_relations"), "0")
+        self.assertEqual(server.psql(f"select since > '{since}', whole_server from spinshim_info"), "t|f")
+        self.block(server, 1)[1]()
+        self.assertEqual(server.psql(waits), "1")
+        self.assertEqual(self.report(server.pid)["postgres"]["relations"][0]["waits"], 3)
+
+    def test_backends_can_be_switched(self):
+        server = self.start_with_views(self.shim(), shared_preload_libraries="")
+        server.psql("select spinshim_set(' TTAS '), spinshim_set('backoff', 'lwlock', 'WALInsert')")
+        rules = ["ttas", "backoff --kind lwlock --site 'WALInsert'"]
+        self.assertEqual(self.rows(server, "select rules from spinshim_info"), [{"rules": rules}])
+        self.assertEqual(self.report(server.pid)["rules"][1]["backend"], "backoff")
+        for arguments, message in (
+            ("null", "no backend was named"),
+            ("'fastest %s'", 'unknown backend "fastest %s"'),
+            ("'tas', 'pg_lock'", 'no backend applies to locks of kind "pg_lock"'),
+            ("'tas', site => repeat('x', 1000000)", "111 bytes at most"),
+        ):
+            self.assertIn(message, self.refusal(server, f"select spinshim_set({arguments})"))
+
     def test_reading_and_changing_need_their_privileges(self):
         server = self.start_with_views(spinshim__switch="off")
         server.psql("create role guest; create role watcher in role pg_read_all_stats")
@@ -183,6 +277,45 @@ class Views(ExtensionCase):
 
 
 class Reports(ExtensionCase):
+    def test_queries_relations_and_advice_are_in_each_format_and_in_a_saved_file(self):
+        server = self.start_server(self.shim())
+        release = self.block(server, 2)[1]
+        wait_until(lambda: self.report(server.pid)["advice"], "advice")
+        window = self.report(server.pid, "--interval", "1s")
+        self.assertEqual([advice["id"] for advice in window["advice"]], ["table_lock"])
+        waited = window["postgres"]["relations"][0]["wait_ns"]
+        self.assertAlmostEqual(waited / window["duration_ns"], 2, delta=0.2)
+        saved = self.scratch / "saved.json"
+        self.spinshim("save", server.pid, "-o", saved)
+        release()
+        self.assertEqual(self.report(server.pid, "--interval", "0.1s")["postgres"]["relations"], [])
+
+        written, report = json.loads(saved.read_text()), self.report(saved)
+        for key in ("postgres", "advice"):
+            self.assertEqual(report[key], written[key])
+        oid = server.psql("select 'shelf'::regclass::oid")
+        query = report["postgres"]["queries"][0]["query_id"]
+        self.assertNotEqual(query, "0")
+        self.assertIsNone(report["postgres"]["hint"])
+        for options, wanted in (
+            ([], ["table_lock", query, f"OID {oid}"]),
+            (["--format=html"], ["table_lock", query, f"OID {oid}"]),
+            (["--by=query"], [f" {query} "]),
+            (["--by=relation"], [f"  OID {oid} "]),
+            (["--by=query", "--format=csv"], [f"\n{query},"]),
+            (["--by=relation", "--format=csv"], [f",,{oid},"]),
+        ):
+            for text in wanted:
+                self.assertIn(text, self.spinshim("report", saved, *options).stdout)
+        refusal = self.spinshim("report", saved, "--by=query", "--format=folded", status=2)
+        self.assertIn("--by works with", refusal.stderr)
+
+    def test_missing_query_ids_come_with_a_hint(self):
+        server = self.start_server(self.shim(), compute_query_id="off")
+        self.block(server)[1]()
+        self.assertIn("compute_query_id", self.report(server.pid)["postgres"]["hint"])
+        self.assertIn("compute_query_id", self.spinshim("report", server.pid, "--by=query").stdout)
+
     def test_another_programs_profile_has_no_queries(self):
         self.spinshim("run", "--name=plain", "--", "true")
         report = self.report("plain")
