@@ -58,7 +58,8 @@ static void note_fork(void)
 
 void threads_start(void)
 {
-    pid = segment.header->summary.pid;
+    /* A profile that a server's processes share is under the server's pid. */
+    pid = segment.server ? (int32_t)thread_id() : segment.header->summary.pid;
     (void)pthread_atfork(NULL, NULL, note_fork);
     has_exit_key = pthread_key_create(&exit_key, end_by_key) == 0;
     if (has_exit_key && exit_key >= KEYS_WITHOUT_MALLOC) {
