@@ -170,7 +170,8 @@ Datum spinshim_wait_rows(PG_FUNCTION_ARGS)
         const struct site *site = &copy->tallies[wait->tally].site;
         const uint64_t *context =
             wait->detail == NO_DETAIL ? no_context : copy->details[wait->detail].context;
-        if (!is_contention(&copy->tallies[wait->tally]) || !wait_is_live(copy, wait))
+        if (!is_contention(&copy->tallies[wait->tally]) || !wait_is_live(copy, wait) ||
+            wait->parked)
             continue;
         const struct part_key relation = relation_key((enum lock_kind)site->kind, context);
         put(&rows, true, INT4OID, Int32GetDatum(copy->threads[wait->owner].pid));

@@ -167,6 +167,7 @@ void reader_add_wait(struct reading *reading, const struct slot_wait *wait)
                                     .holder = (int32_t)(wait->holder & INT32_MAX),
                                     .lock = wait->lock,
                                     .started_ns = wait->started_ns,
+                                    .parked = wait->state == WAIT_PARKED,
                                     .age_ns = wait->state == WAIT_PARKED
                                                   ? wait->so_far.ns
                                                   : age_of(copy, wait->started_ns)};

@@ -69,6 +69,7 @@ struct wait_copy {
     uint64_t lock;
     uint64_t started_ns;
     uint64_t age_ns; /* until now, or until the program's exit; UNSEEN if it was killed */
+    bool parked;     /* it was between two spins or sleeps, and is most likely over */
 };
 
 /* A recent long wait, in no particular order. One may be there twice. */

@@ -214,12 +214,14 @@ void advice_evidence(const struct advice *advice, char text[EVIDENCE_MAX])
                 "%.0f%% of all lock waiting.",
                 advice->sessions, advice->lock ? advice->lock : "a lock without a name",
                 kind_names[advice->kind], (double)advice->wait_ns / 1e9, 100 * advice->share);
-    if (advice->query.key.query_id != 0)
-        text_append(text, EVIDENCE_MAX, " Query %" PRId64 " suffered %.0f%% of it.",
-                    advice->query.key.query_id, percent(advice->query.wait_ns, advice->wait_ns));
-    if (advice->holder.key.query_id != 0)
-        text_append(text, EVIDENCE_MAX, " Query %" PRId64 " was the holder most to blame.",
-                    advice->holder.key.query_id);
+    const int64_t waiter = advice->query.key.query_id;
+    const int64_t holder = advice->holder.key.query_id;
+    if (waiter != 0)
+        text_append(text, EVIDENCE_MAX, " Query %" PRId64 " suffered %.0f%% of it%s.", waiter,
+                    percent(advice->query.wait_ns, advice->wait_ns),
+                    holder == waiter ? ", and was also the holder most to blame" : "");
+    if (holder != 0 && holder != waiter)
+        text_append(text, EVIDENCE_MAX, " Query %" PRId64 " was the holder most to blame.", holder);
     if (advice->relation.wait_ns > 0)
         describe_relation(advice, text);
 }

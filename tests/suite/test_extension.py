@@ -9,6 +9,10 @@ from support.extension import bindir_with_extension, module_folder
 from support.postgres import reachable
 from support.postgres_case import PostgresCase, sites_of
 
+# An index into MainLWLockArray: AutoFile, which only ALTER SYSTEM takes, in every version.
+QUIET_LWLOCK = 35
+SESSIONS_ONLY = {"shared_preload_libraries": "", "session_preload_libraries": "spinshim"}
+
 
 class ExtensionCase(PostgresCase):
     bindir = None
@@ -224,13 +228,41 @@ class Views(ExtensionCase):
         self.assertEqual((query["query"], query["calls"]), ("lock shelf in share mode", 2))
 
     def test_a_stuck_lwlock_shows_its_holder(self):
-        server = self.start_with_views()
+        server = self.start_with_views(**SESSIONS_ONLY)
         server.load_extension()
-        holder = "select hold_lwlock('ProcArray', 60000)"
-        self.start_client(server, server.psql_command(holder))
+        for exclusive, holders in (("true", 1), ("false", 2)):
+            with self.subTest(exclusive=exclusive):
+                hold = server.psql_command(f"select hold_lwlock({QUIET_LWLOCK}, {exclusive})")
+                clients = []
+                for _ in range(holders):
+                    clients.append(self.start_client(server, hold))
+                    asleep = "select count(*) from pg_stat_activity where query ~ '^select hold'"
+                    wait_until(lambda: int(server.psql(asleep)) == len(clients), "a holder")
+                wait_until((server.data / "held").exists, "the lock to be held")
+                take = server.psql_command(f"select take_lwlock({QUIET_LWLOCK}, true)")
+                clients.append(self.start_client(server, take))
+                # The call loads the holder's module, whose functions have no names until then.
+                stuck = "select * from spinshim_waits where not spinlock_is_held()"
+                stuck += " and cardinality(holder_pids) = %d"
+                (wait,) = wait_until(lambda: self.rows(server, stuck % holders), "the holders")
+                sessions = "select pid, query_id from pg_stat_activity where query ~ '^select %s'"
+                (waiter,) = self.rows(server, sessions % "take")
+                self.assertEqual(
+                    [wait[key] for key in ("pid", "queryid", "kind", "mode", "function")],
+                    [waiter["pid"], waiter["query_id"], "lwlock", "exclusive", "take_lwlock"],
+                )
+                self.assertCountEqual(
+                    zip(wait["holder_pids"], wait["holder_queryids"], wait["holder_functions"]),
+                    [(*row.values(), "hold_lwlock") for row in self.rows(server, sessions % "hold")],
+                )
+                (server.data / "held").unlink()
+                for client in clients:
+                    finish(client)
+                blamed = "select queryid from spinshim_queries order by blamed_ms desc limit 1"
+                self.assertEqual(int(server.psql(blamed)), wait["holder_queryids"][0])
 
     def test_reset_moves_the_views_baseline_and_leaves_the_profile(self):
-        server = self.start_with_views(shared_preload_libraries="", session_preload_libraries="spinshim")
+        server = self.start_with_views(**SESSIONS_ONLY)
         waits = "select coalesce(sum(waits), 0) from spinshim_sites where lock = 'relation'"
         self.block(server, 2)[1]()
         since = server.psql("select since from spinshim_info")

@@ -99,8 +99,10 @@ INCIDENTS = (
     Incident(
         "hot_index_page",
         "BufferContent",
+        # The entries are much wider than the rows, or growing the table would be as bad.
         setup="""create unlogged table readings (taken timestamptz default clock_timestamp());
-                 create index readings_taken on readings (taken)""",
+                 select format('create index readings_taken on readings (taken%s)',
+                               repeat(', taken', 15)) \\gexec""",
         script="insert into readings select from generate_series(1, 200)",
         query="insert into readings",
         relation="readings_taken",
@@ -160,6 +162,7 @@ INCIDENTS = (
         query="lock table shelf",
         relation="shelf",
         clients=4,
+        protocol="simple",  # pg_stat_statements clears the id of a prepared LOCK
     ),
 )
 BY_ADVICE = {incident.advice: incident for incident in INCIDENTS}

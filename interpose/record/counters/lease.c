@@ -195,6 +195,6 @@ bool leases_start(const struct settings *settings)
         return false;
     }
     leases = memory;
-    note_all(NOTE_NOT_DUE, "there has been too little waiting for counters to be opened");
+    note_all(NOTE_NOT_DUE, "no thread has waited often enough for counters to be opened");
     return true;
 }
