@@ -21,9 +21,11 @@ struct rule *control_add(struct control *control, uint64_t spec, uint32_t kinds,
     uint32_t kept = 0;
     if (pattern_size > RULE_PATTERN_MAX)
         return NULL;
+    /* A backend alone replaces every rule, and so gives the opt-in kinds back to the host. */
+    const uint32_t covered = kinds == KINDS_BY_DEFAULT && !pattern[0] ? KINDS_SWITCHABLE : kinds;
     for (uint32_t i = 0; i < control->rule_count; i++) {
         const struct rule *old = &control->rules[i];
-        bool hidden = (old->kinds & ~kinds) == 0 &&
+        bool hidden = (old->kinds & ~covered) == 0 &&
                       (pattern[0] == '\0' || strcmp(pattern, old->pattern) == 0);
         if (!hidden)
             memmove(&control->rules[kept++], old, sizeof *old);

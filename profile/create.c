@@ -152,7 +152,7 @@ int segment_create(const char *folder, uint32_t mebibytes)
     }
 
     segment.header->geometry = segment.geometry;
-    segment.header->switchable_kinds = KINDS_SWITCHABLE;
+    segment.header->switchable_kinds = KINDS_BY_DEFAULT; /* a host adds those that it hooks */
     segment.header->clock_offset_ns = clock_offset_ns();
     struct summary *summary = &segment.header->summary;
     summary->version = SEGMENT_VERSION;

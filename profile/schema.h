@@ -22,18 +22,18 @@ enum kind_ability {
 };
 
 /* Rules in running programs hold these numbers as bits, so a new row goes last. */
-#define KIND_TABLE(ROW)                                   \
-    ROW(MUTEX, "mutex", ABILITY_SWITCH | ABILITY_BLAME)   \
-    ROW(SPIN, "spin", ABILITY_SWITCH | ABILITY_BLAME)     \
-    ROW(RWLOCK, "rwlock", ABILITY_SWITCH | ABILITY_BLAME) \
-    ROW(S_LOCK, "s_lock", ABILITY_SWITCH)                 \
-    ROW(SPIN_DELAY, "spin_delay", ABILITY_SWITCH)         \
-    ROW(LWLOCK, "lwlock", ABILITY_WOKEN)                  \
-    ROW(SEM, "sem", ABILITY_IDLE)                         \
-    ROW(COND, "cond", ABILITY_IDLE | ABILITY_LOCKED)      \
-    ROW(FUTEX, "futex", ABILITY_IDLE)                     \
-    ROW(LIBC, "libc", 0)                                  \
-    ROW(PG_LOCK, "pg_lock", ABILITY_WOKEN)                \
+#define KIND_TABLE(ROW)                                                    \
+    ROW(MUTEX, "mutex", ABILITY_SWITCH | ABILITY_BLAME)                    \
+    ROW(SPIN, "spin", ABILITY_SWITCH | ABILITY_BLAME)                      \
+    ROW(RWLOCK, "rwlock", ABILITY_SWITCH | ABILITY_BLAME)                  \
+    ROW(S_LOCK, "s_lock", ABILITY_SWITCH)                                  \
+    ROW(SPIN_DELAY, "spin_delay", ABILITY_SWITCH)                          \
+    ROW(LWLOCK, "lwlock", ABILITY_SWITCH | ABILITY_OPT_IN | ABILITY_WOKEN) \
+    ROW(SEM, "sem", ABILITY_IDLE)                                          \
+    ROW(COND, "cond", ABILITY_IDLE | ABILITY_LOCKED)                       \
+    ROW(FUTEX, "futex", ABILITY_IDLE)                                      \
+    ROW(LIBC, "libc", 0)                                                   \
+    ROW(PG_LOCK, "pg_lock", ABILITY_WOKEN)                                 \
     ROW(OTHER, "other", ABILITY_IDLE) /* stands for any kind that only a newer release knows */
 
 enum figure_trait {

@@ -50,7 +50,9 @@ static bool rule_matches(const struct rule *rule, const struct origin *origin, c
 {
     char pattern[RULE_PATTERN_MAX];
     text_copy(pattern, sizeof pattern, rule->pattern);
-    const char *names[] = {function, origin->function, origin->file, module->path};
+    /* Matches are remembered by the origin's key, and only a name with an event follows from it. */
+    const char *names[] = {function, origin->function, origin->file, module->path,
+                           origin->event != 0 ? origin->lock_name : NULL};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         if (names[i] && names[i][0] && pattern_matches(pattern, base_name(names[i])))
             return true;
@@ -110,6 +112,7 @@ struct backend_spec choice_for(const struct origin *origin)
             spec_unpack(RELAXED_LOAD(&rule->spec), &spec))
             return spec;
     }
-    (void)spec_unpack(RELAXED_LOAD(&initial->rules[0].spec), &spec);
+    if (!kind_has(origin->kind, ABILITY_OPT_IN))
+        (void)spec_unpack(RELAXED_LOAD(&initial->rules[0].spec), &spec);
     return spec;
 }

@@ -43,7 +43,7 @@ static void add_rule(struct control *control, struct word backend, uint32_t kind
 
 static void parse_backend(struct settings *settings, struct word value, char *error)
 {
-    add_rule(&settings->control, value, KINDS_SWITCHABLE, word_of(""), error);
+    add_rule(&settings->control, value, KINDS_BY_DEFAULT, word_of(""), error);
 }
 
 static uint32_t parse_kinds(struct word list, char *error)
@@ -86,7 +86,7 @@ static void parse_rule(struct control *control, struct word rest, char *error)
 {
     struct word backend = cut_at_flag(&rest);
     struct word site = word_of("");
-    uint32_t kinds = KINDS_SWITCHABLE;
+    uint32_t kinds = KINDS_BY_DEFAULT;
     if (backend.length == 0)
         COMPLAIN("a rule is BACKEND [--kind KIND] [--site GLOB], and one lacks its backend");
     while (rest.length > 0 && !error[0]) {
@@ -239,7 +239,7 @@ void settings_parse(struct settings *settings, const char *(*lookup)(const char 
                     void (*complain)(const char *name, const char *cause))
 {
     memset(settings, 0, sizeof *settings);
-    control_add(&settings->control, spec_pack(&(struct backend_spec){0}), KINDS_SWITCHABLE, "");
+    control_add(&settings->control, spec_pack(&(struct backend_spec){0}), KINDS_BY_DEFAULT, "");
     settings->switchable = true;
     settings->libc = true;
     settings->mebibytes = SEGMENT_MIB_DEFAULT;

@@ -29,16 +29,20 @@ PG_FUNCTION_INFO_V1(hold_spinlock);
 PG_FUNCTION_INFO_V1(spinlock_is_held);
 PG_FUNCTION_INFO_V1(count_under_spinlock);
 PG_FUNCTION_INFO_V1(hold_lwlock);
+PG_FUNCTION_INFO_V1(hog_lwlock);
+PG_FUNCTION_INFO_V1(hold_many_lwlocks);
 PG_FUNCTION_INFO_V1(take_lwlock);
 PG_FUNCTION_INFO_V1(fail_holding_lwlock);
 PG_FUNCTION_INFO_V1(count_under_lwlock);
 PG_FUNCTION_INFO_V1(hold_buffer);
+PG_FUNCTION_INFO_V1(lock_manager_offset);
 PG_FUNCTION_INFO_V1(sleep_as_extension);
 PG_FUNCTION_INFO_V1(wake_sleeper);
 
 enum {
     MICROSECONDS_PER_MILLISECOND = 1000,
-    LONGEST_HOLD_MS = 60000
+    LONGEST_HOLD_MS = 60000,
+    OWN_LOCKS_MAX = 256 /* more than the server lets a process hold */
 };
 
 struct shared_counter {
@@ -138,6 +142,32 @@ Datum hold_lwlock(PG_FUNCTION_ARGS)
     PG_RETURN_VOID();
 }
 
+Datum hog_lwlock(PG_FUNCTION_ARGS)
+{
+    LWLock *lock = main_lock(fcinfo);
+    LWLockAcquire(lock, LW_EXCLUSIVE);
+    pg_usleep((long)PG_GETARG_INT32(1) * MICROSECONDS_PER_MILLISECOND);
+    LWLockRelease(lock);
+    PG_RETURN_VOID();
+}
+
+/* Takes locks of its own, and then one of the server's. It lets go of its own oldest first. */
+Datum hold_many_lwlocks(PG_FUNCTION_ARGS)
+{
+    static LWLock own[OWN_LOCKS_MAX];
+    const int count = Min(PG_GETARG_INT32(1), OWN_LOCKS_MAX);
+    for (int i = 0; i < count; i++) {
+        LWLockInitialize(&own[i], main_lock(fcinfo)->tranche);
+        LWLockAcquire(&own[i], LW_SHARED);
+    }
+    LWLockAcquire(main_lock(fcinfo), LW_EXCLUSIVE);
+    for (int i = 0; i < count; i++)
+        LWLockRelease(&own[i]);
+    stay();
+    LWLockRelease(main_lock(fcinfo));
+    PG_RETURN_VOID();
+}
+
 /* Returns the microseconds that it waited. */
 Datum take_lwlock(PG_FUNCTION_ARGS)
 {
@@ -181,6 +211,12 @@ Datum hold_buffer(PG_FUNCTION_ARGS)
     UnlockReleaseBuffer(buffer);
     relation_close(relation, AccessShareLock);
     PG_RETURN_VOID();
+}
+
+Datum lock_manager_offset(PG_FUNCTION_ARGS)
+{
+    (void)fcinfo;
+    PG_RETURN_INT32(LOCK_MANAGER_LWLOCK_OFFSET);
 }
 
 /* Sleeps the way the server's LWLocks do, but under a wait event of an extension's. */

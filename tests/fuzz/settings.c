@@ -44,7 +44,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     settings_parse(&settings, look_up, check_complaint);
     const struct control *control = &settings.control;
     REQUIRE(control->rule_count >= 1 && control->rule_count <= RULES_MAX);
-    REQUIRE(control->rules[0].kinds == KINDS_SWITCHABLE && !control->rules[0].pattern[0]);
+    REQUIRE((control->rules[0].kinds & KINDS_BY_DEFAULT) == KINDS_BY_DEFAULT &&
+            !control->rules[0].pattern[0]);
     for (uint32_t i = 0; i < control->rule_count; i++) {
         REQUIRE(spec_unpack(control->rules[i].spec, &spec));
         check_spec(&spec);

@@ -250,7 +250,8 @@ class Set(ScriptedCase):
         self.assertIn("saved profile", self.refusal("set", self.scratch / "saved", "ttas"))
         pid = self.begin(SPINSHIM_SWITCH="off").pid
         self.assertIn("SPINSHIM_SWITCH=off", self.refusal("set", pid, "ttas"))
-        self.assertIn("only timed", self.refusal("set", pid, "ttas", "-klwlock", status=2))
+        self.assertIn("only timed", self.refusal("set", pid, "ttas", "-kpg_lock", status=2))
+        self.assertIn("are not hooked", self.refusal("set", self.begin().pid, "ttas", "-klwlock"))
         self.assertIn("is empty", self.refusal("set", pid, "", status=2))
         self.assertIn("name the program", self.refusal("set", "ttas", status=2))
         self.assertEqual(self.report(pid)["backend"], "native")

@@ -34,7 +34,7 @@ class Settings(Case):
             ("BACKEND", "ttas:delay", "pause, none, yield, isb"),
             ("BACKEND", "native:spins=5", "host's own code"),
             ("BACKEND", "x" * 5000, "longer than"),
-            ("RULES", "tas; futex --kind lwlock", "mutex, spin, rwlock, s_lock, spin_delay"),
+            ("RULES", "tas; futex --kind pg_lock", "rwlock, s_lock, spin_delay, lwlock"),
             ("RULES", "tas --site 'flush_*", "is not closed"),
             ("RULES", "tas --site flush_*\"; ttas", "is not closed"),
             ("RULES", "tas --site 'a' 'b'", "around the whole value"),

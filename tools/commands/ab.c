@@ -3,6 +3,7 @@
 #include "tools/cli/output.h"
 #include "tools/commands/commands.h"
 #include "tools/experiments/ab_formats.h"
+#include "tools/read/scope.h"
 
 static const char *const format_names[] = {"text", "json", "csv", "html", NULL};
 static experiment_writer *const writers[] = {experiment_write_text, experiment_write_json,
@@ -81,6 +82,7 @@ const struct command ab_command = {
         "1.\n",
     .examples = "  spinshim ab -b stock -b adaptive -- ./job --threads 8\n"
                 "  spinshim ab -b native -b backoff --target postgres -- pgbench -S -c 8 -T 10\n"
+                "  spinshim ab -b native -b backoff --kind lwlock -t postgres -- pgbench -T 10\n"
                 "  spinshim ab -b tas -b ttas --metric 'rps: (?<rps>\\d+)' \\\n"
                 "      --metric 'p99.9: (?<p999>\\d+)' --lower-is-better -- ./job\n"
                 "  spinshim ab -b native -b futex --target postgres --sweep clients=1,2,4,32 \\\n"
@@ -89,6 +91,8 @@ const struct command ab_command = {
         (const struct command_option[]){
             {"backend", 'b', "BACKEND", "an arm; the first is the baseline"},
             {"target", 't', "TARGET", "a running program to switch"},
+            {"kind", 'k', "KIND,...", KIND_HELP},
+            {"site", 's', "GLOB", SITE_HELP},
             {"sweep", 0, "VAR=A,B,...", "repeat for each value, which fills {VAR} in COMMAND"},
             {"metric", 'm', "REGEX", "judge by its first group's last capture; may be repeated"},
             {"lower-is-better", 0, NULL, "for the --metric before it, such as a latency"},

@@ -5,54 +5,18 @@
 #include "tools/cli/text.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/reporting.h"
-#include "tools/read/switch.h"
-
-#define KIND_CHOICES "mutex, spin, rwlock, s_lock, spin_delay"
-
-static uint32_t kind_bit(const char *word)
-{
-    unsigned kind = 0;
-    while (kind < KIND_COUNT && strcasecmp(word, kind_names[kind]) != 0)
-        kind++;
-    if (kind == KIND_COUNT)
-        usage_error("--kind cannot be '%s'; choose from " KIND_CHOICES, word);
-    if (!(KINDS_SWITCHABLE & 1U << kind))
-        usage_error("%s waits are only timed, so they have no backend; choose from " KIND_CHOICES,
-                    kind_names[kind]);
-    return 1U << kind;
-}
-
-static uint32_t chosen_kinds(const struct arguments *arguments)
-{
-    uint32_t kinds = 0;
-    const char *given;
-    for (size_t i = 0; (given = argument_at(arguments, "kind", i)); i++) {
-        char list[ERROR_MAX];
-        char *rest;
-        (void)snprintf(list, sizeof list, "%s", given);
-        char *word = strtok_r(list, ", ", &rest);
-        do
-            kinds |= kind_bit(word ? word : "");
-        while ((word = strtok_r(NULL, ", ", &rest)));
-    }
-    return kinds;
-}
+#include "tools/read/scope.h"
 
 static struct switch_request chosen_request(const struct arguments *arguments,
                                             struct backend_spec *spec)
 {
     char error[SPEC_ERROR_MAX];
     const char *backend = arguments->operand_count > 1 ? arguments->operands[1] : NULL;
-    struct switch_request request = {.spec = backend ? spec : NULL,
-                                     .kinds = chosen_kinds(arguments),
-                                     .pattern = argument_text(arguments, "site")};
-    /* An unset shell variable must not quietly mean `native`, or every site. */
+    struct switch_request request = scope_parse(arguments);
+    request.spec = backend ? spec : NULL;
+    /* An unset shell variable must not quietly mean `native`. */
     if (backend && backend[strspn(backend, " ")] == '\0')
         usage_error("the backend is empty; 'spinshim backends' lists them");
-    if (request.pattern && (!request.pattern[0] || strlen(request.pattern) >= RULE_PATTERN_MAX))
-        usage_error("--site takes a pattern of 1 to %d bytes", RULE_PATTERN_MAX - 1);
-    if (argument_at(arguments, "site", 1))
-        usage_error("a rule has one --site; run 'spinshim set' once for each");
     if (backend && !spec_parse(backend, spec, error))
         usage_error("%s", error);
     if (!backend && (request.kinds || request.pattern))
@@ -73,8 +37,8 @@ static void comment_on_sites(const struct target *target, const struct switch_re
                  "it out; name the wrapper instead",
                  request->pattern);
     else if (matches.matched == 0)
-        complain("no site seen so far matches '%s'; a later one follows the rule if its symbol or "
-                 "module matches",
+        complain("no site seen so far matches '%s'; a later one follows the rule if its symbol, "
+                 "module or tranche matches",
                  request->pattern);
     if (matches.left_out > 0)
         complain("%zu sites match, and a rule holds the addresses of %d; the others follow it only "
@@ -135,15 +99,17 @@ const struct command set_command = {
     .synopsis = "TARGET [BACKEND] [--kind KIND] [--site GLOB] [--stacks on|off]",
     .summary = "change how a running program waits",
     .details = "A backend alone replaces all rules. With --kind or --site it adds a rule, and the\n"
-               "last rule that matches a wait wins. With only a TARGET, it shows the rules.\n",
+               "last rule that matches a wait wins. With only a TARGET, it shows the rules.\n"
+               "PostgreSQL's LWLocks follow only a rule that names their kind.\n",
     .examples = "  spinshim set postgres backoff\n"
                 "  spinshim set postgres ttas:delay=none --kind s_lock\n"
+                "  spinshim set postgres backoff --kind lwlock --site LockManager\n"
                 "  spinshim set 4242 futex --site 'flush_*'\n"
                 "  spinshim set 4242 --stacks on\n",
     .options =
         (const struct command_option[]){
-            {"kind", 'k', "KIND,...", "only these of: " KIND_CHOICES},
-            {"site", 's', "GLOB", "only sites whose function, file, file:line or module matches"},
+            {"kind", 'k', "KIND,...", KIND_HELP},
+            {"site", 's', "GLOB", SITE_HELP},
             {"stacks", 0, "on|off", "start or stop sampling stacks and blaming holders"},
             {0},
         },

@@ -200,9 +200,11 @@ static void judge_waiting(const struct experiment *experiment, struct point *poi
     }
     double observed_share = largest_share(experiment, point, COST_OBSERVED_NS);
     bool others_matter = observed_share >= NEGLIGIBLE_SHARE && observed_share > share;
-    const char *locks = experiment->postgres ? "Spinlocks"
-                        : others_matter      ? "The locks that a backend can change"
-                                             : "Locks";
+    const bool narrowed = experiment_kinds(experiment) != KINDS_BY_DEFAULT;
+    const char *locks = narrowed               ? "The chosen kinds of lock"
+                        : experiment->postgres ? "Spinlocks"
+                        : others_matter        ? "The locks that a backend can change"
+                                               : "Locks";
     struct unit_text percent = human_share(share, 1);
     const char *amount = share == 0 ? "none" : percent.text;
     if (share < NEGLIGIBLE_SHARE && stock_waiting_is_unseen(experiment))
@@ -221,12 +223,15 @@ static void judge_waiting(const struct experiment *experiment, struct point *poi
         note_add(&point->notes,
                  "Waiting for %s took at most %s of the time, too small a share for these rounds "
                  "to show an effect of the backend.",
-                 experiment->postgres ? "spinlocks" : "locks", amount);
+                 narrowed               ? "the chosen kinds of lock"
+                 : experiment->postgres ? "spinlocks"
+                                        : "locks",
+                 amount);
 
     double lwlock_share = largest_share(experiment, point, COST_LWLOCK_NS);
     if (lwlock_share >= NEGLIGIBLE_SHARE && lwlock_share > share)
-        note_add(&point->notes, "Most of the waiting is for LWLocks, which no backend changes. "
-                                "'spinshim report' names them.");
+        note_add(&point->notes, "Most of the waiting is for LWLocks, which a backend changes only "
+                                "with --kind lwlock. 'spinshim report' names them.");
     else if (others_matter)
         note_add(&point->notes, "Most of the waiting is for locks that no backend changes, or may "
                                 "be idleness. 'spinshim report' names them.");

@@ -83,6 +83,12 @@ struct experiment {
     struct note_list notes;
 };
 
+/* The kinds of lock that its arms apply to. */
+static inline uint32_t experiment_kinds(const struct experiment *experiment)
+{
+    return switch_kinds(&experiment->arms[0].scope);
+}
+
 /* Wrong usage ends the process. */
 void experiment_plan(struct experiment *experiment, const struct arguments *arguments);
 void experiment_free(struct experiment *experiment);

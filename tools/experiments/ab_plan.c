@@ -6,6 +6,7 @@
 #include "tools/cli/memory.h"
 #include "tools/cli/units.h"
 #include "tools/experiments/ab_experiment.h"
+#include "tools/read/scope.h"
 
 #define TIMEOUT_DEFAULT_NS (600 * NS_PER_SECOND)
 
@@ -15,8 +16,12 @@ enum {
 
 static void plan_arms(struct experiment *experiment, const struct arguments *arguments)
 {
+    const struct switch_request scope = scope_parse(arguments);
+    if (!experiment->target && scope.pattern && strpbrk(scope.pattern, ";\n'\" \t"))
+        usage_error("without --target, --site cannot hold a space, a quote or a semicolon");
     for (const char *text; (text = argument_at(arguments, "backend", experiment->arm_count));) {
         struct arm arm = arm_parse(text);
+        arm.scope = scope;
         if (arm.stock && experiment->target)
             usage_error("stock means no preload, and the target has the library loaded; "
                         "native is its own algorithm");

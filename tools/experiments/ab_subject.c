@@ -79,6 +79,7 @@ bool subject_close(struct subject *subject, char error[ERROR_MAX])
 
 static void take_waits(struct experiment *experiment, const struct profile *profile, double *costs)
 {
+    const uint32_t kinds = experiment_kinds(experiment);
     /* Dropped waits are of unknown kind. Counting them can only hold back "not the bottleneck". */
     costs[COST_WAITS] = (double)profile->waits + (double)profile->dropped;
     costs[COST_WAIT_NS] = (double)profile->wait_ns + (double)profile->dropped_ns;
@@ -87,11 +88,11 @@ static void take_waits(struct experiment *experiment, const struct profile *prof
     costs[COST_OBSERVED_NS] = (double)profile_class(profile, CLASS_UNKNOWN).wait_ns;
     for (size_t i = 0; i < profile->contended_count; i++) {
         const struct profile_site *site = &profile->sites[i];
-        enum cost cost = site->sampled                         ? COST_OBSERVED_NS
-                         : site->kind == KIND_LWLOCK           ? COST_LWLOCK_NS
-                         : KINDS_SWITCHABLE & 1U << site->kind ? COST_SWITCHABLE_NS
-                                                               : COST_OBSERVED_NS;
-        costs[cost] += (double)site_wait_ns(site);
+        const bool switched = !site->sampled && (kinds & 1U << site->kind);
+        const bool lwlock = !site->sampled && site->kind == KIND_LWLOCK;
+        costs[COST_SWITCHABLE_NS] += switched ? (double)site_wait_ns(site) : 0;
+        costs[COST_LWLOCK_NS] += lwlock ? (double)site_wait_ns(site) : 0;
+        costs[COST_OBSERVED_NS] += switched || lwlock ? 0 : (double)site_wait_ns(site);
     }
     for (size_t i = 0; i < profile->hook_count; i++) {
         const struct profile_note *hook = &profile->hooks[i];
@@ -163,13 +164,15 @@ static void run_started(struct subject *subject, struct run *run, struct child *
 /* Whether the run was what it claims to be. */
 static void check_target(const struct profile *window, const struct arm *arm, struct child *child)
 {
-    char wanted[SPEC_TEXT_MAX];
-    spec_format(&arm->spec, wanted);
+    const bool covers_all =
+        (KINDS_BY_DEFAULT & ~switch_kinds(&arm->scope)) == 0 && !arm->scope.pattern;
+    const size_t rules = covers_all ? 1 : 2;
     if (!window->running) {
         child->end = CHILD_UNSTARTED;
         set_error(child->problem, "the target ended during the run");
     } else if (child->end == CHILD_DONE &&
-               (window->rule_count != 1 || strcmp(window->backend, wanted) != 0)) {
+               (window->rule_count != rules ||
+                strcmp(rule_text(&window->rules[rules - 1]).text, arm_rule(arm).text) != 0)) {
         child->end = CHILD_FAILED;
         set_error(child->problem, "was spoilt, because something else switched the target");
     }
@@ -181,8 +184,10 @@ static void run_against_target(struct subject *subject, struct run *run, struct 
     const struct arm *arm = &experiment->arms[run->arm];
     struct snapshot *before = NULL;
     *child = (struct child){.end = CHILD_UNSTARTED};
-    if (!switch_apply(&subject->target, &(struct switch_request){.spec = &arm->spec},
-                      child->problem) ||
+    struct switch_request request = arm->scope;
+    request.spec = &arm->spec;
+    request.alone = true;
+    if (!switch_apply(&subject->target, &request, child->problem) ||
         !(before = snapshot_take(subject->target.file, child->problem)))
         return;
 

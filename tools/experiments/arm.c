@@ -22,6 +22,15 @@ struct arm arm_parse(const char *text)
     return arm;
 }
 
+struct frame_text arm_rule(const struct arm *arm)
+{
+    char backend[SPEC_TEXT_MAX];
+    struct profile_rule rule = {
+        .backend = backend, .kinds = switch_kinds(&arm->scope), .pattern = arm->scope.pattern};
+    spec_format(&arm->spec, backend);
+    return rule_text(&rule);
+}
+
 struct profile *arm_run(const struct arm *arm, const char *library, char *const command[],
                         uint64_t timeout_ns, struct child *child)
 {
@@ -29,10 +38,13 @@ struct profile *arm_run(const struct arm *arm, const char *library, char *const 
     char group[NAME_MAX_BYTES];
     group_format(group, ++serial);
     char *group_setting = format_text("SPINSHIM_GROUP=%s", group);
-    char *backend_setting =
-        arm->stock ? copy_text("SPINSHIM_BACKEND") : format_text("SPINSHIM_BACKEND=%s", arm->name);
-    /* Inherited rules would override the backend that is being measured. */
-    const char *const settings[] = {group_setting, backend_setting, "SPINSHIM_RULES", NULL};
+    char *backend_setting = arm->stock ? NULL
+                            : arm->scope.kinds || arm->scope.pattern
+                                ? format_text("SPINSHIM_RULES=%s", arm_rule(arm).text)
+                                : format_text("SPINSHIM_BACKEND=%s", arm->name);
+    /* An inherited choice would override the one that is being measured. */
+    const char *const settings[] = {group_setting, "SPINSHIM_BACKEND", "SPINSHIM_RULES",
+                                    backend_setting, NULL};
     char **environment = preload_environment(arm->stock ? NULL : library, settings);
     child_run(command, environment, timeout_ns, child);
     environment_free(environment);

@@ -4,16 +4,20 @@
 
 #include "backends/catalogue.h"
 #include "tools/experiments/child.h"
-#include "tools/read/model.h"
+#include "tools/read/switch.h"
 
 struct arm {
     char name[SPEC_TEXT_MAX]; /* as the user wrote it */
     bool stock;
     struct backend_spec spec;
+    struct switch_request scope; /* its kinds and pattern; other waits are `native` */
 };
 
 /* A wrong name is wrong usage. */
 struct arm arm_parse(const char *text);
+
+/* The arm as SPINSHIM_RULES spells it, and as rule_text() does. */
+struct frame_text arm_rule(const struct arm *arm);
 
 /*
  * Runs the command under the arm, and returns the profile of all that it started, without symbols,

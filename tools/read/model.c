@@ -195,7 +195,7 @@ struct frame_text rule_text(const struct profile_rule *rule)
     struct frame_text result;
     char kinds[sizeof result.text / 4] = "";
     char *end = kinds;
-    for (unsigned kind = 0; kind < KIND_COUNT && rule->kinds != KINDS_SWITCHABLE; kind++) {
+    for (unsigned kind = 0; kind < KIND_COUNT && rule->kinds != KINDS_BY_DEFAULT; kind++) {
         if (rule->kinds & 1U << kind)
             end = stpcpy(stpcpy(end, end == kinds ? " --kind " : ","), kind_names[kind]);
     }

@@ -112,11 +112,6 @@ static int longest_waiting_first(const void *a, const void *b)
                          ((const struct tally *)a)->figures[FIGURE_WAIT_NS]);
 }
 
-static uint32_t kinds_of(const struct switch_request *request)
-{
-    return request->kinds ? request->kinds : KINDS_SWITCHABLE;
-}
-
 /* The matching return addresses, to free, of the sites seen so far; the worst first. */
 static place_t *find_places(const struct target *target, const struct switch_request *request,
                             size_t *count)
@@ -136,7 +131,7 @@ static place_t *find_places(const struct target *target, const struct switch_req
         size_t known = 0;
         while (known < *count && places[known] != site->caller)
             known++;
-        if (known == *count && (kinds_of(request) & 1U << site->kind) &&
+        if (known == *count && (switch_kinds(request) & 1U << site->kind) &&
             site_matches(&naming, site, request->pattern))
             places[(*count)++] = site->caller;
     }
@@ -157,8 +152,14 @@ struct site_matches switch_preview(const struct target *target,
                                   : NULL;
     for (size_t i = 0; profile && i < profile->site_count; i++) {
         const struct profile_site *site = &profile->sites[i];
-        matches.shared += site->via && (kinds_of(request) & 1U << site->kind) &&
-                          frame_matches(request->pattern, &site->frame);
+        if (!(switch_kinds(request) & 1U << site->kind))
+            continue;
+        /* The library goes by a tranche's name itself, since one call can take several. */
+        if (site->kind == KIND_LWLOCK && site->lock_name &&
+            pattern_matches(request->pattern, site->lock_name))
+            matches.matched++;
+        else
+            matches.shared += site->via && frame_matches(request->pattern, &site->frame);
     }
     profile_free(profile);
     return matches;
@@ -170,7 +171,10 @@ static bool add_rule(struct control *control, const struct switch_request *reque
     const char *pattern = request->pattern ? request->pattern : "";
     if (strlen(pattern) >= RULE_PATTERN_MAX)
         return set_error(error, "a site pattern may have %d bytes at most", RULE_PATTERN_MAX - 1);
-    struct rule *rule = control_add(control, spec_pack(request->spec), kinds_of(request), pattern);
+    if (request->alone)
+        control_add(control, spec_pack(&(struct backend_spec){0}), KINDS_BY_DEFAULT, "");
+    struct rule *rule =
+        control_add(control, spec_pack(request->spec), switch_kinds(request), pattern);
     if (!rule)
         return set_error(error,
                          "there is room for %d rules; setting a backend without --kind or "
@@ -181,6 +185,13 @@ static bool add_rule(struct control *control, const struct switch_request *reque
     return true;
 }
 
+static bool has_kinds(const struct target *target, uint32_t kinds, char error[ERROR_MAX])
+{
+    return (kinds & ~control_switchable_kinds(target->file)) == 0 ||
+           set_error(error, "this program's LWLocks are not hooked: that takes PostgreSQL 14 or "
+                            "later, started with this release of the library");
+}
+
 bool switch_apply(const struct target *target, const struct switch_request *request,
                   char error[ERROR_MAX])
 {
@@ -189,7 +200,8 @@ bool switch_apply(const struct target *target, const struct switch_request *requ
     /* Before the lock is taken, because reading debug information may take seconds. */
     place_t *places = find_places(target, request, &count);
     int file = begin(target, &control, error);
-    bool ready = file >= 0 && (!request->spec || add_rule(&control, request, places, count, error));
+    bool ready = file >= 0 && has_kinds(target, request->kinds, error) &&
+                 (!request->spec || add_rule(&control, request, places, count, error));
     free(places);
     if (!ready) {
         if (file >= 0)

@@ -13,10 +13,16 @@ enum stacks_change {
 
 struct switch_request {
     const struct backend_spec *spec; /* NULL leaves the rules alone */
-    uint32_t kinds;                  /* bit mask; 0 for all */
+    uint32_t kinds;                  /* bit mask; 0 for KINDS_BY_DEFAULT */
     const char *pattern;             /* NULL for every site */
+    bool alone;                      /* all that the rule does not cover becomes `native` */
     enum stacks_change stacks;
 };
+
+static inline uint32_t switch_kinds(const struct switch_request *request)
+{
+    return request->kinds ? request->kinds : KINDS_BY_DEFAULT;
+}
 
 /*
  * Keeps other experiments off the target until the descriptor is closed: a second would take the

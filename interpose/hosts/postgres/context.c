@@ -116,22 +116,21 @@ static const struct buffer *buffer_of(const void *lock)
 /* 1 + the lock's place in an array of its tranche's locks; 0 if it has no such neighbour. */
 static uint64_t instance_of(const struct lwlock *lock)
 {
-    const struct shared_header *memory = *server.shared_memory;
-    const uintptr_t offset = (uintptr_t)lock - (uintptr_t)memory;
-    if (!memory || offset >= memory->size - 2 * PADDED_LOCK_SIZE || offset % PADDED_LOCK_SIZE != 0)
+    const size_t step = PADDED_LOCK_SIZE / sizeof *lock;
+    if ((uintptr_t)lock % PADDED_LOCK_SIZE != 0 || !server.is_shared(lock) ||
+        !server.is_shared(lock + step))
         return 0;
     /* A neighbour is a cache miss on another hot lock, so each process remembers the answer. */
     static struct {
         const struct lwlock *lock;
         uint64_t instance;
     } known[256], *entry;
-    entry = &known[offset / PADDED_LOCK_SIZE % 256];
+    entry = &known[(uintptr_t)lock / PADDED_LOCK_SIZE % 256];
     if (entry->lock == lock)
         return entry->instance;
-    const size_t step = PADDED_LOCK_SIZE / sizeof *lock;
     const struct lwlock *first = lock;
     uint64_t place = 0;
-    while (place < PARTITIONS_MAX && (place + 1) * PADDED_LOCK_SIZE < offset &&
+    while (place < PARTITIONS_MAX && server.is_shared(first - step) &&
            (first - step)->tranche == lock->tranche) {
         first -= step;
         place++;

@@ -1,5 +1,4 @@
-/* On whose behalf a server process waits or holds, and for what. All of it needs `server.version`.
- */
+/* On whose behalf a server process waits or holds, and for what. It needs `server.version`. */
 #ifndef SPINSHIM_INTERPOSE_HOSTS_POSTGRES_CONTEXT_H
 #define SPINSHIM_INTERPOSE_HOSTS_POSTGRES_CONTEXT_H
 

@@ -8,7 +8,7 @@
 #include "profile/arena.h"
 
 enum {
-    CELLS = 4096,
+    CELLS = 2048,
     TICK_SHIFT = 10, /* a tick is about a microsecond, which gives a debt room for 52 days */
     BASE_BITS = 43,
     SLEEPER_BITS = 13,
@@ -22,7 +22,10 @@ static struct debts {
     _Atomic uint32_t incarnation;
     struct cell {
         _Atomic uint64_t word;
-        _Atomic uint32_t payer;
+        /* A payment is its payer, above the low half of its tick. */
+        _Atomic uint64_t last_payment;
+        _Atomic uint64_t chief_payment; /* the largest of late */
+        _Atomic uint64_t chief_until;   /* its tick plus its amount, so that it fades with time */
     } cells[CELLS];
 } * debts;
 
@@ -63,7 +66,7 @@ static int64_t update(const void *lock, int change, bool settle, uint64_t now)
 /* A sleeper dies only in a crash, after which the server makes its shared memory anew. */
 static void forget_the_dead(void)
 {
-    const uint32_t incarnation = (*server.shared_memory)->control_handle;
+    const uint32_t incarnation = (*server.interlock)->control_handle;
     if (RELAXED_LOAD(&debts->incarnation) == incarnation ||
         atomic_exchange_explicit(&debts->incarnation, incarnation, memory_order_relaxed) ==
             incarnation)
@@ -74,27 +77,54 @@ static void forget_the_dead(void)
     }
 }
 
-bool debt_arrive(const void *lock, uint64_t now)
+static bool is_ready(void)
 {
-    if (!debts || !*server.shared_memory)
+    if (!debts || !*server.interlock)
         return false;
     forget_the_dead();
-    return update(lock, 1, false, now) >= 0;
+    return true;
 }
 
-uint32_t debt_depart(const void *lock, bool is_free, uint64_t now)
+bool debt_arrive(const void *lock, uint64_t now)
 {
-    return update(lock, -1, is_free, now) >= 0 ? RELAXED_LOAD(&cell_for(lock)->payer) : 0;
+    return is_ready() && update(lock, 1, false, now) >= 0;
+}
+
+static uint32_t payer_since(_Atomic uint64_t *word, uint64_t since, uint64_t now)
+{
+    const uint64_t payment = RELAXED_LOAD(word);
+    const uint32_t first = (uint32_t)(since >> TICK_SHIFT);
+    return (uint32_t)payment - first <= (uint32_t)(now >> TICK_SHIFT) - first
+               ? (uint32_t)(payment >> 32)
+               : 0;
+}
+
+uint32_t debt_depart(const void *lock, bool is_free, uint64_t arrived, uint64_t now)
+{
+    struct cell *cell = cell_for(lock);
+    const uint32_t chief = payer_since(&cell->chief_payment, arrived, now);
+    const uint32_t payer = chief ? chief : payer_since(&cell->last_payment, arrived, now);
+    return update(lock, -1, is_free, now) >= 0 ? payer : 0;
+}
+
+void debt_forgive(const void *lock, uint64_t now)
+{
+    if (is_ready())
+        (void)update(lock, 0, true, now);
 }
 
 uint64_t debt_pay(const void *lock, uint32_t holder, uint64_t now)
 {
-    if (!debts || !*server.shared_memory)
+    const int64_t ticks = is_ready() ? update(lock, 0, true, now) : 0;
+    if (ticks <= 0)
         return 0;
-    forget_the_dead();
-    const int64_t ticks = update(lock, 0, true, now);
-    if (ticks < 0)
-        return 0;
-    RELAXED_STORE(&cell_for(lock)->payer, holder);
+    struct cell *cell = cell_for(lock);
+    const uint64_t payment = (uint64_t)holder << 32 | (uint32_t)(now >> TICK_SHIFT);
+    const uint64_t until = (now >> TICK_SHIFT) + (uint64_t)ticks;
+    RELAXED_STORE(&cell->last_payment, payment);
+    if (until > RELAXED_LOAD(&cell->chief_until)) {
+        RELAXED_STORE(&cell->chief_until, until);
+        RELAXED_STORE(&cell->chief_payment, payment);
+    }
     return (uint64_t)ticks << TICK_SHIFT;
 }

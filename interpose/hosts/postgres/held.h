@@ -22,7 +22,7 @@ struct held {
     uintptr_t text;    /* the program's code, whose places need no look-up */
     uintptr_t text_size;
     place_t text_place;
-    struct request locks[HELD_MAX];
+    struct request locks[HELD_MAX + 1]; /* after those that are held, the one that is wanted */
 };
 
 extern HIDDEN struct held held;
@@ -31,6 +31,9 @@ void held_start(void);
 
 /* Makes sure of the slot, forgets what is no longer held, and shows the rest. */
 void held_refresh(void);
+
+/* Makes the next acquisition look for a slot again. */
+void held_lose_slot(void);
 
 /* Takes out the hold at `index`, which need not be the last. */
 void held_remove_at(unsigned index);
@@ -41,17 +44,10 @@ static inline bool held_has_slot(void)
     return RELAXED_LOAD(&held.slot->thread) == held.thread;
 }
 
-/* Call it before an acquisition, since it may enter the kernel. */
-static inline void held_prepare(void)
+/* All of a hold but its lock, which is what makes a reader look at the rest. */
+static inline void held_describe(unsigned index)
 {
-    /* Each LWLock holds interrupts off. A compiler may have inlined a release, hiding it from us.
-     */
-    if (!LIKELY(held_has_slot() && held.count <= *server.interrupts_held))
-        held_refresh();
-}
-
-static inline void held_show(unsigned index, const struct request *request)
-{
+    const struct request *request = &held.locks[index];
     struct slot_hold *hold = &held.slot->holds[index];
     const uintptr_t offset = (uintptr_t)request->caller - held.text;
     hold->caller = LIKELY(offset < held.text_size) ? held.text_place + offset
@@ -59,18 +55,30 @@ static inline void held_show(unsigned index, const struct request *request)
     hold->kind = KIND_LWLOCK;
     hold->shared = request->mode == PG_MODE_SHARED;
     hold->query = server.query_id();
-    hold->lock = (uintptr_t)request->lock;
 }
 
-static inline void held_add(const struct request *request)
+/* Does all the work before the acquisition, since some of it may enter the kernel. */
+static ALWAYS_INLINE const struct request *held_prepare(struct request request)
+{
+    /* Each LWLock holds interrupts off, so this shows a release that a compiler has inlined. */
+    if (!LIKELY(held_has_slot() && held.count <= *server.interrupts_held))
+        held_refresh();
+    const unsigned index = held.count;
+    held.locks[index] = request;
+    if (LIKELY(index < SLOT_HOLDS))
+        held_describe(index);
+    return &held.locks[index];
+}
+
+/* The lock that was prepared for has been acquired. */
+static inline void held_add(const void *lock)
 {
     const unsigned index = held.count;
-    if (index == HELD_MAX)
+    if (LIKELY(index < SLOT_HOLDS))
+        held.slot->holds[index].lock = (uintptr_t)lock;
+    else if (index == HELD_MAX)
         return;
-    held.locks[index] = *request;
     held.count = index + 1;
-    if (index < SLOT_HOLDS)
-        held_show(index, request);
 }
 
 /* -1 if it was taken before the hooks were there. */

@@ -49,7 +49,7 @@ bool lwlock_is_free(const struct lwlock *lock)
 
 static int wanted_mode(void)
 {
-    return lwlocks.wanted.mode == PG_MODE_SHARED ? LW_SHARED : LW_EXCLUSIVE;
+    return lwlocks.wanted->mode == PG_MODE_SHARED ? LW_SHARED : LW_EXCLUSIVE;
 }
 
 static bool looks_free(const struct waiter *waiter)
@@ -69,48 +69,68 @@ static bool give_up(struct waiter *waiter)
     return true;
 }
 
-static void wait_natively(struct waiter *waiter)
+/* The server's code runs once the backend's wait is over, and each sleep there is a wait too. */
+static void do_nothing(struct waiter *waiter)
 {
-    lwlocks.waiter = waiter;
-    (void)call(PATCH_ACQUIRE, waiter->lock, wanted_mode());
-    lwlocks.waiter = NULL;
+    (void)waiter;
 }
 
 static const struct protocol lwlock_protocol = {.looks_free = looks_free,
                                                 .try_acquire = try_acquire,
                                                 .sleep = give_up,
-                                                .native = wait_natively,
+                                                .native = do_nothing,
                                                 .patience_ns = PATIENCE_NS,
                                                 .hides_acquisitions = true};
+
+/* True if a backend has acquired the lock. */
+static bool wait_in_front(const struct request *request)
+{
+    struct origin origin = origin_of_lock(request);
+    /* With too many locks held the server raises an error, which must not leave a backend. */
+    if ((modes() & MODE_OFF) || held.count >= HELD_MAX / 2 ||
+        choice_for(&origin).backend == BACKEND_native)
+        return false;
+    uint64_t context[CONTEXT_COUNT];
+    struct waiter waiter = {.protocol = &lwlock_protocol};
+    origin = origin_of_request(request, STACK_WAITER, context);
+    (void)wait_with_backend(&waiter, &origin, true);
+    /* The rule may have changed to `native` since it was read above. */
+    return !waiter.gave_up && waiter.spec.backend != BACKEND_native;
+}
+
+/* Sleepers whose lock is free only wait for a CPU, which is not the next holder's fault. */
+static SLOW_PATH void pass_sleepers(const struct lwlock *lock)
+{
+    if (lwlock_is_free(lock) && segment.header)
+        debt_forgive(lock, system_now());
+}
+
+static ALWAYS_INLINE const struct request *prepare(const struct lwlock *lock, int mode,
+                                                   const void *caller)
+{
+    const struct request *request = held_prepare(request_for(lock, mode, caller));
+    if (!LIKELY(!lwlock_has_queue(lock)))
+        pass_sleepers(lock);
+    return request;
+}
 
 /* Returns what LWLockAcquire does: whether the lock was had at once. */
 static SLOW_PATH bool contend(const struct lwlock *lock, int mode)
 {
-    struct origin origin = origin_of_lock(&lwlocks.wanted);
-    lwlocks.waiter = NULL;
-    /* With too many locks held the server raises an error, which must not leave a backend. */
-    if ((modes() & MODE_OFF) || held.count >= HELD_MAX / 2 ||
-        choice_for(&origin).backend == BACKEND_native)
-        return call(PATCH_ACQUIRE, lock, mode);
-    uint64_t context[CONTEXT_COUNT];
-    struct waiter waiter = {.protocol = &lwlock_protocol};
-    origin = origin_of_request(&lwlocks.wanted, STACK_WAITER, context);
-    (void)wait_with_backend(&waiter, &origin, true);
-    return false;
+    return wait_in_front(lwlocks.wanted) ? false : call(PATCH_ACQUIRE, lock, mode);
 }
 
 static bool acquire_hook(const struct lwlock *lock, int mode, uintptr_t unused1, uintptr_t unused2,
                          const void *caller)
 {
     (void)unused1, (void)unused2;
-    if (!lwlocks.hooked)
+    if (!LIKELY(lwlocks.hooked))
         return call(PATCH_ACQUIRE, lock, mode);
-    lwlocks.wanted = request_for(lock, mode, caller);
-    held_prepare();
+    lwlocks.wanted = prepare(lock, mode, caller);
     const bool at_once =
         LIKELY(is_available(lock, mode)) ? call(PATCH_ACQUIRE, lock, mode) : contend(lock, mode);
-    held_add(&lwlocks.wanted);
-    lwlocks.wanted.lock = NULL;
+    held_add(lock);
+    lwlocks.wanted = NULL;
     return at_once;
 }
 
@@ -118,31 +138,35 @@ static bool conditional_hook(const struct lwlock *lock, int mode, uintptr_t unus
                              uintptr_t unused2, const void *caller)
 {
     (void)unused1, (void)unused2;
-    if (!lwlocks.hooked)
+    if (!LIKELY(lwlocks.hooked))
         return call(PATCH_CONDITIONAL, lock, mode);
-    const struct request request = request_for(lock, mode, caller);
-    held_prepare();
+    const struct request *request = prepare(lock, mode, caller);
     const bool acquired = call(PATCH_CONDITIONAL, lock, mode);
     if (acquired)
-        held_add(&request);
+        held_add(lock);
     else
-        lwlocks.refused = request;
+        lwlocks.refused = *request;
     return acquired;
+}
+
+static void want(const void *lock, const void *caller, enum pg_mode mode)
+{
+    lwlocks.other = (struct request){lock, caller, mode};
+    lwlocks.wanted = &lwlocks.other;
 }
 
 static bool acquire_or_wait_hook(const struct lwlock *lock, int mode, uintptr_t unused1,
                                  uintptr_t unused2, const void *caller)
 {
     (void)unused1, (void)unused2;
-    if (!lwlocks.hooked)
+    if (!LIKELY(lwlocks.hooked))
         return call(PATCH_ACQUIRE_OR_WAIT, lock, mode);
-    const struct request request = request_for(lock, mode, caller);
-    lwlocks.wanted = (struct request){lock, caller, PG_MODE_UNTIL_FREE};
-    held_prepare();
+    (void)prepare(lock, mode, caller);
+    want(lock, caller, PG_MODE_UNTIL_FREE);
     const bool acquired = call(PATCH_ACQUIRE_OR_WAIT, lock, mode);
-    lwlocks.wanted.lock = NULL;
     if (acquired)
-        held_add(&request);
+        held_add(lock);
+    lwlocks.wanted = NULL;
     return acquired;
 }
 
@@ -150,10 +174,10 @@ static bool wait_for_var_hook(const struct lwlock *lock, void *variable, uint64_
                               const void *caller)
 {
     typedef bool function(const struct lwlock *, void *, uint64_t, void *);
-    lwlocks.wanted = (struct request){lock, caller, PG_MODE_UNTIL_FREE};
+    want(lock, caller, PG_MODE_UNTIL_FREE);
     const bool is_free =
         ((function *)lwlock_patches[PATCH_WAIT_FOR_VAR].original)(lock, variable, old, new);
-    lwlocks.wanted.lock = NULL;
+    lwlocks.wanted = NULL;
     return is_free;
 }
 
@@ -194,8 +218,7 @@ static void release_hook(const struct lwlock *lock)
     release(lock);
 }
 
-/* From version 19 a buffer's content lock is a part of its descriptor, and sleeps like an LWLock.
- */
+/* From version 19 a buffer's content lock is in its descriptor, and sleeps like an LWLock. */
 static void lock_buffer_hook(int buffer, int mode, uintptr_t unused1, uintptr_t unused2,
                              const void *caller)
 {
@@ -203,10 +226,9 @@ static void lock_buffer_hook(int buffer, int mode, uintptr_t unused1, uintptr_t 
                                          PG_MODE_EXCLUSIVE};
     (void)unused1, (void)unused2;
     if (buffer > 0 && (unsigned)mode < sizeof names / sizeof *names)
-        lwlocks.wanted = (struct request){
-            *server.buffers + (size_t)(buffer - 1) * BUFFER_DESCRIPTOR_SIZE, caller, names[mode]};
+        want(*server.buffers + (size_t)(buffer - 1) * BUFFER_DESCRIPTOR_SIZE, caller, names[mode]);
     ((void (*)(int, int))lwlock_patches[PATCH_LOCK_BUFFER].original)(buffer, mode);
-    lwlocks.wanted.lock = NULL;
+    lwlocks.wanted = NULL;
 }
 
 struct patch lwlock_patches[LWLOCK_PATCH_COUNT] = {
@@ -226,4 +248,6 @@ void lwlock_start(void)
     held_start();
     debts_start();
     lwlocks.hooked = true;
+    if (segment.header && !segment.joined)
+        segment.header->switchable_kinds |= 1U << KIND_LWLOCK;
 }

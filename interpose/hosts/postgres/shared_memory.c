@@ -30,15 +30,24 @@ struct allocation {
 
 static const void *inside(uintptr_t address, size_t size)
 {
-    const struct shared_header *memory = *server.shared_memory;
-    return address % sizeof(uintptr_t) == 0 && address - (uintptr_t)memory < memory->size - size
+    return address % sizeof(uintptr_t) == 0 && server.is_shared((const void *)address) &&
+                   server.is_shared((const void *)(address + size))
                ? (const void *)address
                : NULL;
 }
 
-static const uintptr_t *buckets(void)
+/* No symbol tells where shared memory starts, so this bisects from an address that lies in it. */
+static const struct shared_header *header_before(uintptr_t within)
 {
-    const struct shared_header *memory = *server.shared_memory;
+    for (uintptr_t below = 0; within - below > 1;) {
+        const uintptr_t middle = below + (within - below) / 2;
+        *(server.is_shared((const void *)middle) ? &within : &below) = middle;
+    }
+    return (const struct shared_header *)within;
+}
+
+static const uintptr_t *buckets(const struct shared_header *memory)
+{
     const uintptr_t *index =
         server.version->indexes_in_header
             ? &memory->index
@@ -53,7 +62,7 @@ static const uintptr_t *buckets(void)
 
 static const struct allocation *allocation_at(uintptr_t address)
 {
-    const uintptr_t *heads = buckets();
+    const uintptr_t *heads = buckets(header_before(address));
     for (unsigned i = 0; heads && i < BUCKETS; i++) {
         const struct allocation *entry = inside(heads[i], sizeof *entry);
         for (unsigned left = CHAIN_MAX; entry && left > 0; left--) {
@@ -84,7 +93,7 @@ const char *shared_memory_name(const volatile void *address)
         const volatile void *address;
         char name[LOCK_NAME_MAX];
     } known[REMEMBERED], *entry;
-    if (!*server.shared_memory || !inside((uintptr_t)address & ~(sizeof(uintptr_t) - 1), 0))
+    if (!server.is_shared((const void *)address))
         return NULL;
     entry = &known[(key_mix(0, (uintptr_t)address) >> 1) % REMEMBERED];
     if (entry->address != address) {

@@ -67,7 +67,7 @@ static struct origin origin_of_sleep(const void *caller, uint64_t context[CONTEX
         if (event != server.group_events[i])
             continue;
         /* A process joins a group right after its own attempt on the lock has failed. */
-        struct origin origin = lwlocks.refused.lock
+        struct origin origin = server.is_shared(lwlocks.refused.lock)
                                    ? origin_of_request(&lwlocks.refused, STACK_WAITER, context)
                                    : origin_of_event(event, caller, context);
         origin.kind = KIND_LWLOCK;
@@ -75,17 +75,18 @@ static struct origin origin_of_sleep(const void *caller, uint64_t context[CONTEX
         origin.lock_name = group_event_names[i];
         return origin;
     }
-    return lwlocks.wanted.lock ? origin_of_request(&lwlocks.wanted, STACK_WAITER, context)
-                               : origin_of_event(event, caller, context);
+    return lwlocks.wanted ? origin_of_request(lwlocks.wanted, STACK_WAITER, context)
+                          : origin_of_event(event, caller, context);
 }
 
 /* Counts the sleep towards the lock's debt, if there is a lock, and learns who paid it. */
 static int sleep_for(sem_t *semaphore, const struct lwlock *lock, uint32_t *holder)
 {
-    const bool counted = lock && lwlocks.hooked && debt_arrive(lock, system_now());
+    const uint64_t arrived = system_now();
+    const bool counted = lock && lwlocks.hooked && debt_arrive(lock, arrived);
     const int result = next()->sem_wait(semaphore);
     if (counted)
-        *holder = debt_depart(lock, lwlock_is_free(lock), system_now());
+        *holder = debt_depart(lock, lwlock_is_free(lock), arrived, system_now());
     return result;
 }
 
@@ -95,17 +96,12 @@ int sleep_hook(sem_t *semaphore)
     if ((modes() & MODE_OFF) || !segment.header || sem_getvalue(semaphore, &value) != 0 ||
         value > 0)
         return next()->sem_wait(semaphore);
-    if (lwlocks.waiter) { /* a backend has given up, and its wait is being recorded */
-        uint32_t holder;
-        lwlocks.waiter->sleeps++;
-        return sleep_for(semaphore, lwlocks.waiter->lock, &holder);
-    }
     uint64_t context[CONTEXT_COUNT];
     struct wait wait;
     const struct origin origin = origin_of_sleep(CALLER(), context);
     wait_begin(&wait, &origin);
     if (lwlocks.hooked && held.slot != thread_slot() && thread_slot())
-        held_refresh(); /* there was no room for a slot before */
+        held_lose_slot(); /* there was no room for a slot before */
     const void *lock = origin.event == EVENT_BUFFER ? NULL : (const void *)origin.lock;
     const int result = sleep_for(semaphore, lock, &wait.holder);
     wait_end(&wait, UNSEEN, 1, false);

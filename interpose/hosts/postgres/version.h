@@ -1,5 +1,4 @@
-/* What the adapter knows of the running server: its version's row, and the symbols that it reads.
- */
+/* What the adapter knows of the running server: its version's row, and its symbols. */
 #ifndef SPINSHIM_INTERPOSE_HOSTS_POSTGRES_VERSION_H
 #define SPINSHIM_INTERPOSE_HOSTS_POSTGRES_VERSION_H
 
@@ -48,7 +47,7 @@ struct version {
     bool indexes_in_header;  /* shared memory's header points to the index of its structures */
 };
 
-/* The start of PGShmemHeader. */
+/* The start of PGShmemHeader, with which shared memory begins. */
 struct shared_header {
     int32_t magic;
     int32_t creator;
@@ -65,16 +64,17 @@ struct server {
     const volatile uint32_t *interrupts_held;
     const uint32_t *database;
     const int *backend_type;
-    const char *const *main_locks;
     const char *const *buffers;
     const int *buffer_count;
-    const struct shared_header *const *shared_memory;
+    const struct shared_header *const *interlock; /* a System V segment with only a header */
+    bool (*is_shared)(const void *address);       /* whether it lies in the main shared memory */
+    bool (*is_held)(const void *lock);            /* by this process */
     uint64_t (*query_id)(void);
     void (*user)(uint32_t *user, int *security_context);
     const char *(*backend_type_name)(int type);
     const char *(*event_name)(uint32_t event); /* pure only for the classes above */
-    uint32_t spin_delay_event;                 /* 0 before version 16 */
-    uint32_t group_events[2];                  /* in the order of group_event_names */
+    uint32_t spin_delay_event; /* 0 before version 16 */
+    uint32_t group_events[2];  /* in the order of group_event_names */
 };
 
 extern HIDDEN struct server server;
