@@ -202,6 +202,14 @@ static enum wait_class describe_from_slot(struct hang_thread *thread, const stru
     if (now->slot_wait->detail != NO_DETAIL)
         thread->query_id =
             looks->snapshot->copy->details[now->slot_wait->detail].context[CONTEXT_QUERY];
+    /* Where PostgreSQL's hooks have declined, the library sees only a sleep on a semaphore. */
+    struct profile_site site = {.kind = wait->kind};
+    if (wait->kind == KIND_SEM && thread->depth > 0 &&
+        sleep_site_describe(&site, thread->stack, thread->depth, 0) && site.kind == KIND_LWLOCK) {
+        thread->kind = kind_names[site.kind];
+        thread->lock = NULL;
+        return CLASS_CONTENTION;
+    }
     if (thread->depth == 0) {
         thread->stack = &wait->frame;
         thread->depth = 1;
