@@ -180,9 +180,9 @@ struct slot_wait {
     uint32_t kind;
     uint64_t lock;
     uint64_t started_ns;
-    place_t caller;          /* only if there was no room for a record */
-    _Atomic uint32_t holder; /* a thread's id, or 0 if it is not known */
-    uint32_t unused;
+    place_t caller;              /* only if there was no room for a record */
+    _Atomic uint32_t holder;     /* a thread's id, or 0 if it is not known */
+    uint32_t timed;              /* 1 if a wait for a mutex or an rwlock has a time-out */
     struct finished_wait so_far; /* its figures are valid only while it is parked */
 };
 

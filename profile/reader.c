@@ -165,6 +165,7 @@ void reader_add_wait(struct reading *reading, const struct slot_wait *wait)
                                     .owner = copy->thread_count - 1,
                                     .thread = copy->threads[copy->thread_count - 1].thread,
                                     .holder = (int32_t)(wait->holder & INT32_MAX),
+                                    .timed = wait->timed != 0,
                                     .lock = wait->lock,
                                     .started_ns = wait->started_ns,
                                     .parked = wait->state == WAIT_PARKED,

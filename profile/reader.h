@@ -66,6 +66,7 @@ struct wait_copy {
     size_t owner;   /* its index in `threads` */
     int32_t thread; /* in the program's pid namespace, as is `holder` */
     int32_t holder; /* when the wait began; 0 if unknown */
+    bool timed;
     uint64_t lock;
     uint64_t started_ns;
     uint64_t age_ns; /* until now, or until the program's exit; UNSEEN if it was killed */

@@ -10,6 +10,7 @@ struct origin {
     const void *caller;        /* a return address */
     const volatile void *lock; /* NULL if unknown */
     uint32_t holder;           /* the id of a thread that has the lock */
+    bool timed;                /* the wait has a time-out */
     int line;                  /* with `file` and `function`: PostgreSQL's own arguments */
     const char *file;
     const char *function;

@@ -88,6 +88,7 @@ static void show(const struct wait *wait, const struct origin *origin)
     entry->started_ns = wait->started_ns;
     entry->caller = wait->record ? 0 : place_of((uintptr_t)origin->caller);
     RELAXED_STORE(&entry->holder, origin->holder);
+    entry->timed = origin->timed;
     entry->so_far.record = entry_ref(wait->record);
     entry->so_far.detail = entry_ref(wait->detail);
     atomic_store_explicit(&entry->state, WAIT_WAITING, memory_order_release); /* for the reader */

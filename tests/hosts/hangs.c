@@ -1,5 +1,7 @@
 /* hangs MODE [COUNT]: gets stuck in one way, or is healthy. It prints "ready" once it has begun. */
+#include <fcntl.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -7,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <time.h>
@@ -212,6 +215,40 @@ static APART void *await_work(void *unused)
     return unused;
 }
 
+static APART void *credit_with_patience(void *milliseconds)
+{
+    struct timespec until;
+    pthread_mutex_lock(&ledger);
+    meet("credit");
+    do {
+        clock_gettime(CLOCK_REALTIME, &until);
+        long ns = until.tv_nsec + (intptr_t)milliseconds * 1000000;
+        until = (struct timespec){until.tv_sec + ns / 1000000000, ns % 1000000000};
+    } while (pthread_mutex_timedlock(&accounts, &until) != 0);
+    return NULL;
+}
+
+static APART void *take_semaphore_twice(void *unused)
+{
+    sem_t lock;
+    sem_init(&lock, 0, 1);
+    sem_wait(&lock);
+    sem_wait(&lock);
+    return unused;
+}
+
+/* It keeps the file that HANGS_FILE names, so a second such process waits. */
+static APART void *lock_file(void *by_fcntl)
+{
+    const char *path = getenv("HANGS_FILE");
+    int file = path ? open(path, O_RDWR) : -1;
+    if (file < 0 || (by_fcntl ? lockf(file, F_LOCK, 0) : flock(file, LOCK_EX)) != 0)
+        abort();
+    puts("locked");
+    read_for_ever();
+    return NULL;
+}
+
 static atomic_bool finished;
 static atomic_long signals_taken;
 static long balance;
@@ -318,6 +355,13 @@ static void get_stuck(const char *mode, pthread_t pair[2])
         start_two(update_catalogue, consult_catalogue, strcmp(mode, "rwlock_write") == 0, pair);
     } else if (strcmp(mode, "readers") == 0 || strcmp(mode, "spin") == 0) {
         start_two(slow_holder, want_it, strcmp(mode, "spin") == 0, pair);
+    } else if (strcmp(mode, "timed") == 0) {
+        start_two(debit, credit_with_patience, count, pair);
+    } else if (strcmp(mode, "semaphore") == 0) {
+        pair[0] = start(take_semaphore_twice, 0);
+    } else if (strcmp(mode, "flock") == 0 || strcmp(mode, "fcntl") == 0) {
+        puts("ready");
+        lock_file((void *)(intptr_t)(strcmp(mode, "fcntl") == 0));
     } else if (strcmp(mode, "idle") == 0) {
         pair[0] = start(await_work, 0);
     } else if (strcmp(mode, "processes") == 0 || strcmp(mode, "stopped") == 0) {

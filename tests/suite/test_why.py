@@ -101,6 +101,34 @@ class WithoutPreload(Looking):
                 self.assertIn("A guess: slow", self.spinshim("why", process.pid).stdout)
                 support.kill_group(process)
 
+    def test_a_wait_with_a_time_out_is_marked_and_seen_through_its_retries(self):
+        for milliseconds in (100_000, 70):
+            with self.subTest(milliseconds):
+                process = self.hang("timed", milliseconds)
+                cycle = self.assert_cycle(self.stuck(process, 2)[0], 2)
+                timed = {thread["name"]: thread["timed"] for thread in cycle}
+                self.assertEqual(timed, {"debit": False, "credit": True})
+
+    def test_a_sleep_on_a_semaphore_or_a_condition_is_no_all_clear(self):
+        for mode in ("semaphore", "idle"):
+            with self.subTest(mode):
+                process = self.hang(mode)
+                wait_until(lambda p=process: self.look(p)["in_doubt"], "a thread in doubt")
+                text = self.spinshim("why", process.pid).stdout
+                self.assertRegex(text, "nothing is known to be stuck.* 1 is asleep, either idle")
+
+    def test_a_lock_on_a_file_leads_to_the_process_that_took_it(self):
+        for mode in ("flock", "fcntl"):
+            with self.subTest(mode):
+                (path := self.scratch / mode).touch()
+                environment = self.host_environment(HANGS_FILE=str(path))
+                holder = self.hang(mode, env=environment)
+                self.assertEqual(holder.stdout.readline(), "locked\n")
+                [waiter] = self.stuck(self.hang(mode, env=environment), 1)[1]
+                self.assertEqual((waiter["kind"], waiter["lock"]), ("file", str(path)))
+                self.assertEqual(waiter["likely_holders"], [holder.pid])
+                self.assertIn("lock_file", functions(self.by_id[holder.pid]))
+
     def test_nothing_stuck_takes_one_line(self):
         process = self.hang("idle")
         self.assertRegex(self.spinshim("why", process.pid).stdout, r"\A.*nothing is .*stuck.*\n\Z")
@@ -159,6 +187,7 @@ class Edges(Looking):
         cycle = self.assert_cycle(self.stuck(self.hang("plain", program=program), 3)[0], 3)
         self.assertEqual(functions(cycle[0])[:2], ["take", "dine"])
         self.assertIsNone(cycle[0]["waiting_ns"])
+        self.assertNotIn("start_thread", self.spinshim("why", cycle[0]["pid"]).stdout)
         run(["strip", "-o", self.scratch / "bare", program])
         self.assert_cycle(self.stuck(self.hang("abba", program=self.scratch / "bare"), 2)[0], 2)
 

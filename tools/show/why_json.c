@@ -45,6 +45,7 @@ static json_t *thread_json(const struct hang *hang, const struct hang_thread *th
         {"kind", text_json(waits ? thread->kind : NULL)},
         {"lock", text_json(waits ? thread->lock : NULL)},
         {"waiting_ns", figure_json(waits ? thread->waiting_ns : UNMEASURED)},
+        {"timed", json_boolean(waits && thread->timed)},
         {"holders", waits ? ids_json(hang, &thread->holders) : json_array()},
         {"holders_may_be_stale", json_boolean(thread->holders_noted)},
         {"likely_holders", ids_json(hang, &thread->likely)},

@@ -3,6 +3,7 @@
 
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
+#include "tools/read/symbols/names.h"
 #include "tools/show/values.h"
 #include "tools/show/why.h"
 
@@ -52,14 +53,23 @@ static void write_names(const struct page *page, const struct thread_list *list)
         (void)fprintf(page->out, " and %s more", human_count(list->count - shown).text);
 }
 
+/* The code with which glibc, C++ and Rust start a thread. */
+static bool starts_thread(const struct frame *frame)
+{
+    if (!frame->function)
+        return frame->module && strstr(frame->module, "libstdc++");
+    return frame->wrapper ||
+           name_is_listed(frame->function, "_start, __libc_start_*, start_thread, clone, clone3, "
+                                           "std::*, core::*, alloc::*, execute_native_thread_*");
+}
+
 static void write_stack(const struct page *page, const struct hang_thread *thread, int indent)
 {
     size_t first = page->all ? 0 : first_own_frame(thread);
     size_t end = thread->depth;
     /* The call into glibc is worth a line. Its insides, and how it starts a thread, are not. */
     first -= first > 0;
-    while (!page->all && end > first + 1 &&
-           (thread->stack[end - 1].wrapper || strcmp(thread->stack[end - 1].label, "_start") == 0))
+    while (!page->all && end > first + 1 && starts_thread(&thread->stack[end - 1]))
         end--;
     size_t shown = page->all || end - first <= FRAMES_SHOWN + 1 ? end : first + FRAMES_SHOWN;
     for (const struct frame *frame = thread->stack + first; frame < thread->stack + shown;
@@ -282,10 +292,9 @@ static void write_headline(const struct page *page)
         (void)fputs(" Go's goroutines are not seen, only its threads.", page->out);
     (void)fputc('\n', page->out);
     if (hang->obstacle)
-        (void)fprintf(
-            page->out,
-            "This shows only what the library recorded, because tracing is refused: %s.\n",
-            hang->obstacle);
+        (void)fprintf(page->out,
+                      "Waits, holders and stacks may be missing, because tracing is refused: %s.\n",
+                      hang->obstacle);
 }
 
 void why_write_text(FILE *out, const struct hang *hang, bool all)

@@ -60,7 +60,8 @@ static SLOW_PATH int contend(pthread_mutex_t *mutex, const struct deadline *dead
     const struct origin origin = {.kind = KIND_MUTEX,
                                   .caller = caller,
                                   .lock = mutex,
-                                  .holder = (uint32_t)RELAXED_LOAD(mutex_owner(mutex))};
+                                  .holder = (uint32_t)RELAXED_LOAD(mutex_owner(mutex)),
+                                  .timed = deadline != NULL};
     struct waiter waiter = {.protocol = &mutex_protocol,
                             .deadline = deadline,
                             .reservation = reservation_for(mutex, shared)};
@@ -98,7 +99,9 @@ static SLOW_PATH int lock_in_glibc(pthread_mutex_t *mutex, const struct deadline
     if ((modes() & MODE_OFF) || !deadline_is_valid(deadline) ||
         !would_block(mutex, mutex_kind(mutex)))
         return mutex_lock_natively(mutex, deadline);
-    wait_begin(&wait, &(struct origin){.kind = KIND_MUTEX, .caller = caller, .lock = mutex});
+    wait_begin(&wait,
+               &(struct origin){
+                   .kind = KIND_MUTEX, .caller = caller, .lock = mutex, .timed = deadline != NULL});
     return wait_end_unseen(&wait, mutex_lock_natively(mutex, deadline));
 }
 

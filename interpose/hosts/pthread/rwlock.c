@@ -124,8 +124,11 @@ static SLOW_PATH int contend(pthread_rwlock_t *lock, enum access access,
 {
     /* Relaxed: to others it is only a hint, and only the writer can find its own id there. */
     const uint32_t writer = RELAXED_LOAD((_Atomic uint32_t *)&lock->__data.__cur_writer);
-    const struct origin origin = {
-        .kind = KIND_RWLOCK, .caller = caller, .lock = lock, .holder = writer};
+    const struct origin origin = {.kind = KIND_RWLOCK,
+                                  .caller = caller,
+                                  .lock = lock,
+                                  .holder = writer,
+                                  .timed = deadline != NULL};
     struct waiter waiter = {.protocol = &protocols[access],
                             .deadline = deadline,
                             .reservation = reservation_for(lock, lock->__data.__shared)};

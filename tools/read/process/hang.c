@@ -214,6 +214,10 @@ static enum wait_class describe_from_slot(struct hang_thread *thread, const stru
         thread->stack = &wait->frame;
         thread->depth = 1;
     }
+    /* A profile takes a long sleep on these for idleness, but a lock built on one looks the same.
+     */
+    if (wait->class == CLASS_IDLE && (wait->kind == KIND_COND || wait->kind == KIND_SEM))
+        return CLASS_UNKNOWN;
     return wait->class;
 }
 
@@ -223,6 +227,11 @@ static enum wait_class describe_from_outside(struct hang_thread *thread,
     const struct sighting *now = &watched->now;
     struct profile_site site = {.kind = now->kind, .sampled = true};
     bool certain = now->kind != KIND_FUTEX;
+    if (now->source == WAIT_FOUND_AT_FILE) {
+        thread->kind = "file";
+        thread->lock = thread->subject;
+        return CLASS_CONTENTION;
+    }
     place_name_lock(space_place(watched->space, now->sleep.lock), now->sleep.lock, profile->pool,
                     &site);
     if (now->sleep.use == USE_JOIN)

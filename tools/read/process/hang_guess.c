@@ -40,7 +40,8 @@ static bool knows_lock(const struct watched *watched, uint64_t lock)
 
 static bool wait_alike(const struct watched *a, const struct watched *b)
 {
-    return a->now.kind == b->now.kind && a->now.sleep.lock == b->now.sleep.lock;
+    return a->now.kind == b->now.kind && a->now.sleep.lock == b->now.sleep.lock &&
+           a->now.file_locker == b->now.file_locker;
 }
 
 static bool is_postgres(enum lock_kind kind)
@@ -58,6 +59,8 @@ static unsigned score(const struct hang *hang, const struct looks *looks, size_t
     bool elsewhere = watched->pid != lock->pid && !lock->now.sleep.shared &&
                      order_texts(hang->threads[waiter].kind, "lwlock") != 0 &&
                      !is_postgres(lock->now.kind);
+    if (lock->now.source == WAIT_FOUND_AT_FILE)
+        elsewhere = watched->pid != lock->now.file_locker;
     if (elsewhere || thread->state == THREAD_EXITED)
         return 0;
     if (thread->state == THREAD_WAITING &&

@@ -109,6 +109,7 @@ static bool find_in_slot(struct look *look, int32_t thread, struct sighting *now
     now->kind = (enum lock_kind)copy->tallies[now->slot_wait->tally].site.kind;
     now->started_ns = now->slot_wait->started_ns;
     now->sleep.lock = now->slot_wait->lock;
+    now->sleep.timed = now->slot_wait->timed;
     if (now->kind == KIND_MUTEX || now->kind == KIND_RWLOCK)
         now->sleep.use = now->kind == KIND_MUTEX ? USE_MUTEX : USE_RWLOCK;
     if (!futex_sleep_read_holder(thread, &now->sleep))
@@ -142,6 +143,19 @@ static void find_in_kernel(struct look *look, const struct watched *thread, stru
         *finder = thread_finder_beside(thread->thread);
     *has_finder = true;
     add_holder(look, finder, now, sleep.holder);
+}
+
+/* The holder is a process, which may have passed the lock to others, so it serves as a guess. */
+static void find_file_lock(struct look *look, int32_t thread, struct sighting *now)
+{
+    if (now->source != WAIT_FOUND_NOWHERE || !call_locks_file(&now->call))
+        return;
+    now->source = WAIT_FOUND_AT_FILE;
+    now->kind = KIND_MUTEX;
+    now->sleep.lock = now->call.arguments[0];
+    now->file_locker = file_locker(thread, &now->call);
+    if (now->file_locker)
+        ids_add(&look->looks->pids, now->file_locker);
 }
 
 static bool same_ids(const struct ids *a, const struct ids *b)
@@ -205,6 +219,7 @@ static void look_at_process(struct look *look, int32_t pid)
         space = thread->space;
         (void)find_in_slot(look, id, &now);
         find_in_kernel(look, thread, &now, &finder, &has_finder);
+        find_file_lock(look, id, &now);
         if (ids_have(&now.holders, id) && now.status.state != 'S' &&
             !call_is_futex_sleep(&now.call))
             now.cpu_ns = 1 + task_cpu_ns(id);
@@ -246,10 +261,11 @@ void looks_take(struct looks *looks)
     looks->taken++;
 }
 
+/* A wait in a slot outlasts signals, so it ends without the lock only by a time-out. */
 static bool is_restless(const struct watched *thread)
 {
     return !thread->same_wait && thread->same_holders && thread->now.holders.count > 0 &&
-           thread->now.source == WAIT_FOUND_IN_KERNEL;
+           (thread->now.source == WAIT_FOUND_IN_KERNEL || thread->now.sleep.timed);
 }
 
 bool watched_is_stuck(const struct looks *looks, const struct watched *thread)

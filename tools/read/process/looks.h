@@ -11,7 +11,8 @@ enum wait_source {
     WAIT_FOUND_NOWHERE,
     WAIT_FOUND_IN_SLOT,
     WAIT_FOUND_IN_KERNEL,
-    WAIT_FOUND_IN_STACK
+    WAIT_FOUND_IN_STACK,
+    WAIT_FOUND_AT_FILE
 };
 
 struct sighting {
@@ -24,7 +25,8 @@ struct sighting {
     uint64_t started_ns;               /* if it is from a slot */
     struct ids holders;                /* as this command numbers them */
     bool holders_noted;
-    uint64_t cpu_ns; /* only of a thread that is awake and seems to wait for itself; else 0 */
+    int32_t file_locker; /* the process that took the file lock which it waits for, or 0 */
+    uint64_t cpu_ns;     /* only of a thread that is awake and seems to wait for itself; else 0 */
 };
 
 struct watched {

@@ -246,6 +246,44 @@ char *call_subject(int32_t thread, const struct task_call *call)
                : NULL;
 }
 
+bool call_locks_file(const struct task_call *call)
+{
+    int command = (int)call->arguments[1];
+    return call->pc &&
+           (call->number == SYS_flock ||
+            (call->number == SYS_fcntl && (command == F_SETLKW || command == F_OFD_SETLKW)));
+}
+
+/* In /proc/locks, each lock that is held is followed by the requests that it blocks. */
+int32_t file_locker(int32_t thread, const struct task_call *call)
+{
+    char path[PROC_PATH_MAX];
+    char line[CALL_TEXT_MAX];
+    struct stat file;
+    struct task_status self;
+    long holder = 0;
+    bool found = false;
+    (void)snprintf(path, sizeof path, "/proc/%d/fd/%d", thread, (int)call->arguments[0]);
+    FILE *locks = stat(path, &file) == 0 && task_read_status(thread, &self)
+                      ? fopen("/proc/locks", "re")
+                      : NULL;
+    if (!locks)
+        return 0;
+    /* The device is left out, since on overlayfs and btrfs stat() gives another. */
+    char *inode = format_text(":%ju ", (uintmax_t)file.st_ino);
+    while (!found && fgets(line, sizeof line, locks)) {
+        const char *access = strstr(line, strstr(line, "READ ") ? "READ " : "WRITE ");
+        long pid = access ? strtol(strchr(access, ' '), NULL, 10) : 0;
+        if (strstr(line, "->"))
+            found = pid == self.pid && strstr(line, inode);
+        else
+            holder = pid;
+    }
+    free(inode);
+    (void)fclose(locks);
+    return found && holder > 0 ? (int32_t)holder : 0;
+}
+
 size_t task_read_memory(int32_t thread, uint64_t address, void *buffer, size_t size)
 {
     ssize_t count = process_vm_readv(thread, &(struct iovec){buffer, size}, 1,

@@ -63,6 +63,10 @@ char *call_name(const struct task_call *call);
 /* The file, pipe or socket that the call is about, to free; else NULL. */
 char *call_subject(int32_t thread, const struct task_call *call);
 
+/* Whether the call waits for a lock on a file, and a process that took one there, or 0. */
+bool call_locks_file(const struct task_call *call);
+int32_t file_locker(int32_t thread, const struct task_call *call);
+
 /* Returns how many bytes it got: fewer if it meets a page that is not mapped. */
 size_t task_read_memory(int32_t thread, uint64_t address, void *buffer, size_t size);
 
