@@ -1,4 +1,4 @@
-"""The man page and the bash completion cover all that --help shows."""
+"""The man page and the bash completion cover all that --help shows, and the pages' links hold."""
 
 import re
 
@@ -7,6 +7,32 @@ from support import COMMAND, ROOT, run
 
 COMPLETE = """source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
 _spinshim "$1" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; printf '%s\\n' "${COMPREPLY[@]}" """
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+class Pages(support.Case):
+    def test_every_link_leads_somewhere_and_the_readme_lists_every_page(self):
+        readme, *pages = ROOT / "README.md", *(ROOT / "docs").glob("*.md")
+        broken = []
+        for page in (readme, *pages):
+            for path, anchor in re.findall(r"\]\(([\w./-]*)(?:#([^)]*))?\)", page.read_text()):
+                target = page.parent / path if path else page
+                if not target.exists() or (anchor and anchor not in anchors_of(target)):
+                    broken.append((page.name, path, anchor))
+        self.assertEqual(broken, [])
+        for page in pages:
+            self.assertIn(f"](docs/{page.name})", readme.read_text())
+
+    def test_settings_has_every_variable_that_is_read(self):
+        for program in (support.LIBRARY, COMMAND):
+            variables = re.findall(rb"\0(SPINSHIM_[A-Z_]+)(?=\0)", program.read_bytes())
+            self.assertIn(b"SPINSHIM_DIR", variables)
+            for variable in variables:
+                self.assertIn(f"`{variable.decode()}`", (ROOT / "docs/settings.md").read_text())
 
 
 class Manual(support.Case):
