@@ -98,7 +98,7 @@ def flame(server: Server, environment: dict[str, str]) -> None:
     with busy(server, environment):
         arguments = ["report", "postgres", "--interval", "10s", "--format", "html"]
         page = run([COMMAND, *arguments], env=environment).stdout
-    photograph(page + ONLY_THE_FLAME_GRAPH, "flame.png", 1100, 760)
+    photograph(page + ONLY_THE_FLAME_GRAPH, "flame.png", 1100, 700)
 
 
 def ab(server: Server, environment: dict[str, str]) -> None:
