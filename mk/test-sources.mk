@@ -42,3 +42,5 @@ HOST_standard_locks := -std=c++20 -foptimize-sibling-calls
 UNIT_wrappers := $(addprefix tools/read/,wrappers.c model.c merge.c details.c pool.c) profile/schema.c \
 	tools/cli/text.c tools/cli/memory.c -ljansson -ffunction-sections -Wl,--gc-sections
 HOST_unhooked := -fopenmp
+# Its tests expect GCC's OpenMP runtime, except for one that builds it again with clang.
+$(BUILD)/tests/hosts/unhooked: private override CC := gcc

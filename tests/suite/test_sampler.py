@@ -10,14 +10,14 @@ import unittest
 
 import support
 from support import COMMAND, ROOT, host, run, wait_until
-from support.hangs import NOBODY, STRACE
+from support.hangs import NOBODY, STRACE, Looking
 
 
 def sampled(report):
     return [site for site in report["sites"] if site["sampled"] and site["class"] != "idle"]
 
 
-class Sampling(support.Case):
+class Sampling(Looking):
     def under_run(self, *words, **options):
         saved = self.scratch / "saved.json"
         result = self.spinshim("run", "-o", saved, "--", *words, **options)
@@ -54,6 +54,21 @@ class Sampling(support.Case):
         self.assertEqual((site["function"], site["lock"]), ("in_omp", "omp critical"))
         self.assertAlmostEqual(site["wait_ns"] / int(result.stdout.split()[-1]), 1, delta=0.25)
         self.assertLess(report["unseen"]["futex_ns"], site["wait_ns"] / 10)
+
+    def test_llvms_openmp_is_seen_though_it_spins_in_glibc(self):
+        program = self.scratch / "unhooked"
+        build = ["-D_GNU_SOURCE", "-O2", "-g", "-fopenmp", ROOT / "tests/hosts/unhooked.c", "-o"]
+        if not shutil.which("clang") or run(["clang", *build, program], status=None).returncode:
+            self.skipTest("needs clang and libomp")
+        for environment in (self.environment(), self.preloaded()):
+            process = self.start([program, "omp", 100, 100_000_000], env=environment)
+            process.stdout.readline()
+            waiters = self.stuck(process, 3)[1]
+            self.assertEqual({thread["lock"] for thread in waiters}, {"omp critical"})
+            report = self.report(process.pid, "--interval", "1.5s")
+            if not any(warning["id"].startswith("openmp") for warning in report["warnings"]):
+                self.assertAlmostEqual(report["wait_ns"] / report["duration_ns"], 3, delta=0.75)
+            support.kill_group(process)
 
     def test_without_perf_events_spinning_is_no_all_clear(self):
         deny = [*STRACE, "-o", "/dev/null", "-e", "inject=perf_event_open:error=EACCES"]
@@ -174,6 +189,13 @@ class Sampling(support.Case):
             self.assertNotIn("No contention", text)
             pid = re.search(r"goes on in the background.*'spinshim report (\d+)'", text)[1]
             self.assertEqual(os.getpgid(int(pid)), process.pid)
+
+    def test_a_child_that_the_library_never_reached(self):
+        for setting in ("-uLD_PRELOAD", "LD_PRELOAD=/no/such.so"):
+            text = self.spinshim("run", "--", "env", setting, "sleep", "0.7").stderr
+            self.assertNotIn("No contention", text)
+            self.assertRegex(text, r"sleep \(pid \d+\) ran without a profile")
+        self.assertIn("No contention", self.spinshim("run", "--", "env", "sleep", "0.3").stderr)
 
     def assert_warns_of_child(self, script, cause):
         text = self.spinshim("run", "--", "sh", "-c", script).stderr

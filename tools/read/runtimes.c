@@ -101,7 +101,7 @@ static const struct runtime {
     /* OpenMP and glibc, as they look from outside */
     {LOCK, NULL,
      "GOMP_critical_*start, GOMP_atomic_start, gomp_mutex_lock*, omp_set_*lock*, "
-     "__kmpc_critical*",
+     "__kmpc_critical*, __kmpc_set_*lock",
      NULL},
     {IDLE, NULL,
      "gomp_*barrier_wait*, GOMP_barrier, __kmp_suspend*, pthread_*join*, __pthread_clockjoin_ex, "

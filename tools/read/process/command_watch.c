@@ -117,8 +117,15 @@ static void warn_of_survivors(const struct command_watch *watch, struct profile 
 
 void command_watch_add_to(struct command_watch *watch, struct profile *profile)
 {
+    struct task_status stray;
     if (watch->absences > 0)
         warn_of_absences(watch, profile);
+    else if (profile->hook_count > 0 && sampler_found_unprofiled(watch->sampler, &stray))
+        profile_warn(profile, "missing_profile",
+                     "%s (pid %d) ran without a profile, so the figures have at most samples of "
+                     "its waits. It may be static or set-uid, have lost LD_PRELOAD, or be unable "
+                     "to read the library or to write in SPINSHIM_DIR.",
+                     stray.name, stray.pid);
     warn_of_survivors(watch, profile);
     sampler_add_to(watch->sampler, profile);
 }

@@ -111,7 +111,7 @@ static bool read_by_stopping(struct stack_taker *taker, size_t index)
     return stopped;
 }
 
-/* Without the library, a thread that waits for a spinlock shows it only by where it is. */
+/* Where no hook sees it, a thread that spins for a lock shows it only by where it is. */
 static bool is_spinning(struct stack_taker *taker, size_t index)
 {
     struct watched *watched = &taker->looks->threads[index];
@@ -158,8 +158,9 @@ void hang_take_stacks(struct hang *hang, struct looks *looks)
         const struct watched *watched = &looks->threads[i];
         if (!watched->space || hang->threads[i].state == THREAD_EXITED)
             continue;
-        bool may_spin = watched->now.source == WAIT_FOUND_NOWHERE &&
-                        !(looks->snapshot && watched->space->profiled);
+        bool may_spin =
+            watched->now.source == WAIT_FOUND_NOWHERE &&
+            (watched->space->has_openmp || !(looks->snapshot && watched->space->profiled));
         if ((read_in_place(taker, i) || (may_spin && read_by_stopping(taker, i))) && may_spin &&
             is_spinning(taker, i))
             thread_list_add(&spinners, i);

@@ -11,6 +11,7 @@
 #include "tools/cli/units.h"
 #include "tools/read/process/openmp.h"
 #include "tools/read/process/samples.h"
+#include "tools/read/symbols/processes.h"
 
 /* Ticks are this far apart on average, unless that would cost too much. */
 #define TICK_NS (10 * NS_PER_MS)
@@ -20,6 +21,8 @@
 /* A process's maps are read again after this long, or sooner if a stack leads out of them. */
 #define MAPS_LIFE_NS (5 * NS_PER_SECOND)
 #define MAPS_LIFE_MIN_NS (100 * NS_PER_MS)
+/* A process that has slept, or has run for this long, is past the library's start-up. */
+#define START_UP_NS (50 * NS_PER_MS)
 
 enum {
     /* Each job rests this many times as long as it ran. Together they take about 1% of a CPU. */
@@ -42,14 +45,18 @@ struct sampled_thread {
     struct task_call joining; /* the call that was last found to be a join */
     struct cpu_probe *probe;
     int probe_error;
+    bool probe_is_silent; /* it had no sample at the last visit */
+    uint64_t visits;
+    unsigned misses; /* how many times in a row its process was found without a profile */
 };
 
 struct sampler {
     pthread_t thread;
     bool has_thread;
-    pthread_mutex_t mutex; /* guards the next two; the rest is the sampling thread's own */
+    pthread_mutex_t mutex; /* guards the next three; the rest is the sampling thread's own */
     bool stopping;
     struct samples samples;
+    struct task_status unprofiled; /* the first such process, if its pid is not 0 */
     pthread_cond_t stop;
 
     struct family family;
@@ -190,10 +197,20 @@ static bool describe_spin(struct sampler *sampler, struct sampled_thread *thread
         thread->probe_error = errno == ESRCH ? 0 : errno;
     struct thread_stack stack = {.thread = thread->thread, .words = sampler->words};
     struct trace trace;
-    if (!thread->probe || !cpu_probe_read(thread->probe, &stack) ||
-        place_role(space_place(thread->space, stack.pc)) != IMAGE_OPENMP)
+    thread->probe_is_silent = thread->probe && !cpu_probe_read(thread->probe, &stack);
+    if (!thread->probe || thread->probe_is_silent ||
+        place_role(space_place(thread->space, stack.pc)) == IMAGE_OTHER)
         return false;
     unwind(thread->space, &stack, &trace);
+    /* LLVM's runtime spins mostly in glibc's sched_yield(). */
+    size_t first = 0;
+    while (first + 1 < trace.depth &&
+           place_role(space_place(thread->space, trace.addresses[first])) == IMAGE_GLIBC)
+        first++;
+    if (place_role(space_place(thread->space, trace.addresses[first])) != IMAGE_OPENMP)
+        return false;
+    trace.depth -= first;
+    memmove(trace.addresses, trace.addresses + first, trace.depth * sizeof *trace.addresses);
     set_stack(key, thread, &trace);
     key->spins = true;
     return true;
@@ -244,12 +261,35 @@ static bool describe_sleep(struct sampler *sampler, struct sampled_thread *threa
     return true;
 }
 
+/* Reading maps is dear, so it is done ever more rarely. One miss may be an exec in progress. */
+static void check_for_profile(struct sampler *sampler, struct sampled_thread *thread)
+{
+    struct task_status status;
+    char *path = NULL;
+    thread->visits++;
+    if (sampler->family.kinship != KIN_DESCENDANTS || sampler->unprofiled.pid ||
+        thread->thread != thread->pid ||
+        (thread->misses == 0 && (thread->visits & (thread->visits - 1)) != 0) ||
+        !task_read_status(thread->pid, &status) || status.state == 'Z' ||
+        (status.state != 'S' && task_cpu_ns(thread->pid) < START_UP_NS))
+        return;
+    int segment = process_open_segment(thread->pid, &path);
+    thread->misses = segment < 0 && errno == ENODATA ? thread->misses + 1 : 0;
+    if (segment >= 0 && close(segment) == 0)
+        free(path);
+    (void)pthread_mutex_lock(&sampler->mutex);
+    if (thread->misses > 1)
+        sampler->unprofiled = status;
+    (void)pthread_mutex_unlock(&sampler->mutex);
+}
+
 static void visit(struct sampler *sampler, struct sampled_thread *thread, uint64_t ns)
 {
     struct task_call call;
     struct sleep_key key = {0};
     bool read = read_call(sampler, thread, &call);
     bool refused = !read && (errno == EPERM || errno == EACCES);
+    check_for_profile(sampler, thread);
     bool runs = read && !call.pc && call.number != NO_CALL;
     bool unhooked =
         runs ? describe_spin(sampler, thread, &key)
@@ -265,6 +305,8 @@ static void visit(struct sampler *sampler, struct sampled_thread *thread, uint64
         weight_add(&sampler->samples.unprobed, ns);
         sampler->samples.probe_error = thread->probe_error;
     }
+    if (runs && thread->probe_is_silent)
+        weight_add(&sampler->samples.silent, ns);
     if (unhooked)
         samples_add_sleep(&sampler->samples, &key, ns);
     (void)pthread_mutex_unlock(&sampler->mutex);
@@ -404,4 +446,12 @@ void sampler_add_to(struct sampler *sampler, struct profile *profile)
     samples_add_to(&copy, profile);
     free(copy.sleeps);
     free(copy.obstacle);
+}
+
+bool sampler_found_unprofiled(struct sampler *sampler, struct task_status *process)
+{
+    (void)pthread_mutex_lock(&sampler->mutex);
+    *process = sampler->unprofiled;
+    (void)pthread_mutex_unlock(&sampler->mutex);
+    return process->pid != 0;
 }

@@ -23,4 +23,7 @@ void sampler_mark(struct sampler *sampler);
  */
 void sampler_add_to(struct sampler *sampler, struct profile *profile);
 
+/* Whether one of a command's descendants was seen to run without a profile, and which. */
+bool sampler_found_unprofiled(struct sampler *sampler, struct task_status *process);
+
 #endif

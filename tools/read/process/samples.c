@@ -19,7 +19,9 @@ enum {
      */
     SAMPLES_MIN = 3,
     /* A process cannot be read for a moment while it starts or ends. */
-    REFUSALS_IGNORED = 20
+    REFUSALS_IGNORED = 20,
+    /* A perf event is always silent at first. More than one visit in this many is worth a word. */
+    SILENCES_IGNORED = 10
 };
 
 static struct sampled_sleep *find_sleep(struct samples *samples, const struct sleep_key *key,
@@ -74,6 +76,7 @@ void samples_mark(struct samples *samples)
     mark(&samples->unplaced);
     mark(&samples->read);
     mark(&samples->unprobed);
+    mark(&samples->silent);
     mark(&samples->refused);
     mark(&samples->ticks);
     samples->marked_ns[MOMENT_NOW] = monotonic_ns() - samples->started_ns;
@@ -178,6 +181,12 @@ void samples_add_to(const struct samples *samples, struct profile *profile)
                      "(perf_event_open: %s). Run the program with GOMP_SPINCOUNT=0 to see all "
                      "its waiting.",
                      strerror(samples->probe_error));
+    uint64_t silent = covered(profile, samples->silent.samples);
+    if (silent >= SAMPLES_MIN &&
+        silent > covered(profile, samples->read.samples) / SILENCES_IGNORED)
+        profile_warn(profile, "openmp_undersampled",
+                     "Some OpenMP threads got too little CPU time to be sampled, so their spinning "
+                     "may be understated. Look for longer, or on a less busy machine.");
     if (profile->site_count > first) {
         free(profile->holders);
         profile_finish(profile);

@@ -46,6 +46,7 @@ struct samples {
     struct weight refused;
     struct weight ticks;    /* the time that the samples stand for */
     struct weight unprobed; /* running OpenMP threads that no perf event could follow */
+    struct weight silent;   /* likewise, whose event had no sample yet */
     int probe_error;
     int32_t refused_pid;
     char *obstacle; /* to reading that process */

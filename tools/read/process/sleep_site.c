@@ -71,6 +71,18 @@ bool frame_is_runtime(const struct frame *frame)
            (frame->module && image_role_of(frame->module) != IMAGE_OTHER);
 }
 
+/* Its address is known only of a waiter that sleeps, and spinners belong in the same row. */
+static const char *openmp_lock_in(const struct frame *frames, size_t depth)
+{
+    if (lock_code_has(frames, depth, "GOMP_critical*") ||
+        lock_code_has(frames, depth, "__kmpc_critical*"))
+        return "omp critical";
+    return lock_code_has(frames, depth, "omp_set_*lock*") ||
+                   lock_code_has(frames, depth, "__kmpc_set_*lock")
+               ? "omp lock"
+               : NULL;
+}
+
 static void judge_unhooked_code(struct profile_site *site, const struct frame *frames, size_t depth,
                                 uint32_t expected)
 {
@@ -100,12 +112,8 @@ bool sleep_site_describe(struct profile_site *site, const struct frame *frames, 
     if (site->kind == KIND_FUTEX || kind != KIND_FUTEX)
         site->kind = (enum lock_kind)kind;
     const char *lock = site_set_caller(site, frames, depth);
-    /* Its address is known only of a waiter that sleeps, and spinners belong in the same row. */
-    if (lock_code_has(frames, depth, "GOMP_critical*") ||
-        lock_code_has(frames, depth, "__kmpc_critical*"))
-        lock = "omp critical";
-    else if (lock_code_has(frames, depth, "omp_set_*lock*"))
-        lock = "omp lock";
+    if (openmp_lock_in(frames, depth))
+        lock = openmp_lock_in(frames, depth);
     /* A backend sleeps on its own semaphore, whichever LWLock it wants. */
     if (lock || site->kind == KIND_LWLOCK)
         site->lock = site->lock_name = lock;
@@ -117,7 +125,8 @@ bool sleep_site_describe(struct profile_site *site, const struct frame *frames, 
 bool stack_spins(const struct frame *frames, size_t depth, enum lock_kind *kind)
 {
     unsigned found = kind_in(frames, depth);
-    if (found != KIND_SPIN && found != KIND_S_LOCK && found != KIND_SPIN_DELAY)
+    if (found != KIND_SPIN && found != KIND_S_LOCK && found != KIND_SPIN_DELAY &&
+        !(found == KIND_FUTEX && openmp_lock_in(frames, depth)))
         return false;
     *kind = (enum lock_kind)found;
     return true;
