@@ -6,12 +6,21 @@
 const struct backend_info backend_catalogue[BACKEND_COUNT] = {BACKEND_TABLE(BACKEND_INFO)};
 
 const struct option_info option_catalogue[OPTION_COUNT] = {
-    [OPTION_ACQUIRE] = {"acquire", {NULL, "swap", "cas"}, "the atomic operation of an attempt"},
-    [OPTION_DELAY] = {"delay", {NULL, "pause", "none", "yield", "isb"}, "what one spin does"},
-    [OPTION_HINT] = {"hint", {NULL, "on", "off"}, "the lock hint bit of lwarx"},
+    [OPTION_ACQUIRE] =
+        {"acquire", {NULL, "swap", "cas"}, "the atomic operation of an attempt", 8, 4},
+    [OPTION_DELAY] =
+        {"delay", {NULL, "pause", "none", "yield", "isb"}, "what one spin does", 12, 4},
+    [OPTION_HINT] = {"hint", {NULL, "on", "off"}, "the lock hint bit of lwarx", 16, 4},
     [OPTION_BARRIER] = {"barrier",
                         {NULL, "lwsync", "isync", "sync"},
-                        "the barrier after a successful attempt"},
+                        "the barrier after a successful attempt",
+                        20,
+                        2},
+    [OPTION_UNLOCK] = {"unlock",
+                       {NULL, "swap", "store"},
+                       "how a private mutex is released; fixed at start-up",
+                       22,
+                       2},
 };
 
 const char *option_obstacle(enum option_id option, unsigned value)
@@ -25,8 +34,6 @@ const char *option_obstacle(enum option_id option, unsigned value)
 
 /* Bits 0-7 backend, 8-23 options, 24-43 spins, 44-63 check. */
 enum {
-    OPTION_SHIFT = 8,
-    OPTION_BITS = 4,
     SPINS_SHIFT = 24,
     CHECK_SHIFT = 44
 };
@@ -41,7 +48,7 @@ uint64_t spec_pack(const struct backend_spec *spec)
 {
     uint64_t fields = spec->backend | (uint64_t)spec->spins << SPINS_SHIFT;
     for (unsigned i = 0; i < OPTION_COUNT; i++)
-        fields |= (uint64_t)spec->option[i] << (OPTION_SHIFT + i * OPTION_BITS);
+        fields |= (uint64_t)spec->option[i] << option_catalogue[i].shift;
     return with_check(fields);
 }
 
@@ -53,7 +60,8 @@ bool spec_unpack(uint64_t word, struct backend_spec *spec)
     if (with_check(fields) != word || found.backend >= BACKEND_COUNT || found.spins > SPINS_MAX)
         return false;
     for (unsigned i = 0; i < OPTION_COUNT; i++) {
-        unsigned value = (fields >> (OPTION_SHIFT + i * OPTION_BITS)) & ((1U << OPTION_BITS) - 1);
+        unsigned value = (unsigned)(fields >> option_catalogue[i].shift) &
+                         ((1U << option_catalogue[i].bits) - 1);
         if (value != 0 && (value >= OPTION_VALUES_MAX || !option_catalogue[i].values[value] ||
                            option_obstacle((enum option_id)i, value)))
             return false;

@@ -41,6 +41,7 @@ enum option_id {
     OPTION_DELAY,
     OPTION_HINT,
     OPTION_BARRIER,
+    OPTION_UNLOCK,
     OPTION_COUNT
 };
 
@@ -72,6 +73,12 @@ enum {
 };
 
 enum {
+    UNLOCK_DEFAULT,
+    UNLOCK_SWAP,
+    UNLOCK_STORE
+};
+
+enum {
     OPTION_VALUES_MAX = 5,
     /* About 30 ms of spinning: past that, a waiter only keeps the holder off the CPU. */
     SPINS_MAX = 1000000,
@@ -83,6 +90,8 @@ struct option_info {
     const char *name;
     const char *values[OPTION_VALUES_MAX]; /* [0] is NULL, as are unused entries */
     const char *summary;
+    uint8_t shift; /* of its place in a packed spec, which running programs rely on */
+    uint8_t bits;
 };
 
 extern const struct option_info option_catalogue[OPTION_COUNT];
@@ -102,6 +111,9 @@ struct backend_spec {
  * means `native`. On failure `error` names the cause and the valid choices. Allocates nothing.
  */
 bool spec_parse(const char *text, struct backend_spec *spec, char error[SPEC_ERROR_MAX]);
+
+/* The same for a rule or a live switch, which can use no option that holds for a whole program. */
+bool spec_parse_rule(const char *text, struct backend_spec *spec, char error[SPEC_ERROR_MAX]);
 
 /* The canonical text, which spec_parse() reads back. */
 void spec_format(const struct backend_spec *spec, char text[SPEC_TEXT_MAX]);

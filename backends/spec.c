@@ -80,6 +80,16 @@ bool spec_parse(const char *text, struct backend_spec *spec, char error[SPEC_ERR
     return true;
 }
 
+bool spec_parse_rule(const char *text, struct backend_spec *spec, char error[SPEC_ERROR_MAX])
+{
+    if (!spec_parse(text, spec, error))
+        return false;
+    if (spec->option[OPTION_UNLOCK] != UNLOCK_DEFAULT)
+        COMPLAIN("unlock holds for the whole program from its start, so only SPINSHIM_BACKEND or "
+                 "'run -b' can set it");
+    return !error[0];
+}
+
 void spec_format(const struct backend_spec *spec, char text[SPEC_TEXT_MAX])
 {
     const struct backend_info *backend = &backend_catalogue[spec->backend];

@@ -94,7 +94,7 @@ Datum spinshim_set(PG_FUNCTION_ARGS)
     if (word_of(backend).length == 0)
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("no backend was named"),
                 errhint("PostgreSQL's own way of waiting is called native."));
-    if (!spec_parse(backend, &spec, error))
+    if (!spec_parse_rule(backend, &spec, error))
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("%s", error));
     if (!word_copy(word_of(text_argument(fcinfo, 2)), pattern, sizeof pattern))
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),

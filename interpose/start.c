@@ -190,6 +190,22 @@ static uint32_t attach_to_pthread(void)
     return reason[0] ? MODE_CHAINED : 0;
 }
 
+/* Only where every sleeper can be made to look again, as store_unlock.h explains. */
+static void start_store_unlock(uint32_t mode)
+{
+    if (!settings.unlocks_by_store)
+        return;
+    const char *obstacle = mode & MODE_CHAINED      ? "the library does not own the mutexes"
+                           : !libc_is_hooked()      ? "glibc's own wait for a mutex is not hooked"
+                           : plugins_bypass_hooks() ? "a plugin bypasses the hooks"
+                                                    : NULL;
+    note_hook("unlock=store", obstacle ? NOTE_FAILED : NOTE_ON, obstacle);
+    if (obstacle)
+        launch.say("unlock=store", obstacle, "unlocking as usual");
+    else
+        RELAXED_STORE(&unlock_way, UNLOCK_STORES);
+}
+
 static void look_around(void)
 {
     char status[STATUS_MAX];
@@ -217,10 +233,11 @@ void library_start(const struct launch *how)
     choice_start(&settings);
     postgres_start();
     uint32_t mode = attach_to_pthread();
+    callers_start();
+    if (!launch.plugin && (segment.header || settings.unlocks_by_store))
+        libc_start(settings.libc);
+    start_store_unlock(mode);
     if (segment.header) {
-        callers_start();
-        if (!launch.plugin)
-            libc_start(settings.libc);
         blame_start();
         stacks_start(settings.libunwind);
         counters_start(&settings);

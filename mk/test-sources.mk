@@ -28,6 +28,7 @@ UNIT_ledger := tools/show/metrics_ledger.c tools/show/metrics_account.c tools/re
 SCENARIO_HOST := tests/support/scenario.c tests/support/any_lock.c bench/postgres_shape.c -Wl,-z,now
 HOST_meanings := $(SCENARIO_HOST)
 HOST_loading := $(SCENARIO_HOST)
+HOST_lost_marks := $(SCENARIO_HOST)
 HOST_nesting := $(SCENARIO_HOST)
 HOST_interruptions := $(SCENARIO_HOST) -rdynamic
 HOST_lifetimes := $(SCENARIO_HOST) -rdynamic

@@ -136,12 +136,14 @@ struct finished_wait {
     ref_t detail;
     uint64_t ns;
     uint64_t spins;     /* may be UNSEEN */
-    uint32_t sleeps;    /* these two may be UNSEEN_32 */
-    uint32_t cpu_share; /* from 0 to CPU_SHARE_ALL */
+    uint32_t sleeps;    /* may be UNSEEN_32 */
+    uint16_t cpu_share; /* from 0 to CPU_SHARE_ALL, or CPU_SHARE_UNSEEN */
+    uint16_t policy;    /* 1 + its place among the policy figures; 0 if the backend has no choice */
 };
 
 enum {
-    CPU_SHARE_ALL = 1 << 14
+    CPU_SHARE_ALL = 1 << 14,
+    CPU_SHARE_UNSEEN = UINT16_MAX
 };
 
 static inline uint64_t cpu_share_of(uint64_t ns, uint32_t share)
@@ -159,7 +161,9 @@ static inline void finished_wait_add(const struct finished_wait *wait,
     figures[FIGURE_SPINS] += wait->spins == UNSEEN ? 0 : wait->spins;
     figures[FIGURE_SLEEPS] += wait->sleeps == UNSEEN_32 ? 0 : wait->sleeps;
     figures[FIGURE_SLEEPS_UNSEEN] += wait->sleeps == UNSEEN_32;
-    if (wait->cpu_share != UNSEEN_32) {
+    if (wait->policy > 0 && wait->policy <= POLICY_FIGURES)
+        figures[FIGURE_SPIN_POLICY_NS + wait->policy - 1] += wait->ns;
+    if (wait->cpu_share <= CPU_SHARE_ALL) {
         figures[FIGURE_CPU_NS] += cpu_share_of(wait->ns, wait->cpu_share);
         figures[FIGURE_CPU_KNOWN_NS] += wait->ns;
     }

@@ -148,7 +148,7 @@ static void add_waiter(struct reading *reading, const struct old_waiter *waiter)
                    .ns = waiter->parked_ns - least(waiter->started_ns, waiter->parked_ns),
                    .spins = waiter->spins,
                    .sleeps = waiter->sleeps,
-                   .cpu_share = UNSEEN_32}};
+                   .cpu_share = CPU_SHARE_UNSEEN}};
     struct thread_copy *thread = APPEND(reading, threads, thread_count);
     if (thread) {
         thread->thread = (int32_t)waiter->thread;

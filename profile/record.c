@@ -189,6 +189,7 @@ static void record_run(struct record *record, const struct finished_wait *waits,
         finished_wait_add(&waits[i], figures);
 #define ADD(id) record_add(record, FIGURE_##id, figures[FIGURE_##id])
     ADD(WAIT_NS), ADD(SPINS), ADD(SLEEPS), ADD(SLEEPS_UNSEEN), ADD(CPU_NS), ADD(CPU_KNOWN_NS);
+    ADD(SPIN_POLICY_NS), ADD(BACK_OFF_POLICY_NS), ADD(SLEEP_POLICY_NS);
     record_raise(record, FIGURE_MAX_NS, figures[FIGURE_MAX_NS]);
     detail_add(entry_at(waits->detail, sizeof(struct detail)), count, figures[FIGURE_WAIT_NS]);
     for (size_t i = 0; i < count; i++) {

@@ -83,6 +83,10 @@ enum figure_trait {
     ROW(BROADCAST_WAKES, "broadcast_wakes", TRAIT_RAW, "waits that an outsider's broadcast ended") \
     ROW(FUTILE_WAKES, "futile_wakes", TRAIT_RAW,                                                   \
         "those after which the thread slept again at once")                                        \
+    ROW(SPIN_POLICY_NS, "spin_policy_ns", TRAIT_TIME | TRAIT_RAW,                                  \
+        "waits that adaptive began by spinning")                                                   \
+    ROW(BACK_OFF_POLICY_NS, "back_off_policy_ns", TRAIT_TIME | TRAIT_RAW, "by backing off")        \
+    ROW(SLEEP_POLICY_NS, "sleep_policy_ns", TRAIT_TIME | TRAIT_RAW, "by sleeping")                 \
     ROW(MAX_NS, "max_ns", TRAIT_TIME | TRAIT_MAXIMUM, "the longest wait")                          \
     ROW(HOLD_MAX_NS, "hold_max_ns", TRAIT_TIME | TRAIT_MAXIMUM | TRAIT_FULL, "the longest hold")
 
@@ -125,7 +129,8 @@ enum context_field {
 };
 
 enum {
-    COUNTERS_MAX = FIGURE_COUNTER_5 - FIGURE_COUNTER + 1
+    COUNTERS_MAX = FIGURE_COUNTER_5 - FIGURE_COUNTER + 1,
+    POLICY_FIGURES = FIGURE_SLEEP_POLICY_NS - FIGURE_SPIN_POLICY_NS + 1
 };
 
 struct figure_info {

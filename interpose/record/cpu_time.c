@@ -79,12 +79,12 @@ static uint64_t least(uint64_t a, uint64_t b)
     return a < b ? a : b;
 }
 
-/* From `mine.before` and a later reading; UNSEEN_32 if they leave too much doubt. */
-static uint32_t measure(const struct interval *wait, struct reading after)
+/* From `mine.before` and a later reading; CPU_SHARE_UNSEEN if they leave too much doubt. */
+static uint16_t measure(const struct interval *wait, struct reading after)
 {
     const uint64_t length = wait->ended_ns - wait->started_ns;
     if (after.time_ns <= wait->started_ns || mine.before.time_ns == 0 || length == 0)
-        return UNSEEN_32;
+        return CPU_SHARE_UNSEEN;
     const uint64_t used = less(after.cpu_ns, mine.before.cpu_ns);
     const uint64_t outside =
         less(wait->started_ns, mine.before.time_ns) + less(after.time_ns, wait->ended_ns);
@@ -95,8 +95,8 @@ static uint32_t measure(const struct interval *wait, struct reading after)
         least(less(used, outside) + (uncovered <= UNBROKEN_NS ? uncovered : 0), length);
     const uint64_t high = least((ran_outside ? less(used, outside) : used) + uncovered, length);
     if (high - low > length / SPREAD_DIVISOR)
-        return UNSEEN_32;
-    return (uint32_t)((total_t)(low + high) * CPU_SHARE_ALL / 2 / length);
+        return CPU_SHARE_UNSEEN;
+    return (uint16_t)((total_t)(low + high) * CPU_SHARE_ALL / 2 / length);
 }
 
 /* It holds 1 + the share, or 0. Relaxed: a lost update only leaves out one sample. */
@@ -107,12 +107,12 @@ static _Atomic uint16_t *class_of(struct record *record, uint64_t wait_ns)
 }
 
 /* Learns from a share that was measured, and stands in for one that was not. */
-static uint32_t with_class(struct record *record, uint64_t wait_ns, uint32_t share)
+static uint16_t with_class(struct record *record, uint64_t wait_ns, uint16_t share)
 {
     _Atomic uint16_t *class = class_of(record, wait_ns);
     const uint32_t known = RELAXED_LOAD(class) - 1U;
-    if (share == UNSEEN_32)
-        return known <= CPU_SHARE_ALL ? known : UNSEEN_32;
+    if (share == CPU_SHARE_UNSEEN)
+        return known <= CPU_SHARE_ALL ? (uint16_t)known : CPU_SHARE_UNSEEN;
     RELAXED_STORE(class, (uint16_t)(1 + (known <= CPU_SHARE_ALL
                                              ? (known * (SMOOTHING - 1) + share) / SMOOTHING
                                              : share)));
@@ -126,8 +126,8 @@ void cpu_time_settle(void)
     mine.record = NULL;
     if (!record || mine.thread != thread_id())
         return;
-    const uint32_t share = with_class(record, mine.wait_ns, measure(&mine.interval, read_clock(0)));
-    if (share == UNSEEN_32)
+    const uint16_t share = with_class(record, mine.wait_ns, measure(&mine.interval, read_clock(0)));
+    if (share == CPU_SHARE_UNSEEN)
         return;
     record_add(record, FIGURE_CPU_NS, cpu_share_of(mine.wait_ns, share));
     record_add(record, FIGURE_CPU_KNOWN_NS, mine.wait_ns);
@@ -192,14 +192,14 @@ static bool is_all_cpu(const struct finished_wait *wait)
     return wait->ns < (wait->sleeps == 0 ? UNBROKEN_NS : TOO_SHORT_TO_SLEEP_NS);
 }
 
-uint32_t cpu_time_so_far(struct record *record, const struct finished_wait *wait,
+uint16_t cpu_time_so_far(struct record *record, const struct finished_wait *wait,
                          const struct wait_span *span)
 {
     const struct interval interval = interval_of(wait, span);
     if (!enabled || is_all_cpu(wait))
-        return enabled ? CPU_SHARE_ALL : UNSEEN_32;
-    const uint32_t share = measure(&interval, mine.after_sleep);
-    return share != UNSEEN_32 ? share : with_class(record, wait->ns, share);
+        return enabled ? CPU_SHARE_ALL : CPU_SHARE_UNSEEN;
+    const uint16_t share = measure(&interval, mine.after_sleep);
+    return share != CPU_SHARE_UNSEEN ? share : with_class(record, wait->ns, share);
 }
 
 void cpu_time_after_wait(struct record *record, struct finished_wait *wait,
@@ -208,21 +208,21 @@ void cpu_time_after_wait(struct record *record, struct finished_wait *wait,
     const uint64_t since_ns = mine.waiting_since_ns;
     mine.waiting_since_ns = 0;
     if (!enabled || is_all_cpu(wait)) {
-        wait->cpu_share = enabled ? CPU_SHARE_ALL : UNSEEN_32;
+        wait->cpu_share = enabled ? CPU_SHARE_ALL : CPU_SHARE_UNSEEN;
         return;
     }
     const struct interval interval = interval_of(wait, span);
-    uint32_t share = UNSEEN_32;
+    uint16_t share = CPU_SHARE_UNSEEN;
     if (since_ns != 0 && has_first_reading(since_ns, span->ended_ns)) {
         share = measure(&interval, span->may_call ? read_clock(0) : mine.after_sleep);
-        if (share == UNSEEN_32 && !span->may_call) {
+        if (share == CPU_SHARE_UNSEEN && !span->may_call) {
             mine.interval = interval;
             mine.wait_ns = wait->ns;
             mine.lock = span->held;
             mine.unlocks = 0;
             mine.record = record;
             thread_modes |= span->held ? MODE_CPU_TIME : 0U;
-            wait->cpu_share = UNSEEN_32;
+            wait->cpu_share = CPU_SHARE_UNSEEN;
             return;
         }
     }

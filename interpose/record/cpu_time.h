@@ -30,12 +30,13 @@ struct wait_span {
     bool may_call;             /* the thread does not have the lock yet */
 };
 
-/* Sets `wait->cpu_share`. If that is UNSEEN_32, the figure may still reach the record later. */
+/* Sets `wait->cpu_share`. If that is CPU_SHARE_UNSEEN, the figure may still reach the record later.
+ */
 void cpu_time_after_wait(struct record *record, struct finished_wait *wait,
                          const struct wait_span *span);
 
 /* The same for a parked wait, which may go on. */
-uint32_t cpu_time_so_far(struct record *record, const struct finished_wait *wait,
+uint16_t cpu_time_so_far(struct record *record, const struct finished_wait *wait,
                          const struct wait_span *span);
 
 /* With MODE_CPU_TIME set. */

@@ -27,7 +27,7 @@ static unsigned choose(struct word value, const char *const *choices, char *erro
 }
 
 static void add_rule(struct control *control, struct word backend, uint32_t kinds, struct word site,
-                     char *error)
+                     bool is_default, char *error)
 {
     char text[SPEC_INPUT_MAX];
     char pattern[RULE_PATTERN_MAX];
@@ -36,14 +36,17 @@ static void add_rule(struct control *control, struct word backend, uint32_t kind
         COMPLAIN("the backend is longer than %zu bytes", sizeof text - 1);
     else if (!word_copy(site, pattern, sizeof pattern))
         COMPLAIN("the site pattern is longer than %zu bytes", sizeof pattern - 1);
-    else if (spec_parse(text, &spec, error) &&
+    else if ((is_default ? spec_parse : spec_parse_rule)(text, &spec, error) &&
              !control_add(control, spec_pack(&spec), kinds, pattern))
         COMPLAIN("there are more than %d rules", RULES_MAX - 1);
 }
 
 static void parse_backend(struct settings *settings, struct word value, char *error)
 {
-    add_rule(&settings->control, value, KINDS_BY_DEFAULT, word_of(""), error);
+    add_rule(&settings->control, value, KINDS_BY_DEFAULT, word_of(""), true, error);
+    struct backend_spec spec;
+    settings->unlocks_by_store = spec_unpack(settings->control.rules[0].spec, &spec) &&
+                                 spec.option[OPTION_UNLOCK] == UNLOCK_STORE;
 }
 
 static uint32_t parse_kinds(struct word list, char *error)
@@ -105,7 +108,7 @@ static void parse_rule(struct control *control, struct word rest, char *error)
                      WORD_ARGS(flag));
     }
     if (!error[0])
-        add_rule(control, backend, kinds, site, error);
+        add_rule(control, backend, kinds, site, false, error);
 }
 
 static void parse_rules(struct settings *settings, struct word rest, char *error)

@@ -21,6 +21,7 @@ struct settings {
     bool libunwind;
     bool libc; /* glibc's own locks are hooked */
     bool switchable;
+    bool unlocks_by_store;
     uint32_t mebibytes;
     bool events_named; /* by the user, rather than `auto` */
     unsigned event_count;

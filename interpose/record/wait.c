@@ -110,6 +110,7 @@ static void begin(struct wait *wait, const struct origin *origin, bool has_backe
     wait->has_backend = has_backend;
     wait->lock = origin->lock;
     wait->stack = NULL;
+    wait->policy = POLICY_FIXED;
     wait->own_work_ns = wait->parked_ns = 0;
     find_entries(wait, origin);
     if (!kind_has(wait->kind, ABILITY_LOCKED))
@@ -140,7 +141,8 @@ static struct finished_wait figures_of(const struct wait *wait, uint64_t now, ui
                                         (wait_ns > wait->own_work_ns ? wait->own_work_ns : 0),
                                   .spins = spins,
                                   .sleeps = sleeps < UNSEEN_32 ? (uint32_t)sleeps : UNSEEN_32,
-                                  .cpu_share = UNSEEN_32};
+                                  .cpu_share = CPU_SHARE_UNSEEN,
+                                  .policy = wait->policy};
 }
 
 /* Only an outermost wait is kept, so that a signal handler's never writes over one. */
@@ -222,6 +224,9 @@ int wait_with_backend(struct waiter *waiter, const struct origin *origin, bool s
     backends[waiter->spec.backend]->wait(waiter);
     if (waiter->gave_up)
         waiter->protocol->native(waiter);
+    _Static_assert((int)POLICY_SLEEP == (int)POLICY_FIGURES,
+                   "each policy has a figure, in the same order");
+    wait.policy = waiter->policy;
     wait_end(&wait, waiter->spins_unseen ? UNSEEN : waiter->spins,
              waiter->sleeps_unseen ? UNSEEN : waiter->sleeps, waiter->status == ETIMEDOUT);
     return waiter->status;

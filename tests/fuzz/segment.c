@@ -75,7 +75,7 @@ static void add_entries(unsigned i)
     struct detail *detail = detail_find(record, i % 2, context);
     struct stack_entry *stack = stack_find(record, i % 2, frames, 2);
     struct slot *slot = slot_claim(&(struct slot_request){.thread = i + 1});
-    const struct finished_wait wait = {entry_ref(record), entry_ref(detail), 900, 3, 1, 99};
+    const struct finished_wait wait = {entry_ref(record), entry_ref(detail), 900, 3, 1, 99, 1};
     for (unsigned figure = 0; figure < FIGURE_COUNT; figure++)
         record_add(record, (enum figure)figure, 3 + figure);
     record_waits(&wait, 1);

@@ -26,7 +26,7 @@ void glibc_resolve(void)
     abort();
 }
 
-static struct trial {
+static struct contest {
     const struct protocol *protocol;
     unsigned backend; /* BACKEND_COUNT: another one for each wait */
     pthread_mutex_t mutex;
@@ -34,7 +34,7 @@ static struct trial {
     uint64_t counter;
     _Atomic uint64_t acquisitions;
     _Atomic unsigned waits;
-} trial;
+} contest;
 
 static bool spin_looks_free(const struct waiter *waiter)
 {
@@ -62,15 +62,16 @@ static const struct protocol napping = {.looks_free = spin_looks_free,
 /* False after a time-out. */
 static bool acquire(unsigned round)
 {
-    const bool sleeps = trial.protocol->sleep;
+    const bool sleeps = contest.protocol->sleep;
     const uint64_t now = system_now();
     const struct timespec soon = {(time_t)((now + SLOW_NS) / SECOND),
                                   (long)((now + SLOW_NS) % SECOND)};
     const struct deadline deadline = {CLOCK_MONOTONIC, &soon};
-    const unsigned backend = trial.backend < BACKEND_COUNT ? trial.backend : round % BACKEND_COUNT;
-    struct waiter waiter = {.protocol = trial.protocol,
-                            .lock = sleeps ? (void *)&trial.mutex : (void *)&trial.spinlock,
-                            .identity = (uintptr_t)&trial,
+    const unsigned backend =
+        contest.backend < BACKEND_COUNT ? contest.backend : round % BACKEND_COUNT;
+    struct waiter waiter = {.protocol = contest.protocol,
+                            .lock = sleeps ? (void *)&contest.mutex : (void *)&contest.spinlock,
+                            .identity = (uintptr_t)&contest,
                             .deadline = sleeps && round % 5 == 0 ? &deadline : NULL,
                             .spec = {.backend = (uint8_t)backend, .spins = round % 4 * 100},
                             .started_ns = now,
@@ -81,44 +82,44 @@ static bool acquire(unsigned round)
     waiter.spec.option[OPTION_ACQUIRE] = round % 7 == 0 ? ACQUIRE_SWAP : ACQUIRE_CAS;
     thread_acquisitions += round % 64; /* so that it is now a light user, now a heavy one */
     if (!is_reserved(waiter.lock, false) &&
-        (sleeps ? mutex_try(&trial.mutex, false) : spin_try(&waiter)))
+        (sleeps ? mutex_try(&contest.mutex, false) : spin_try(&waiter)))
         return true;
-    RELAXED_STORE(&bucket_for(waiter.identity)->adaptive.trial.backs_off, round % 3 == 0);
+    RELAXED_STORE(&bucket_for(waiter.identity)->adaptive.contest.backs_off, round % 3 == 0);
     backends[backend]->wait(&waiter);
-    atomic_fetch_add_explicit(&trial.waits, 1, memory_order_relaxed);
+    atomic_fetch_add_explicit(&contest.waits, 1, memory_order_relaxed);
     return waiter.status != ETIMEDOUT;
 }
 
 static void release(void)
 {
-    if (!trial.protocol->sleep)
-        atomic_store_explicit(&trial.spinlock, 0, memory_order_release);
-    else if (mutex_release(&trial.mutex, false))
-        futex_wake_one(mutex_word(&trial.mutex), false, FUTEX_ANYONE);
+    if (!contest.protocol->sleep)
+        atomic_store_explicit(&contest.spinlock, 0, memory_order_release);
+    else if (mutex_release(&contest.mutex, false))
+        futex_wake_one(mutex_word(&contest.mutex), false, FUTEX_ANYONE);
 }
 
 /* The harness's own counts are relaxed, so that only the lock orders the threads. */
 static void *work(void *id)
 {
     own_id = (int)(uintptr_t)id;
-    for (unsigned round = 0; RELAXED_LOAD(&trial.waits) < ENOUGH_WAITS; round++) {
+    for (unsigned round = 0; RELAXED_LOAD(&contest.waits) < ENOUGH_WAITS; round++) {
         if (!acquire(round + round / SLOW_EVERY))
             continue;
-        trial.counter++;
+        contest.counter++;
         if (round % SLOW_EVERY == 0)
             system_nap(SLOW_NS);
         release();
-        atomic_fetch_add_explicit(&trial.acquisitions, 1, memory_order_relaxed);
+        atomic_fetch_add_explicit(&contest.acquisitions, 1, memory_order_relaxed);
         if (round % SLOW_EVERY == SLOW_EVERY / 2)
             system_nap(SLOW_NS);
     }
     return NULL;
 }
 
-static bool run_trial(const struct protocol *protocol, unsigned backend)
+static bool run_contest(const struct protocol *protocol, unsigned backend)
 {
     pthread_t threads[THREADS];
-    trial = (struct trial){.protocol = protocol, .backend = backend};
+    contest = (struct contest){.protocol = protocol, .backend = backend};
     for (uintptr_t i = 0; i < THREADS; i++) {
         if (pthread_create(&threads[i], NULL, work, (void *)(i + 1)) != 0)
             return false;
@@ -127,7 +128,7 @@ static bool run_trial(const struct protocol *protocol, unsigned backend)
         pthread_join(threads[i], NULL);
     printf("%s %s\n", backend < BACKEND_COUNT ? backend_catalogue[backend].name : "mixed",
            protocol->sleep ? "sleeping" : "napping");
-    return trial.counter == trial.acquisitions;
+    return contest.counter == contest.acquisitions;
 }
 
 int main(void)
@@ -138,7 +139,7 @@ int main(void)
     bucket_table = &buckets;
     glibc.thread_id_offset = (intptr_t)&own_id - (intptr_t)arch_thread_pointer();
     for (unsigned backend = 0; backend <= BACKEND_COUNT; backend++) {
-        if (!run_trial(&sleeping, backend) || !run_trial(&napping, backend))
+        if (!run_contest(&sleeping, backend) || !run_contest(&napping, backend))
             return 1;
     }
     return 0;

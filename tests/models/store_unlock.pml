@@ -1,73 +1,70 @@
 /*
- * Why a mutex is not unlocked with a plain store, though that would save an atomic operation.
+ * interpose/hosts/pthread/store_unlock.h: an unlocker looks at the word, and later stores FREE.
  *
- * The design: the unlocker stores 0 unless the word says that somebody is asleep, and then reads a
- * side table. A sleeper counts itself in that table and calls membarrier() before it sleeps. The
- * store waits in a buffer, as it does on x86, until it drains or a barrier drains it.
- *
- * That is sound while every sleeper follows it. With GLIBC_SLEEPER, one reaches glibc's own lock
- * function, as code loaded with RTLD_DEEPBIND or dlmopen() does. The store then overwrites its
- * mark, and it sleeps for ever on a free mutex. Nothing in the process can notice.
+ * A sleeper's timer would hide any lost wake-up from the checker. So here it fires only for a
+ * thread that marked the word while an unlocker stood between its look and its store. That no
+ * thread hangs shows that only such a thread ever has to wait for its timer. Thread 0 sleeps as
+ * glibc does, and a spinner among the others can take the word without marking it.
  */
-#define THREADS 3
+#define THREADS 4
 #define FREE 0
 #define HELD 1
 #define SLEPT_ON 2
 
-byte word, sleepers, holders;
-bool buffered; /* a store of FREE that no other CPU can see yet */
-bool asleep[THREADS];
-
-inline drain() {
-    if :: buffered -> word = FREE; buffered = false :: else fi
-}
+byte word, holders;
+bool about_to_store;
+bool asleep[THREADS], raced[THREADS];
 
 inline wake_one() {
     atomic {
-        drain(); /* by the system call */
         if
         :: asleep[0] -> asleep[0] = false
         :: asleep[1] -> asleep[1] = false
         :: asleep[2] -> asleep[2] = false
+        :: asleep[3] -> asleep[3] = false
         :: else
         fi
     }
 }
 
-inline sleep_until_acquired() {
-    do
-    :: atomic { got = (word == FREE); word = SLEPT_ON }
-       if :: got -> break :: else -> asleep[_pid] = (word == SLEPT_ON); !asleep[_pid] fi
-    od
-}
-
-active[THREADS] proctype thread() {
-    bool got, as_glibc = (GLIBC_SLEEPER && _pid == 0);
-    atomic { got = (word == FREE); if :: got -> word = HELD :: else fi }
+inline sleep_once() {
+    atomic { got = (word == FREE); word = SLEPT_ON; raced[_pid] = about_to_store }
     if
     :: got
-    :: !got && as_glibc -> sleep_until_acquired()
     :: else ->
-       sleepers++;
-#ifndef BUG_NO_MEMBARRIER
-       atomic { drain() }
+       atomic { slept = (word == SLEPT_ON); asleep[_pid] = slept }
+       if
+       :: !asleep[_pid]
+#ifndef BUG_NO_TIMER
+       :: atomic { asleep[_pid] && raced[_pid] && word != SLEPT_ON -> asleep[_pid] = false }
 #endif
-       sleep_until_acquired();
-       sleepers--
-    fi;
-    atomic { holders++; assert(holders == 1) }
-    holders--;
-    if
-    :: as_glibc || word == SLEPT_ON ->
-       atomic { got = (word == SLEPT_ON); word = FREE }
-       if :: got -> wake_one() :: else fi
-    :: else ->
-       buffered = true;
-       if :: sleepers > 0 -> wake_one() :: else fi
+       fi;
+#ifdef BUG_TRUSTS_A_LOST_MARK
+       marks = slept
+#else
+       marks = true
+#endif
     fi
 }
 
-active proctype memory() {
-end:
-    do :: atomic { buffered -> drain() } od
+active[THREADS] proctype thread() {
+    bool got, slept, marks;
+    do
+    :: atomic {
+           got = (word == FREE);
+           if :: got -> word = (marks -> SLEPT_ON : HELD) :: else fi
+       }
+       if :: got -> break :: else -> sleep_once() fi;
+       do :: !got && _pid == 0 -> sleep_once() :: else -> break od;
+       if :: got -> break :: else fi
+    od;
+    atomic { holders++; assert(holders == 1) }
+    holders--;
+    atomic { about_to_store = (word == HELD) }
+    if
+    :: about_to_store -> atomic { word = FREE; about_to_store = false }
+    :: else ->
+       atomic { got = (word == SLEPT_ON); word = FREE }
+       if :: got -> wake_one() :: else fi
+    fi
 }

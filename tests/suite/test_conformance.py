@@ -37,6 +37,8 @@ class Conformance(Case):
             "futex:spins=100",
             "mcs:acquire=swap,spins=0",
             "adaptive:spins=0",
+            "adaptive:unlock=store",
+            "futex:unlock=store",
         ):
             with self.subTest(backend):
                 self.assertEqual(self.check(backend, "all", "both", 4, 5)["backend"], backend)

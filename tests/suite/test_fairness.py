@@ -29,6 +29,15 @@ class Fairness(Case):
         # A writer that loses its CPU on the way into glibc is overtaken without the library too.
         self.assertGreaterEqual(self.figure("ttas:spins=1000000", "writers"), 90)
 
+    def test_the_report_shows_what_adaptive_chose(self):
+        for backend in ("adaptive", "ttas"):
+            run([host("planted"), "normal", "threads", 5, 5], env=self.preloaded(backend))
+            site = self.report()["sites"][0]
+            chosen = sum(site[f"{policy}_policy_ns"] for policy in ("spin", "back_off", "sleep"))
+            self.assertEqual(chosen, site["wait_ns"] if backend == "adaptive" else 0)
+            text = self.spinshim("report").stdout
+            self.assertEqual("adaptive chose to spin in" in text, backend == "adaptive", text)
+
     @unittest.skipIf(len(os.sched_getaffinity(0)) < 2, "needs two CPUs")
     def test_a_pinned_main_thread_does_not_stop_others_from_spinning(self):
         run([host("fairness"), "pinned"], env=self.preloaded("adaptive"))

@@ -6,7 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from . import BACKENDS, EVERYTHING_ON
 
 # `make torture BACKENDS="mcs adaptive"` narrows these tests.
-CHOSEN_BACKENDS = tuple(os.environ.get("TORTURE_BACKENDS", "").split()) or BACKENDS
+CHOSEN_BACKENDS = tuple(os.environ.get("TORTURE_BACKENDS", "").split()) or (
+    "adaptive:unlock=store",
+    *BACKENDS,
+)
 # Each backend with default settings, and the last one again with every feature on.
 VARIANTS = {backend: {"SPINSHIM_BACKEND": backend} for backend in CHOSEN_BACKENDS}
 VARIANTS[f"{CHOSEN_BACKENDS[-1]}+everything"] = {**VARIANTS[CHOSEN_BACKENDS[-1]], **EVERYTHING_ON}

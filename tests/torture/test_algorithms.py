@@ -30,15 +30,11 @@ def queue(kind, waiters=3, repeaters=0, time_outs=1, death=1, numa_nodes=0b0010)
 
 
 PARKING = ("parking.pml",)
-
-
-def store_unlock(glibc_sleeper=0):
-    return "store_unlock.pml", f"GLIBC_SLEEPER={glibc_sleeper}"
-
+STORE_UNLOCK = ("store_unlock.pml",)
 
 SOUND = {
     "parking": PARKING,
-    "an unlock by plain store, if every sleeper knows of it": store_unlock(),
+    "unlock=store": STORE_UNLOCK,
     "private mutex": mutex(),
     "shared mutex": mutex(shared=1),
     "ticket": queue("TICKET", repeaters=1),
@@ -64,7 +60,8 @@ PLANTED = {
     "TAKE_OVER_FORGETS_PARKED": (PARKING, DEADLOCK),
     "WATCHER_FORGETS_PARKED": (PARKING, DEADLOCK),
     "MISSES_LATE_PARKER": (PARKING, DEADLOCK),
-    "NO_MEMBARRIER": (store_unlock(), DEADLOCK),
+    "NO_TIMER": (STORE_UNLOCK, DEADLOCK),
+    "TRUSTS_A_LOST_MARK": (STORE_UNLOCK, DEADLOCK),
     "HEAD_OWNS_LOCK": (queue("TICKET"), EXCLUSION),
     "LEAVER_MOVES_LINE_BACK": (queue("TICKET"), STALL),
     "WAITS_FOR_THE_DEAD": (queue("MCS"), DEADLOCK),
@@ -104,9 +101,6 @@ class Models(SpinCase):
     def test_the_protocols_are_sound(self):
         self.assert_sound(SOUND, workers=2)
 
-    def test_an_unlock_by_plain_store_would_lose_a_sleeper_in_glibc(self):
-        self.assertRegex(self.verify(*store_unlock(glibc_sleeper=1)), f"pan:1: {DEADLOCK}")
-
     def test_planted_bugs_are_found(self):
         def check(bug):
             model, symptom = PLANTED[bug]
@@ -138,7 +132,8 @@ RACES = {
 class ThreadSanitizer(Case):
     def sanitize(self, tree):
         program = self.temporary_folder() / "races"
-        sources = [MODELS / "races.c", tree / "interpose/hosts/pthread/mutex_word.c"]
+        sources = [MODELS / "races.c"]
+        sources += [tree / f"interpose/hosts/pthread/{name}.c" for name in ("mutex_word", "store_unlock")]
         flags = ["-std=c11", "-D_GNU_SOURCE", "-O1", "-g", "-fsanitize=thread", f"-I{tree}"]
         run(["clang", *flags, "-o", program, *sources, *tree.glob("backends/**/*.c")])
         # Its shadow memory does not fit beside the widest address randomisation.

@@ -17,7 +17,7 @@ SPECS = [
     f"{backend}:spins={200 if backend == 'adaptive' else 8}"
     for backend in BACKENDS
     if backend != "native"
-] + ["ttas:spins=8,acquire=swap", "adaptive:spins=4"]
+] + ["ttas:spins=8,acquire=swap", "adaptive:spins=4", "adaptive:spins=4,unlock=store"]
 C_FLAGS = [
     *("-std=c11", "-O1", "-g", "-D_GNU_SOURCE", f"-I{MODEL}/include", "-I.", "-Wno-attributes"),
     "-Werror=implicit-function-declaration",
@@ -33,7 +33,8 @@ class WeakMemory(unittest.TestCase):
         cls.addClassCleanup(shutil.rmtree, folder)
         sources = [path.relative_to(ROOT) for path in ROOT.glob("backends/**/*.c")]
         sources = [path for path in sources if path.name not in ("system.c", "clock.c")]
-        sources += ["interpose/hosts/pthread/mutex_word.c", MODEL / "subject.c"]
+        sources += [f"interpose/hosts/pthread/{name}.c" for name in ("mutex_word", "store_unlock")]
+        sources += [MODEL / "subject.c"]
         subject = folder / "subject.o"
         run(["gcc", *C_FLAGS, "-r", "-o", subject, *sources], cwd=ROOT, timeout=600)
         cls.simulator = folder / "simulator"
@@ -66,9 +67,13 @@ class WeakMemory(unittest.TestCase):
         ordered = [s for s, order in self.reached(spec, "private", 1000).items() if order != "relaxed"]
         # The first attempt, a waiter's two kinds of attempt, and the release.
         self.assertGreaterEqual(len(ordered), 4, ordered)
-        for site in ordered:
+        storing = f"{spec},unlock=store"
+        found = self.reached(storing, "private", 1000).items()
+        [store] = [site for site, order in found if order != "relaxed" and site not in ordered]
+        for site in (*ordered, store):
             with self.subTest(site):
-                self.assertIn("DATA RACE", self.simulate(spec, "private", site).stdout)
+                weakened = self.simulate(storing if site == store else spec, "private", site)
+                self.assertIn("DATA RACE", weakened.stdout)
 
     def test_a_lost_wake_up_is_caught(self):
         self.assertIn("DEADLOCK", self.simulate("adaptive:spins=4", "private", "no-wakes").stdout)

@@ -17,7 +17,7 @@ static struct switch_request chosen_request(const struct arguments *arguments,
     /* An unset shell variable must not quietly mean `native`. */
     if (backend && backend[strspn(backend, " ")] == '\0')
         usage_error("the backend is empty; 'spinshim backends' lists them");
-    if (backend && !spec_parse(backend, spec, error))
+    if (backend && !spec_parse_rule(backend, spec, error))
         usage_error("%s", error);
     if (!backend && (request.kinds || request.pattern))
         usage_error("--kind and --site need a backend");

@@ -25,6 +25,9 @@ static void plan_arms(struct experiment *experiment, const struct arguments *arg
         if (arm.stock && experiment->target)
             usage_error("stock means no preload, and the target has the library loaded; "
                         "native is its own algorithm");
+        char error[SPEC_ERROR_MAX];
+        if (experiment->target && !spec_parse_rule(text, &arm.spec, error))
+            usage_error("%s", error);
         experiment->arms = grow(experiment->arms, experiment->arm_count, sizeof arm);
         experiment->arms[experiment->arm_count++] = arm;
     }

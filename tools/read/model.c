@@ -275,6 +275,14 @@ bool site_hold_is_estimated(const struct profile *profile, const struct profile_
            site->figures[FIGURE_HOLDS_TIMED] < site->figures[FIGURE_ACQUISITIONS];
 }
 
+total_t site_policy_ns(const struct profile_site *site)
+{
+    total_t sum = 0;
+    for (unsigned i = 0; i < POLICY_FIGURES; i++)
+        sum += site->figures[FIGURE_SPIN_POLICY_NS + i];
+    return sum;
+}
+
 double site_cpu_share(const struct profile *profile, const struct profile_site *site)
 {
     /* The first release has only task-clock, for the waits that its counters covered. */

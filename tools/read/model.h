@@ -323,6 +323,9 @@ uint64_t site_percentile(const struct profile_site *site, double fraction);
 /* Whether the time held was measured, but only by scaling up a sample of the holds. */
 bool site_hold_is_estimated(const struct profile *profile, const struct profile_site *site);
 
+/* The waiting for which a backend chose a policy. */
+total_t site_policy_ns(const struct profile_site *site);
+
 /* The part of the waiting that burnt CPU, from 0 to 1; -1 unless nearly all of it is known. */
 double site_cpu_share(const struct profile *profile, const struct profile_site *site);
 

@@ -41,6 +41,22 @@ static void say_average(const struct text_report *report, const struct profile_s
     say(report, "\n");
 }
 
+static void say_policies(const struct text_report *report, const struct profile_site *site)
+{
+    static const char *const words[POLICY_FIGURES] = {"spin", "back off", "sleep at once"};
+    const total_t *figures = &site->figures[FIGURE_SPIN_POLICY_NS];
+    const char *lead = "  adaptive chose to";
+    for (unsigned i = 0; i < POLICY_FIGURES; i++) {
+        if (figures[i] == 0)
+            continue;
+        say(report, "%s %s in %s", lead, words[i],
+            human_share((double)figures[i], (double)site_policy_ns(site)).text);
+        lead = ", to";
+    }
+    if (site_policy_ns(site) > 0)
+        say(report, " of its waiting\n");
+}
+
 static void say_counters(const struct text_report *report, const struct profile_site *site)
 {
     const struct profile *profile = report->profile;
@@ -94,6 +110,7 @@ static void say_distribution(const struct text_report *report, const struct prof
     say_histogram(report, site->histograms[HISTOGRAM_WAIT]);
     say_average(report, site, FIGURE_SPINS, FIGURE_SPINS_UNSEEN, "Spins");
     say_average(report, site, FIGURE_SLEEPS, FIGURE_SLEEPS_UNSEEN, "Sleeps");
+    say_policies(report, site);
     if (timeouts > 0)
         say(report, "  %s wait%s ended without the lock\n", human_count(timeouts).text,
             plural(timeouts));

@@ -5,11 +5,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* At start-up, with a profile. */
+/* At start-up. */
 void libc_start(bool wanted);
 
 /* Whether libc_start() has put its hooks in place. */
 bool libc_is_hooked(void);
+
+bool plugins_bypass_hooks(void);
 
 /* Notes the plugins that are known to bypass the hooks. */
 void plugins_report(void);

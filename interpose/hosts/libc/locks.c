@@ -11,6 +11,7 @@
 #include <sys/syscall.h>
 
 #include "interpose/hosts/libc/libc.h"
+#include "interpose/hosts/pthread/store_unlock.h"
 #include "interpose/platform/glibc.h"
 #include "interpose/platform/patch/takeover.h"
 #include "interpose/record/callers.h"
@@ -54,12 +55,14 @@ static bool take(_Atomic uint32_t *word)
 }
 
 /* Returns how often it slept. */
-static uint64_t sleep_until_taken(_Atomic uint32_t *word, bool shared)
+static uint64_t sleep_until_taken(_Atomic uint32_t *word, bool is_mutex, bool shared)
 {
     uint64_t sleeps = 0;
     do {
-        sleeps += system_call(SYS_futex, (long)word, shared ? FUTEX_WAIT : FUTEX_WAIT_PRIVATE,
-                              SLEPT_ON, 0, 0, 0) == 0;
+        const long operation = shared ? FUTEX_WAIT : FUTEX_WAIT_PRIVATE;
+        sleeps += (is_mutex && marks_can_be_lost(shared)
+                       ? sleep_while_marked(word, SLEPT_ON, shared, FUTEX_ANYONE, NULL)
+                       : system_call(SYS_futex, (long)word, operation, SLEPT_ON, 0, 0, 0)) == 0;
     } while (!take(word));
     return sleeps;
 }
@@ -103,7 +106,7 @@ static SLOW_PATH void wait_recorded(_Atomic uint32_t *word, bool is_mutex, bool 
                                 .event = name_key,
                                 .callers = frames + site + 1,
                                 .caller_count = beyond < CALLERS_MAX ? beyond : CALLERS_MAX});
-    wait_end(&wait, 0, sleep_until_taken(word, shared), false);
+    wait_end(&wait, 0, sleep_until_taken(word, is_mutex, shared), false);
 }
 
 static inline void wait_for(_Atomic uint32_t *word, bool is_mutex, bool shared, const void *caller)
@@ -114,8 +117,9 @@ static inline void wait_for(_Atomic uint32_t *word, bool is_mutex, bool shared, 
     uintptr_t outer;
     if (within(&in_library, (uintptr_t)caller) && callers_find(caller, &outer, 1) == 1)
         caller = (const void *)outer;
-    if ((modes() & (MODE_OFF | MODE_SAMPLING)) || (is_mutex && !bypassed_hooks(caller)))
-        (void)sleep_until_taken(word, shared);
+    if (!segment.header || (modes() & (MODE_OFF | MODE_SAMPLING)) ||
+        (is_mutex && !bypassed_hooks(caller)))
+        (void)sleep_until_taken(word, is_mutex, shared);
     else
         wait_recorded(word, is_mutex, shared, caller);
 }

@@ -7,6 +7,7 @@
 
 #include "backends/words.h"
 #include "interpose/hosts/libc/libc.h"
+#include "interpose/hosts/pthread/store_unlock.h"
 #include "interpose/platform/forward.h"
 #include "interpose/platform/glibc.h"
 #include "interpose/record/callers.h"
@@ -29,6 +30,11 @@ static struct {
 
 static atomic_flag busy = ATOMIC_FLAG_INIT;
 
+bool plugins_bypass_hooks(void)
+{
+    return bypasses[0].plugin[0] || bypasses[1].plugin[0];
+}
+
 void plugins_report(void)
 {
     for (size_t i = 0; i < sizeof bypasses / sizeof *bypasses; i++) {
@@ -45,9 +51,14 @@ void plugins_report(void)
 
 static void note_bypass(size_t way, const char *path, int flags)
 {
+    if (!path || (flags & RTLD_NOLOAD))
+        return;
+    if (RELAXED_LOAD(&unlock_way) == UNLOCK_STORES) {
+        RELAXED_STORE(&unlock_way, UNLOCK_HAS_STORED);
+        note_hook("unlock=store", NOTE_FAILED, "it ended when a plugin bypassed the hooks");
+    }
     /* Acquire and release: the flag guards `bypasses`. Whoever finds it set does without. */
-    if (!path || (flags & RTLD_NOLOAD) ||
-        atomic_flag_test_and_set_explicit(&busy, memory_order_acquire))
+    if (atomic_flag_test_and_set_explicit(&busy, memory_order_acquire))
         return;
     char *plugin = bypasses[way].plugin;
     if (!plugin[0])
@@ -73,6 +84,12 @@ uintptr_t before_dlmopen(Lmid_t namespace, const char *path, int flags)
 }
 
 #else
+
+/* There is no telling. */
+bool plugins_bypass_hooks(void)
+{
+    return true;
+}
 
 void plugins_report(void)
 {

@@ -87,7 +87,7 @@ static SLOW_PATH int wake_sleeper(pthread_mutex_t *mutex, bool shared)
     return 0;
 }
 
-static inline int give_back(pthread_mutex_t *mutex, bool shared)
+static ALWAYS_INLINE int give_back(pthread_mutex_t *mutex, bool shared)
 {
     return LIKELY(!mutex_release(mutex, shared)) ? 0 : wake_sleeper(mutex, shared);
 }
@@ -175,13 +175,13 @@ static SLOW_PATH int unlock_slow(pthread_mutex_t *mutex)
     return status;
 }
 
-static inline int lock(pthread_mutex_t *mutex, const void *caller)
+static ALWAYS_INLINE int lock(pthread_mutex_t *mutex, const void *caller)
 {
     return LIKELY(is_plain(mutex)) ? take(mutex, false, caller)
                                    : lock_slow(mutex, NULL, false, caller);
 }
 
-static inline int unlock(pthread_mutex_t *mutex)
+static ALWAYS_INLINE int unlock(pthread_mutex_t *mutex)
 {
     return LIKELY(is_plain(mutex)) ? give_back(mutex, false) : unlock_slow(mutex);
 }

@@ -51,15 +51,15 @@ static bool sleep_on_word(struct waiter *waiter)
         (void)acquisitions(waiter); /* so that the hooks look for the reservation */
     if (try_by_swap(waiter))
         return true;
-    int error = futex_sleep(mutex_word(waiter->lock), MUTEX_SLEPT_ON, shared,
-                            waiter->has_reserved ? FUTEX_ANYONE : ~(uint32_t)MUTEX_WAKE_RESERVER,
-                            waiter->deadline);
+    int error = sleep_while_marked(
+        mutex_word(waiter->lock), MUTEX_SLEPT_ON, shared,
+        waiter->has_reserved ? FUTEX_ANYONE : ~(uint32_t)MUTEX_WAKE_RESERVER, waiter->deadline);
     waiter->sleeps += error != EAGAIN;
     if (error == ETIMEDOUT) {
         waiter->status = ETIMEDOUT;
         return true;
     }
-    waiter->woken = error == 0;
+    waiter->woken = error == 0 || marks_can_be_lost(shared);
     /* One process can be killed without the rest, so it must not spin while they depend on it. */
     return shared && try_by_swap(waiter);
 }
@@ -75,6 +75,12 @@ int mutex_lock_natively(pthread_mutex_t *mutex, const struct deadline *deadline)
 
 static void wait_natively(struct waiter *waiter)
 {
+    /* glibc's timed wait is the one sleep of its own that no hook can put on a timer. */
+    if (waiter->deadline && marks_can_be_lost(mutex_kind(waiter->lock) & MUTEX_SHARED)) {
+        while (!sleep_on_word(waiter))
+            continue;
+        return;
+    }
     waiter->status = mutex_lock_natively(waiter->lock, waiter->deadline);
 }
 

@@ -15,6 +15,7 @@
 #include <sys/single_threaded.h>
 
 #include "backends/waiter.h"
+#include "interpose/hosts/pthread/store_unlock.h"
 #include "interpose/platform/glibc.h"
 #include "interpose/platform/state.h"
 
@@ -128,6 +129,11 @@ static inline bool mutex_release(pthread_mutex_t *mutex, bool shared)
     mutex->__data.__nusers--;
     if (!shared && LIKELY(__libc_single_threaded)) {
         RELAXED_STORE(mutex_word(mutex), MUTEX_FREE);
+        return false;
+    }
+    if (!shared && RELAXED_LOAD(&unlock_way) == UNLOCK_STORES &&
+        RELAXED_LOAD(mutex_word(mutex)) == MUTEX_HELD) {
+        atomic_store_explicit(mutex_word(mutex), MUTEX_FREE, memory_order_release);
         return false;
     }
     return atomic_exchange_explicit(mutex_word(mutex), MUTEX_FREE, memory_order_release) >

@@ -102,6 +102,7 @@ void subject_reset(void)
 {
     mutex.__data.__nusers = 0;
     clock_ns = SECOND;
+    unlock_way = spec.option[OPTION_UNLOCK] == UNLOCK_STORE ? UNLOCK_STORES : UNLOCK_NEVER_STORED;
     /* A plain write sets the first value that the simulator finds. */
     bucket_for(1)->adaptive.trial.backs_off = model_random(2);
 }
