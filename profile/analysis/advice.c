@@ -99,7 +99,7 @@ static bool is_worth_advice(const struct advice_row *row, const struct advice *a
                             unsigned cpus)
 {
     if (advice->wait_ns < LEAST_WAIT_NS || advice->sessions < LEAST_SESSIONS ||
-        advice->sessions < LEAST_SESSIONS_PER_CPU * cpus)
+        advice->sessions < LEAST_SESSIONS_PER_CPU * cpus || advice->share < row->least_share)
         return false;
     return advice->sessions >= row->least_sessions ||
            advice->wait_ns / (advice->waits ? advice->waits : 1) >= row->or_least_mean_ns;
@@ -118,8 +118,14 @@ static void write_text(const struct advice_row *row, unsigned major, struct advi
 /* This comes last, because it overwrites the parts' contexts. */
 static void name_lock(struct advice_scratch scratch, size_t count, struct advice *advice)
 {
-    for (size_t i = 0; i < count; i++)
-        scratch.parts[i].context[CONTEXT_INSTANCE] = 1 + (uint64_t)scratch.parts[i].kind;
+    uint64_t longest_ns = 0;
+    for (struct part *part = scratch.parts; part < scratch.parts + count; part++) {
+        part->context[CONTEXT_INSTANCE] = 1 + (uint64_t)part->kind;
+        if (part->role == STACK_WAITER && part->ns > longest_ns) {
+            longest_ns = part->ns;
+            advice->function = part->function;
+        }
+    }
     const struct part_sum kind = worst(scratch, count, SUM_BY_INSTANCE, 0);
     advice->kind = (enum lock_kind)(kind.key.instance - 1);
     advice->lock = kind.lock;
@@ -208,12 +214,14 @@ static void describe_relation(const struct advice *advice, char *text)
 
 void advice_evidence(const struct advice *advice, char text[EVIDENCE_MAX])
 {
+    const char *place = advice->function ? advice->function : "an unknown function";
     text[0] = '\0';
     text_append(text, EVIDENCE_MAX,
-                "On average %.1f sessions were waiting, most of all for %.60s (%s): %.1f s, or "
+                "On average %.1f sessions were waiting, most of all for %s%.60s (%s): %.1f s, or "
                 "%.0f%% of all lock waiting.",
-                advice->sessions, advice->lock ? advice->lock : "a lock without a name",
-                kind_names[advice->kind], (double)advice->wait_ns / 1e9, 100 * advice->share);
+                advice->sessions, advice->lock ? "" : "a lock in ",
+                advice->lock ? advice->lock : place, kind_names[advice->kind],
+                (double)advice->wait_ns / 1e9, 100 * advice->share);
     const int64_t waiter = advice->query.key.query_id;
     const int64_t holder = advice->holder.key.query_id;
     if (waiter != 0)

@@ -21,7 +21,8 @@ struct advice {
     const char *id;
     char text[512]; /* the likely cause, and the cure */
     enum lock_kind kind;
-    const char *lock; /* the worst of those that it is about; NULL if that has no name */
+    const char *lock;     /* the worst of those that it is about; NULL if that has no name */
+    const char *function; /* that waited longest in one context; may be NULL */
     uint64_t waits;
     uint64_t wait_ns;
     double sessions; /* how many were waiting, on average */

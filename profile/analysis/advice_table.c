@@ -9,11 +9,14 @@
 
 /* A commit takes milliseconds, so a longer wait for a row or a table is for something else. */
 #define LONGER_THAN_A_COMMIT_NS 250000000
+/* Every queue for a row, and every new transaction id, passes through the lock table too. */
+#define MORE_THAN_A_SIDE_EFFECT 0.25
 
 const struct advice_row advice_table[] = {
     {.id = "hot_lock_partition",
      .kinds = LWLOCKS,
      .locks = {"LockManager"},
+     .least_share = MORE_THAN_A_SIDE_EFFECT,
      .one_partition = true,
      .cause = "One partition of the lock table has nearly all of this waiting, so sessions take "
               "one heavyweight lock over and over: an advisory lock, or a relation that misses "
@@ -22,6 +25,7 @@ const struct advice_row advice_table[] = {
     {.id = "fast_path_overflow",
      .kinds = LWLOCKS,
      .locks = {"LockManager"},
+     .least_share = MORE_THAN_A_SIDE_EFFECT,
      .cause = "Transactions probably lock more tables and indexes than fit a session's fast-path "
               "slots, so the rest go through the shared lock table.",
      .cures = {{0, "This version has 16 slots: prune partitions at planning time, drop unused "
@@ -29,6 +33,14 @@ const struct advice_row advice_table[] = {
                    "have more."},
                {18, "Raise max_locks_per_transaction, which sets the number of slots (it needs a "
                     "restart), or prune partitions at planning time and drop unused indexes."}}},
+    {.id = "subtransaction_rate",
+     .kinds = LWLOCKS,
+     .locks = {"Subtrans*"},
+     .functions = {"SubTransSetParent", "ExtendSUBTRANS"},
+     .cause = "Sessions begin subtransactions at a high rate, and each one that writes is entered "
+              "in pg_subtrans.",
+     .cures = {{0, "Use fewer savepoints and PL/pgSQL EXCEPTION blocks, and see whether the "
+                   "driver sets a savepoint for every statement."}}},
     {.id = "subtransaction_overflow",
      .kinds = LWLOCKS,
      .locks = {"Subtrans*"},

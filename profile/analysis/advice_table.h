@@ -20,6 +20,8 @@ struct advice_row {
     const char *functions[ADVICE_FUNCTIONS_MAX]; /* globs on the site's function or file */
     /* The row applies only if one partition of the lock has nearly all of its waiting. */
     bool one_partition;
+    /* For a lock that trouble with others also makes busy: its least share of all the waiting. */
+    double least_share;
     /* For a lock that healthy servers wait for too: how many sessions must be waiting... */
     double least_sessions;
     uint64_t or_least_mean_ns; /* ...unless the average wait is this long */

@@ -53,6 +53,16 @@ static void short_waits_for_rows_are_normal_and_long_ones_hide_nothing(void **st
     assert_int_equal(advise_on(15, 2, parts, 2), 2);
 }
 
+static void a_queue_for_rows_is_not_taken_for_fast_path_overflow(void **state)
+{
+    (void)state;
+    const struct part parts[] = {waited(KIND_LWLOCK, "LockManager", NULL, 20),
+                                 waited(KIND_PG_LOCK, "transactionid", NULL, 500)};
+    assert_int_equal(advise_on(15, 2, parts, 1), 1);
+    assert_int_equal(advise_on(15, 2, parts, 2), 1);
+    assert_string_equal(given[0].id, "row_lock");
+}
+
 static void the_cure_fits_the_version(void **state)
 {
     static const struct {
@@ -120,7 +130,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_a_real_share_of_the_time_earns_advice),
         cmocka_unit_test(short_waits_for_rows_are_normal_and_long_ones_hide_nothing),
-        cmocka_unit_test(the_cure_fits_the_version), cmocka_unit_test(a_wait_belongs_to_one_row),
+        cmocka_unit_test(a_queue_for_rows_is_not_taken_for_fast_path_overflow),
+        cmocka_unit_test(the_cure_fits_the_version),
+        cmocka_unit_test(a_wait_belongs_to_one_row),
         cmocka_unit_test(sums_keep_what_a_query_suffered_apart_from_what_it_caused)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
