@@ -67,6 +67,10 @@ static void add_rule(uint64_t spec, uint32_t kinds, const char *pattern)
     if (!segment_read_summary(file, &summary) || !(summary.flags & HEADER_SWITCHABLE))
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("this profile forbids switching: it began with spinshim.switch off"));
+    if (kinds & ~control_switchable_kinds(file))
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("this server's LWLocks are not hooked, so no backend applies to them"),
+                errhint("Reading any of spinshim's views gives the reason."));
     errno = control_begin(file, &control);
     if (errno == 0 && !control_add(&control, spec, kinds, pattern))
         ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
