@@ -1,6 +1,6 @@
 .PHONY: demo pictures
 
-demo: ## install missing packages, build, and compare two backends in a scratch PostgreSQL
+demo: ## install missing packages, build, compare two backends and explain an incident in a scratch PostgreSQL
 	@scripts/set-up build demo
 	@echo "Building in $(BUILD)/"
 	@$(MAKE) -s $(SUBMAKE_FLAGS) all

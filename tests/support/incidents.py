@@ -16,9 +16,10 @@ SETTINGS = {
 @dataclass(frozen=True)
 class Incident:
     advice: str  # its id
-    locks: str  # a regular expression for the lock's name
+    locks: str  # a regular expression for the lock, as the evidence names it
     script: str  # for pgbench
-    query: str = ""  # the start of the statement that suffers most, as pg_stat_statements has it
+    query: str = ""  # a part of the statement that suffers most, as pg_stat_statements has it
+    behind: tuple = ()  # the advice that may come before it, since SQL cannot avoid those locks
     setup: str = ""
     relation: str = ""
     held: str = ""  # runs in a transaction that stays open during the load
@@ -61,6 +62,17 @@ INCIDENTS = (
         query="select count(*) from ledger",
     ),
     Incident(
+        "subtransaction_rate",
+        "Subtrans.*",
+        script="""do $$ begin for n in 1..50 loop
+                      begin perform pg_logical_emit_message(true, 'p', 'x');
+                      exception when others then null; end;
+                  end loop; end $$""",
+        query="do $$ begin for n in",
+        behind=("transaction_ids", "wal_flush", "wal_insertion"),
+        protocol="simple",
+    ),
+    Incident(
         "multixact",
         "MultiXact.*",
         setup="create table parents as select generate_series(1, 20000) id, 0 n",
@@ -93,6 +105,7 @@ INCIDENTS = (
         "WALWrite|WALBufMapping",
         script="select pg_logical_emit_message(false, 'p', repeat('x', 100000))",
         query="select pg_logical_emit_message",
+        behind=("wal_insertion",),
         clients=8,
         settings={"wal_buffers": "32kB"},
     ),
@@ -108,13 +121,24 @@ INCIDENTS = (
         relation="readings_taken",
     ),
     Incident(
+        "hot_page",
+        "BufferContent",
+        setup="create sequence tickets",
+        script="select count(nextval('tickets')) from generate_series(1, 5000)",
+        query="select count(nextval",
+        relation="tickets",
+    ),
+    Incident(
         "buffer_mapping",
         "BufferMapping",
         setup="""create unlogged table wide with (fillfactor = 10) as
-                 select generate_series(1, 100000) id; vacuum wide""",
-        script="select count(*) from wide",
-        query="select count(*) from wide",
-        settings={"shared_buffers": "4MB"},
+                 select generate_series(1, 100000) id;
+                 create index on wide (id)""",
+        # From 18 on, a sequential or bitmap scan would mostly wait for the I/O workers.
+        script="select count((select ctid from wide where id = n * 7919 % 100000)) "
+        "from generate_series(1, 2000) n",
+        query="from wide where",
+        settings={"shared_buffers": "4MB", "enable_bitmapscan": "off"},
     ),
     Incident(
         "relation_extension",
@@ -134,11 +158,40 @@ INCIDENTS = (
         query="select count(pg_stat_get_backend_wait_event",
     ),
     Incident(
+        "transaction_ids",
+        "XidGen",
+        script="select count(pg_xact_status(id)) "
+        "from pg_current_xact_id() id, generate_series(1, 5000)",
+        query="select count(pg_xact_status",
+    ),
+    Incident(
+        "transaction_status",
+        "Xact.*",
+        setup="""do $$ begin for n in 1..1000 loop
+                     perform pg_current_xact_id(); commit;
+                 end loop; end $$""",
+        script="""select count(pg_xact_status(id)), pg_current_xact_id()
+                  from (select generate_series(1000, 1100)::text::xid8 id offset 0) ids,
+                       generate_series(1, 50)""",
+        query="select count(pg_xact_status",
+        behind=("transaction_ids",),
+    ),
+    Incident(
         "pg_stat_statements",
         "pg_stat_statements",
-        script="\\set n random(1, 1000000000)\nset application_name = 'client :n'",
+        # No two statements are alike, so there is no query to name.
+        script="\\set n random(1, 1000000000)\nset app.key:n = 1",
         protocol="simple",
         settings={"pg_stat_statements.max": 100},
+    ),
+    Incident(
+        "pg_stat_statements_entry",
+        "a lock in pgss_store",
+        script="do $$ begin for n in 1..1000 loop perform; end loop; end $$",
+        query="do $$ begin for n in",
+        clients=64,
+        protocol="simple",
+        settings={"pg_stat_statements.track": "all"},
     ),
     Incident(
         "spinlock_preemption",

@@ -62,11 +62,12 @@ class Demo(Case):
     def demo_folders(self):
         return set(Path("/dev/shm").glob("spinshim-demo-*"))
 
-    def test_shows_a_verdict_and_the_profile(self):
+    def test_shows_a_verdict_the_profile_and_an_incident(self):
         before = self.demo_folders()
         output = finish(self.start_demo(), timeout=180).stdout
         self.assertRegex(output, r"backoff (is \w+ than|against) native")
         self.assertIn("XLogGetLastRemovedSegno", output)
+        self.assertRegex(output, r"(?s)Advice \(hot_index_page\).*insert into readings.*_taken")
         self.check_cleaned_up(output, before)
 
     def test_cleans_up_after_ctrl_c(self):

@@ -9,7 +9,8 @@ from support.extension import bindir_with_extension
 from support.postgres_case import PostgresCase
 from support.torture import tell
 
-WINDOW_SECONDS = 3
+WINDOW_SECONDS = 2
+WINDOWS_MAX = 5
 
 
 class Incidents:
@@ -30,36 +31,52 @@ class Incidents:
         self.assertEqual(session.stdout.readline(), "held\n")
         server.psql(incident.meanwhile)
 
-    def watch(self, server, load, clients):
-        """The report of a window in the middle of the load, and the view's advice after it."""
+    def start_load(self, server, load, clients):
         self.start_client(server, load)
         connected = "select count(*) from pg_stat_activity where backend_type = 'client backend'"
         wait_until(lambda: int(server.psql(connected)) > clients, "the clients to connect")
+
+    def watch(self, server):
+        """The report of a window, and the view's advice about much the same time."""
         server.psql("select spinshim_reset()")
         report = self.report(server.pid, "--interval", f"{WINDOW_SECONDS}s")
         rows = server.psql("select coalesce(json_agg(a), '[]') from spinshim_advice a")
         return report, json.loads(rows)
+
+    def find(self, server, incident):
+        """Whether a load's sessions collide is up to the scheduler, so this may look again."""
+        for _ in range(WINDOWS_MAX):
+            report, rows = self.watch(server)
+            firsts = [
+                next((piece for piece in given if piece["id"] not in incident.behind), {})
+                for given in (report["advice"], rows)
+            ]
+            if all(first.get("id") == incident.advice for first in firsts):
+                return report, *firsts
+        sites = [(site["lock"], site["function"], site["wait_ns"]) for site in report["sites"][:5]]
+        raise AssertionError(f"the advice was {firsts}, for {sites}")
 
     def check(self, incident):
         server = self.start_server(incident.settings)
         incidents.prepare(server, incident)
         if incident.held:
             self.hold(server, incident)
-        load = incidents.load_command(server, incident, 600)
-        report, rows = self.watch(server, load, incident.clients)
-        sites = [(site["lock"], site["function"], site["wait_ns"]) for site in report["sites"][:5]]
-        self.assertEqual([a["id"] for a in report["advice"][:1]], [incident.advice], sites)
-        self.assertEqual([row["id"] for row in rows[:1]], [incident.advice])
-        advice, row = report["advice"][0], rows[0]
+        self.start_load(server, incidents.load_command(server, incident, 600), incident.clients)
+        report, advice, row = self.find(server, incident)
         self.assertEqual(advice["text"], row["advice"])
-        self.assertRegex(advice["lock"], f"^({incident.locks})$")
-        self.assertRegex(row["lock"], f"^({incident.locks})$")
+        for piece in (advice, row):
+            lock = re.search(r"most of all for (.*?) \(\w+\):", piece["evidence"])[1]
+            self.assertRegex(lock, f"^({incident.locks})$")
+            self.assertEqual(piece["lock"], None if lock.startswith("a lock in") else lock)
         self.check_names(server, advice["text"])
         if incident.query:
-            self.check_query(server, incident, report, row)
+            self.check_query(server, incident, report, advice, row)
+        else:
+            self.assertEqual((advice["query_id"], row["queryid"]), (None, None))
         if incident.relation:
             self.check_relation(server, incident, report, row)
-        tell(f"{incident.advice} on {report['postgres']['version']}: {advice['evidence']}")
+        others = [piece["id"] for piece in report["advice"] if piece is not advice]
+        tell(f"{incident.advice} on {report['postgres']['version']}: {advice['evidence']} {others}")
 
     def check_names(self, server, text):
         """Each setting and function that the advice names exists in this version."""
@@ -67,9 +84,9 @@ class Incidents:
         known = {*names.split(), "pg_stat_statements", "pg_wal", "pg_subtrans", "pg_xact"}
         self.assertLessEqual(set(re.findall(r"[a-z]+_\w+(?:\.\w+|\(\))?", text)), known)
 
-    def check_query(self, server, incident, report, row):
+    def check_query(self, server, incident, report, advice, row):
         worst = report["postgres"]["queries"][0]["query_id"]
-        self.assertEqual(report["advice"][0]["query_id"], worst)
+        self.assertEqual(advice["query_id"], worst)
         self.assertEqual(row["queryid"], int(worst))
         text = server.psql(f"select query from spinshim_queries where queryid = {worst}")
         self.assertIn(incident.query, text)
@@ -88,11 +105,20 @@ class Incidents:
             with self.subTest(options):
                 server = self.start_server({})
                 server.pgbench("--initialize", "--scale=2")
-                load = server.pgbench_command(*options, "--time=600")
-                report, rows = self.watch(server, load, 2)
+                self.start_load(server, server.pgbench_command(*options, "--time=600"), 2)
+                report, rows = self.watch(server)
                 server.close()
                 self.assertEqual(report["advice"], [])
                 self.assertEqual(rows, [])
+
+    def test_the_side_effects_of_a_queue_for_rows_get_no_advice(self):
+        server = self.start_server({})
+        server.pgbench("--initialize")
+        self.start_load(server, server.pgbench_command("--client=64", "--time=600"), 64)
+        report, rows = self.watch(server)
+        for given in ([piece["id"] for piece in each] for each in (report["advice"], rows)):
+            self.assertEqual(given[:1], ["row_lock"])
+            self.assertFalse({"fast_path_overflow", "hot_lock_partition"} & set(given), given)
 
 
 for each in incidents.INCIDENTS:

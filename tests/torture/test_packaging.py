@@ -6,11 +6,12 @@ import subprocess
 import unittest
 import urllib.error
 import urllib.request
+from pathlib import Path
 
-from support import ROOT, host, run
+from support import ROOT, host, incidents, run, wait_until
 from support.extension import copy_server
 from support.installing import InstallCase, files_under, make
-from support.postgres import WAL_POSITION, default_bindir, default_major
+from support.postgres import default_bindir, default_major
 
 VERSION = (ROOT / "VERSION").read_text().strip()
 
@@ -34,8 +35,16 @@ class Packaging(InstallCase):
         run(["cp", "-a", f"{root}/.", self.scratch / "server"])
         server = self.server({}, bindir=bindir, settings=settings)
         server.psql("create extension spinshim")
-        self.load_until_contended(server, WAL_POSITION, "GetXLogInsertRecPtr")
-        self.assertEqual(server.psql("select count(*) > 0 from spinshim_sites"), "t")
+        incident = incidents.BY_ADVICE["hot_page"]
+        incidents.prepare(server, incident)
+        self.start_client(server, incidents.load_command(server, incident, 600))
+        advice = "select lock, relation from spinshim_advice where id = 'hot_page'"
+        found = wait_until(lambda: server.psql(advice), "advice")
+        self.assertEqual(found, "BufferContent|tickets")
+        # Nothing that is installed on this machine may stand in for a file of the package.
+        mapped = re.findall(r"/\S*spinshim\.so", Path(f"/proc/{server.pid}/maps").read_text())
+        self.assertEqual({Path(name).name for name in mapped}, {"spinshim.so", "libspinshim.so"})
+        self.assertEqual([name for name in mapped if not name.startswith(str(self.scratch))], [])
 
     def test_installed_from_a_clone_that_is_then_removed(self):
         root = self.scratch / "root"
@@ -67,6 +76,9 @@ class Packaging(InstallCase):
         (package,) = self.clone.glob(f"build/spinshim_{VERSION}_*.deb")
         self.assertRegex(run(["dpkg-deb", "--field", package, "Depends"]).stdout, "libc6.*capstone")
         self.assertIn("ldconfig", run(["dpkg-deb", "--info", package, "triggers"]).stdout)
+        (extension,) = self.clone.glob(f"build/postgresql-{default_major()}-spinshim_*.deb")
+        needs = run(["dpkg-deb", "--field", extension, "Depends"]).stdout
+        self.assertIn(f"postgresql-{default_major()}, spinshim (>= {VERSION}), libc6 (>= 2.", needs)
         for package in self.clone.glob("build/*.deb"):
             run(["dpkg-deb", "--extract", package, self.scratch / "root"])
         shutil.rmtree(self.clone)
