@@ -81,6 +81,15 @@ class ExtensionCase(PostgresCase):
 
 
 class Loading(ExtensionCase):
+    def test_ab_counts_the_cpu_time_of_sessions_that_join_later(self):
+        server = self.start_server(**SESSIONS_ONLY)
+        self.block(server, waiters=0)  # an idle session, as a pool keeps
+        load = server.psql_command("select count(*) from generate_series(1, 1000000)")
+        arms = f"-b native -b backoff --target {server.pid} --rounds 2 --warmup 0 --format json"
+        environment = {**server.client_environment(), "SPINSHIM_DIR": str(self.segments)}
+        result = json.loads(self.spinshim("ab", *arms.split(), "--", *load, env=environment).stdout)
+        self.assertGreater(min(run["cpu_ns"] for run in result["runs"]), 0)
+
     def test_each_name_works_in_shared_preload_libraries(self):
         for name in ("spinshim", "libspinshim.so", reachable(LIBRARY, self.scratch)):
             with self.subTest(name):

@@ -16,6 +16,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "profile/folder.h"
+#include "profile/server.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/units.h"
 
@@ -137,6 +139,16 @@ static bool maps_segment(pid_t pid, const char *inode, const char *name)
 struct ancestors ancestors_find(int segment)
 {
     struct ancestors ancestors = {0};
+    struct summary summary;
+    /* Its processes load the library one by one, and the server that starts them may never do so.
+     */
+    if (segment_read_summary(segment, &summary) && (summary.flags & HEADER_JOINED)) {
+        if (server_is_alive(segment, &summary)) {
+            ancestors.pids = allocate(1, sizeof *ancestors.pids);
+            ancestors.pids[ancestors.count++] = summary.pid;
+        }
+        return ancestors;
+    }
     struct stat status;
     char link[64];
     char file[PATH_MAX] = "";

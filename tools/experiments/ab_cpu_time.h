@@ -5,7 +5,8 @@
 #include <stddef.h>
 #include <sys/types.h>
 
-/* The processes that have a segment mapped and whose parents do not. */
+/* The processes that have a segment mapped and whose parents do not, or a joined profile's server.
+ */
 struct ancestors {
     pid_t *pids;
     size_t count;
