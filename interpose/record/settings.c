@@ -52,11 +52,16 @@ static void parse_backend(struct settings *settings, struct word value, char *er
 static uint32_t parse_kinds(struct word list, char *error)
 {
     const char *names[KIND_COUNT + 1] = {0};
+    uint32_t bits[KIND_COUNT] = {0};
     uint32_t kinds = 0;
-    for (unsigned kind = 0; KINDS_SWITCHABLE & 1U << kind; kind++)
-        names[kind] = kind_names[kind];
+    for (unsigned kind = 0, count = 0; kind < KIND_COUNT; kind++) {
+        if (KINDS_SWITCHABLE & 1U << kind) {
+            names[count] = kind_names[kind];
+            bits[count++] = 1U << kind;
+        }
+    }
     do
-        kinds |= 1U << choose(word_cut(&list, ","), names, error);
+        kinds |= bits[choose(word_cut(&list, ","), names, error)];
     while (list.length > 0 && !error[0]);
     return kinds;
 }
