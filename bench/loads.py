@@ -9,13 +9,13 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from statistics import median
 
 from bench.arms import STOCK, WORKER, Arm
 from tests.support import BUILD, COMMAND, clean_environment, kill_group, run, spawn, wait_until
-from tests.support.postgres import POUND, Server, tps
+from tests.support.postgres import POUND, Server, parent_of, tps
 
 CPUS = sorted(os.sched_getaffinity(0))
 PROGRAMS = BUILD / "bench-programs"
@@ -323,12 +323,13 @@ def check_attached(server: Server, arm: Arm, conditions: Conditions) -> None:
         return
     environment = {**clean_environment(), "SPINSHIM_DIR": str(conditions.segments)}
     report = run([COMMAND, "report", "--format", "json", server.pid], env=environment).stdout
-    hook = next(hook for hook in json.loads(report)["hooks"] if hook["symbol"] == "s_lock")
-    if not hook["attached"]:
-        raise RuntimeError(f"{arm.name}: s_lock is not hooked: {hook['reason']}")
+    for hook in json.loads(report)["hooks"]:
+        needed = hook["symbol"] in ("s_lock", "postgres", "lwlock", "lwlock holders")
+        if needed and not hook["attached"]:
+            raise RuntimeError(f"{arm.name}: {hook['symbol']} is not hooked: {hook['reason']}")
 
 
-def pgbench(clients: int, script: str | None = None) -> Load:
+def pgbench(clients: int, script: str | None = None, builtin: str = "tpcb-like") -> Load:
     """Each arm has a server of its own, which is idle while another arm runs."""
 
     @contextmanager
@@ -336,6 +337,7 @@ def pgbench(clients: int, script: str | None = None) -> Load:
         def measure(arm: Arm) -> list[float]:
             options = [f"--client={clients}", f"--jobs={min(clients, len(CPUS))}"]
             options.append(f"--time={conditions.scaled(1)}")
+            options += [] if script else [f"--builtin={builtin}"]
             rate = float(tps(servers[arm].pgbench(*options, script=script)))
             if script != POUND:
                 return [rate]
@@ -357,3 +359,35 @@ def pgbench(clients: int, script: str | None = None) -> Load:
 
     share = [Figure("of one client's rate", name="scaling")] if script == POUND else []
     return Load([Figure("tps"), *share], prepare)
+
+
+def select_instructions() -> Load:
+    """What a backend executes for a transaction of `pgbench -S`, which timing cannot resolve.
+
+    Two sessions of different lengths are counted, so that the cost of starting one drops out.
+    """
+
+    def measure(arm: Arm, conditions: Conditions) -> list[float]:
+        transactions = conditions.scaled(400)
+        with Server(settings={"autovacuum": "off", "log_connections": "on"}) as server:
+            server.pgbench("--initialize")
+            server.stop()
+            server.environment = conditions.environment(arm)
+            counts = f"--callgrind-out-file={server.folder}/counts.%p"
+            server.command = ["valgrind", "--quiet", "--tool=callgrind", counts, *server.command]
+            server.start()
+            check_attached(server, arm, conditions)
+            files = []
+            # The first session reads the pages that the others need.
+            for length in (2 * transactions, transactions, 2 * transactions):
+                server.pgbench("-n", "-S", "--random-seed=1", f"--transactions={length}")
+                pid = re.findall(r"\[(\d+)\] LOG:  connection authorized", server.log())[-1]
+                files.append(server.folder / f"counts.{pid}")
+                wait_until(partial(has_ended, pid), "callgrind to write its counts")
+            _, short, long = (captured(r"^totals: (\d+)", file.read_text()) for file in files)
+        return [(long - short) / transactions]
+
+    def has_ended(pid: str) -> bool:
+        return parent_of(pid) is None
+
+    return simple(measure, Figure("instructions", True))

@@ -7,7 +7,7 @@ from enum import Enum
 from bench import loads
 from bench.arms import MUTEXES, SPIN_THEN_PARK, SPINLOCKS, STOCK, Arm, preloaded
 from tests.support import BACKENDS, COMMAND
-from tests.support.postgres import POUND, WAL_POSITION
+from tests.support.postgres import ADVISORY, POUND, WAL_POSITION
 
 # Nanoseconds inside and outside the lock.
 SHORT = (20, 20)
@@ -103,6 +103,18 @@ def postgres_rows(subjects: Sequence[Arm]) -> Iterator[Row]:
         ("pgbench", "TPC-B, 8 clients", loads.pgbench(8)),
     ):
         yield Row(Table.POSTGRES, name, title, load, subjects, weight=1.4)
+    backend = subjects[0].environment["SPINSHIM_BACKEND"]
+    swapped = subjects[0].having("LWLocks too", SPINSHIM_RULES=f"{backend} --kind lwlock")
+    for name, title, load in (
+        *(
+            (f"advisory-{n}", f"Advisory locks, {n} clients", loads.pgbench(n, ADVISORY))
+            for n in (2, 16)
+        ),
+        ("tpcb", "TPC-B, 8 clients", loads.pgbench(8)),
+        ("select", "`pgbench -S`, 8 clients", loads.pgbench(8, builtin="select-only")),
+    ):
+        name = f"lwlock-{name}"
+        yield Row(Table.POSTGRES, name, title, load, [swapped], weight=1.4, compares_builds=False)
 
 
 def cost_rows(subject: Arm) -> Iterator[Row]:
@@ -123,6 +135,10 @@ def cost_rows(subject: Arm) -> Iterator[Row]:
     ):
         name = f"cost-sampling-{name}"
         yield Row(Table.COST, name, title, load, [sampled], (), subject, 0.6, compares_builds=False)
+    title = "A transaction of `pgbench -S`"
+    load = loads.select_instructions()
+    arms = [preloaded("native")]
+    yield Row(Table.COST, "cost-select", title, load, arms, once=True, compares_builds=False)
     full = subject.having("`full`", SPINSHIM_PROFILE="full")
     title = "Lock and unlock, threaded"
     load = loads.uncontended(True)

@@ -24,6 +24,10 @@ from .cache import cached
 
 POUND = "select pound_spinlock(50000)"
 WAL_POSITION = "select count(pg_current_wal_insert_lsn()) from generate_series(1,20000)"
+ADVISORY = (
+    "select count(pg_try_advisory_lock_shared(7) and pg_advisory_unlock_shared(7))"
+    " from generate_series(1,5000)"
+)
 
 EXTENSION = ROOT / "tests" / "extension" / "spinshim_test.c"
 INITDB_OPTIONS = ("--no-sync", "--auth=trust", "--username=postgres", "--locale=C", "-EUTF8")

@@ -8,6 +8,9 @@
 #define FORBIDDEN "the system forbids making new code executable"
 
 enum {
+    /* A page for every patch, since a program at a low address has no room for a longer step. */
+    NEAR_TRIES = 16,
+    TRIES = 72,
     SEARCH_STEP = 1 << 20
 };
 
@@ -25,8 +28,8 @@ static void *map_anonymous(uintptr_t hint, size_t size)
 const char *island_reserve(struct code *island, uintptr_t near, uintptr_t reach)
 {
     uintptr_t hint = getauxval(AT_PHDR) & ~(page_size() - 1);
-    for (unsigned tries = 0; tries < 64; tries++) {
-        hint -= tries < 8 ? page_size() : SEARCH_STEP;
+    for (unsigned tries = 0; tries < TRIES; tries++) {
+        hint -= tries < NEAR_TRIES ? page_size() : SEARCH_STEP;
         void *page = map_anonymous(hint, page_size());
         if (page == MAP_FAILED)
             break;
