@@ -5,14 +5,16 @@
 #include "interpose/platform/symbols.h"
 #include "interpose/record/thread.h"
 
-static struct slot private_slot;
+#define BOTTOM (&held.stack[1])
 
-struct held held = {.thread = 1, .slot = &private_slot};
+static struct slot private_slot;
+static struct slot_hold unshown;
+
+struct held held = {.top = BOTTOM};
 
 void held_lose_slot(void)
 {
-    held.slot = &private_slot;
-    RELAXED_STORE(&private_slot.thread, held.thread + 1);
+    held.limit = NULL;
 }
 
 void held_start(void)
@@ -26,38 +28,69 @@ void held_start(void)
         }
     }
     held.text_place = place_of(held.text);
+    for (unsigned i = 0; i <= HELD_MAX; i++)
+        BOTTOM[i] = (struct hold){.shown = &unshown, .below = i};
 }
 
-static void show(unsigned index)
+static place_t place_of_caller(const struct request *request)
 {
-    if (index >= SLOT_HOLDS)
-        return;
-    held.slot->holds[index].lock = 0;
-    if (index >= held.count)
-        return;
-    held_describe(index);
-    held.slot->holds[index].lock = (uintptr_t)held.locks[index].lock;
+    const uintptr_t offset = (uintptr_t)request->caller - held.text;
+    return offset < held.text_size ? held.text_place + offset
+                                   : place_of((uintptr_t)request->caller);
 }
 
-void held_refresh(void)
+/* Writes the whole of a hold to the slot, after either has moved. */
+static void show(struct hold *hold)
 {
-    struct slot *slot = (modes() & MODE_OFF) || !segment.header
-                            ? NULL
-                            : thread_claim_slot(KIND_LWLOCK, system_now());
+    if (hold->shown == &unshown)
+        return;
+    hold->shown->lock = 0;
+    hold->shown->kind = KIND_LWLOCK;
+    if (hold >= held.top)
+        return;
+    held_describe(hold, hold->request, place_of_caller(&hold->request));
+    hold->shown->query = server.query_id();
+    hold->shown->lock = (uintptr_t)hold->request.lock;
+}
+
+static void refresh(void)
+{
+    const bool records = !(modes() & MODE_OFF) && segment.header;
+    struct slot *slot = records ? thread_claim_slot(KIND_LWLOCK, system_now()) : NULL;
     held.thread = thread_id();
     held.slot = slot ? slot : &private_slot;
+    held.limit = BOTTOM + SLOT_HOLDS;
     RELAXED_STORE(&private_slot.thread, held.thread);
-    for (unsigned i = held.count; i-- > 0;) {
-        if (!server.is_held(held.locks[i].lock))
-            held.locks[i] = held.locks[--held.count];
+    for (unsigned i = 0; i < SLOT_HOLDS; i++) {
+        BOTTOM[i].shown = &held.slot->holds[i];
+        show(&BOTTOM[i]);
     }
-    for (unsigned i = 0; i < SLOT_HOLDS; i++)
-        show(i);
+    for (struct hold *hold = held.top; hold-- > BOTTOM;) {
+        if (!server.is_held(hold->request.lock))
+            held_remove(hold);
+    }
 }
 
-void held_remove_at(unsigned index)
+void held_want(struct request request)
 {
-    held.locks[index] = held.locks[--held.count];
-    show(index);
-    show(held.count);
+    if (!held.limit || !held_is_sound() || held.top->below == HELD_MAX)
+        refresh();
+    if (held.top->below == HELD_MAX) /* the server refuses one more, unless it is not a stock one */
+        held_remove_last();
+    held_describe(held.top, request, place_of_caller(&request));
+}
+
+struct hold *held_find(const void *lock)
+{
+    struct hold *hold = held.top - 1;
+    while (hold >= BOTTOM && hold->request.lock != lock)
+        hold--;
+    return hold >= BOTTOM ? hold : NULL;
+}
+
+void held_remove(struct hold *hold)
+{
+    hold->request = held.top[-1].request;
+    held_remove_last();
+    show(hold);
 }

@@ -1,6 +1,7 @@
 /*
- * The LWLocks that this process holds, and where it took them. The thread's slot shows the first
- * few. This runs for every acquisition and release, so the usual case is inline and short.
+ * The LWLocks that this process holds, and where it took them, as a stack. The entry above them is
+ * the one that it wants. The thread's slot shows the first few. This runs for every acquisition
+ * and release, so the usual case is inline and calls nothing that could enter the kernel.
  *
  * A server process has one thread, and its signal handlers take no LWLock.
  */
@@ -15,89 +16,90 @@ enum {
     HELD_MAX = 200 /* as many as the server allows */
 };
 
+struct hold {
+    struct request request;  /* its lock is NULL in an entry that is not in use */
+    struct slot_hold *shown; /* in the slot, or else where no reader looks */
+    uint32_t below;          /* the number of holds under this one */
+};
+
 struct held {
-    unsigned count;
+    struct hold *top;         /* the first that is not held */
+    const struct hold *limit; /* of those that the slot shows; NULL until it has been looked for */
+    struct slot *slot;        /* a private one, where the segment has none to give */
     uint32_t thread;
-    struct slot *slot; /* a private one, where the segment has none to give */
-    uintptr_t text;    /* the program's code, whose places need no look-up */
+    uintptr_t text; /* the program's code, whose places need no look-up */
     uintptr_t text_size;
     place_t text_place;
-    struct request locks[HELD_MAX + 1]; /* after those that are held, the one that is wanted */
+    struct hold stack[1 + HELD_MAX + 1]; /* the first stays empty, so that `top[-1]` exists */
 };
 
 extern HIDDEN struct held held;
 
 void held_start(void);
 
-/* Makes sure of the slot, forgets what is no longer held, and shows the rest. */
-void held_refresh(void);
-
 /* Makes the next acquisition look for a slot again. */
 void held_lose_slot(void);
 
-/* Takes out the hold at `index`, which need not be the last. */
-void held_remove_at(unsigned index);
-
-/* The slot is lost at a fork, and may go to another thread while this one is idle. */
-static inline bool held_has_slot(void)
+/*
+ * The slot may go to another thread while this one is idle. And each LWLock holds interrupts off,
+ * so too low a count of that gives away a release that a compiler has inlined.
+ */
+static ALWAYS_INLINE bool held_is_sound(void)
 {
-    return RELAXED_LOAD(&held.slot->thread) == held.thread;
+    return RELAXED_LOAD(&held.slot->thread) == held.thread &&
+           held.top->below <= *server.interrupts_held;
 }
 
-/* All of a hold but its lock, which is what makes a reader look at the rest. */
-static inline void held_describe(unsigned index)
+/* A reader passes over a slot's hold until it has a lock, so the rest can be written early. */
+static ALWAYS_INLINE void held_describe(struct hold *hold, struct request request, place_t caller)
 {
-    const struct request *request = &held.locks[index];
-    struct slot_hold *hold = &held.slot->holds[index];
-    const uintptr_t offset = (uintptr_t)request->caller - held.text;
-    hold->caller = LIKELY(offset < held.text_size) ? held.text_place + offset
-                                                   : place_of((uintptr_t)request->caller);
-    hold->kind = KIND_LWLOCK;
-    hold->shared = request->mode == PG_MODE_SHARED;
-    hold->query = server.query_id();
+    hold->shown->caller = caller;
+    hold->shown->shared = request.mode - PG_MODE_EXCLUSIVE; /* a hold has one of two modes */
+    hold->request = request;
 }
 
-/* Does all the work before the acquisition, since some of it may enter the kernel. */
-static ALWAYS_INLINE const struct request *held_prepare(struct request request)
+/* Notes that a lock is wanted. False, with nothing done, if that needs held_want(). */
+static ALWAYS_INLINE bool held_want_quickly(struct request request)
 {
-    /* Each LWLock holds interrupts off, so this shows a release that a compiler has inlined. */
-    if (!LIKELY(held_has_slot() && held.count <= *server.interrupts_held))
-        held_refresh();
-    const unsigned index = held.count;
-    held.locks[index] = request;
-    if (LIKELY(index < SLOT_HOLDS))
-        held_describe(index);
-    return &held.locks[index];
+    const uintptr_t offset = (uintptr_t)request.caller - held.text;
+    if ((uintptr_t)held.top >= (uintptr_t)held.limit || offset >= held.text_size ||
+        !held_is_sound())
+        return false;
+    held_describe(held.top, request, held.text_place + offset);
+    return true;
 }
 
-/* The lock that was prepared for has been acquired. */
-static inline void held_add(const void *lock)
+void held_want(struct request request);
+
+/* NULL outside the functions that can sleep for a lock. */
+static inline const struct request *held_wanted(void)
 {
-    const unsigned index = held.count;
-    if (LIKELY(index < SLOT_HOLDS))
-        held.slot->holds[index].lock = (uintptr_t)lock;
-    else if (index == HELD_MAX)
-        return;
-    held.count = index + 1;
+    return held.top->request.lock ? &held.top->request : NULL;
 }
 
-/* -1 if it was taken before the hooks were there. */
-static inline int held_find(const void *lock)
+static inline void held_stop_wanting(void)
 {
-    int index = (int)held.count - 1;
-    while (index >= 0 && held.locks[index].lock != lock)
-        index--;
-    return index;
+    held.top->request.lock = NULL;
 }
 
-static inline void held_remove(unsigned index)
+/* The lock that was wanted has been acquired. */
+static ALWAYS_INLINE void held_add(void)
 {
-    if (!LIKELY(index + 1 == held.count && index < SLOT_HOLDS)) {
-        held_remove_at(index);
-        return;
-    }
-    held.count = index;
-    held.slot->holds[index].lock = 0;
+    const uint64_t query = server.query_id();
+    struct hold *hold = held.top++;
+    hold->shown->query = query;
+    hold->shown->lock = (uintptr_t)hold->request.lock;
 }
+
+static ALWAYS_INLINE void held_remove_last(void)
+{
+    struct hold *hold = --held.top;
+    hold->request.lock = NULL;
+    hold->shown->lock = 0;
+}
+
+/* NULL if it was taken before the hooks were there. */
+struct hold *held_find(const void *lock);
+void held_remove(struct hold *hold);
 
 #endif

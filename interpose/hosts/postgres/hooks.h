@@ -63,10 +63,8 @@ enum lwlock_patch {
 
 /* A server process has one thread. */
 struct lwlock_state {
-    bool hooked;                  /* every one of the patches went in */
-    const struct request *wanted; /* NULL outside the functions that can sleep */
-    struct request other;         /* what is wanted, where `held` does not have it */
-    struct request refused;       /* the last conditional attempt that failed */
+    bool hooked;            /* every one of the patches went in */
+    struct request refused; /* the last conditional attempt that failed */
 };
 
 extern HIDDEN struct lwlock_state lwlocks;

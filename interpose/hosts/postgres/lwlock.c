@@ -33,13 +33,14 @@ static bool call(enum lwlock_patch patch, const struct lwlock *lock, int mode)
 
 static struct request request_for(const struct lwlock *lock, int mode, const void *caller)
 {
-    return (struct request){lock, caller, mode == LW_SHARED ? PG_MODE_SHARED : PG_MODE_EXCLUSIVE};
+    _Static_assert(PG_MODE_SHARED - PG_MODE_EXCLUSIVE == LW_SHARED, "the modes are in one order");
+    return (struct request){lock, caller, (enum pg_mode)(PG_MODE_EXCLUSIVE + mode)};
 }
 
 /* Relaxed, as are all reads of a lock here: the server's own code makes every attempt. */
 static bool is_available(const struct lwlock *lock, int mode)
 {
-    return (RELAXED_LOAD(&lock->state) & conflicts[mode == LW_SHARED]) == 0;
+    return (RELAXED_LOAD(&lock->state) & conflicts[mode & LW_SHARED]) == 0;
 }
 
 bool lwlock_is_free(const struct lwlock *lock)
@@ -49,7 +50,7 @@ bool lwlock_is_free(const struct lwlock *lock)
 
 static int wanted_mode(void)
 {
-    return lwlocks.wanted->mode == PG_MODE_SHARED ? LW_SHARED : LW_EXCLUSIVE;
+    return held.top->request.mode == PG_MODE_SHARED ? LW_SHARED : LW_EXCLUSIVE;
 }
 
 static bool looks_free(const struct waiter *waiter)
@@ -87,7 +88,7 @@ static bool wait_in_front(const struct request *request)
 {
     struct origin origin = origin_of_lock(request);
     /* With too many locks held the server raises an error, which must not leave a backend. */
-    if ((modes() & MODE_OFF) || held.count >= HELD_MAX / 2 ||
+    if ((modes() & MODE_OFF) || held.top->below >= HELD_MAX / 2 ||
         choice_for(&origin).backend == BACKEND_native)
         return false;
     uint64_t context[CONTEXT_COUNT];
@@ -98,86 +99,81 @@ static bool wait_in_front(const struct request *request)
     return !waiter.gave_up && waiter.spec.backend != BACKEND_native;
 }
 
-/* Sleepers whose lock is free only wait for a CPU, which is not the next holder's fault. */
-static SLOW_PATH void pass_sleepers(const struct lwlock *lock)
+static void prepare(const struct lwlock *lock, int mode, const void *caller)
 {
-    if (lwlock_is_free(lock) && segment.header)
+    held_want(request_for(lock, mode, caller));
+    /* Sleepers whose lock is free only wait for a CPU, which is not the next holder's fault. */
+    if (lwlock_has_queue(lock) && lwlock_is_free(lock) && segment.header)
         debt_forgive(lock, system_now());
 }
 
-static ALWAYS_INLINE const struct request *prepare(const struct lwlock *lock, int mode,
-                                                   const void *caller)
-{
-    const struct request *request = held_prepare(request_for(lock, mode, caller));
-    if (!LIKELY(!lwlock_has_queue(lock)))
-        pass_sleepers(lock);
-    return request;
-}
-
 /* Returns what LWLockAcquire does: whether the lock was had at once. */
-static SLOW_PATH bool contend(const struct lwlock *lock, int mode)
+static SLOW_PATH bool acquire_slowly(const struct lwlock *lock, int mode, const void *caller)
 {
-    return wait_in_front(lwlocks.wanted) ? false : call(PATCH_ACQUIRE, lock, mode);
+    if (!lwlocks.hooked)
+        return call(PATCH_ACQUIRE, lock, mode);
+    prepare(lock, mode, caller);
+    const bool in_front = !is_available(lock, mode) && wait_in_front(held_wanted());
+    const bool at_once = !in_front && call(PATCH_ACQUIRE, lock, mode);
+    held_add();
+    return at_once;
 }
 
 static bool acquire_hook(const struct lwlock *lock, int mode, uintptr_t unused1, uintptr_t unused2,
                          const void *caller)
 {
     (void)unused1, (void)unused2;
-    if (!LIKELY(lwlocks.hooked))
-        return call(PATCH_ACQUIRE, lock, mode);
-    lwlocks.wanted = prepare(lock, mode, caller);
-    const bool at_once =
-        LIKELY(is_available(lock, mode)) ? call(PATCH_ACQUIRE, lock, mode) : contend(lock, mode);
-    held_add(lock);
-    lwlocks.wanted = NULL;
+    if (!LIKELY(!lwlock_has_queue(lock) && is_available(lock, mode) &&
+                held_want_quickly(request_for(lock, mode, caller))))
+        return acquire_slowly(lock, mode, caller);
+    const bool at_once = call(PATCH_ACQUIRE, lock, mode);
+    held_add();
     return at_once;
+}
+
+static bool end_attempt(bool acquired)
+{
+    if (acquired)
+        held_add();
+    else
+        held_stop_wanting();
+    return acquired;
 }
 
 static bool conditional_hook(const struct lwlock *lock, int mode, uintptr_t unused1,
                              uintptr_t unused2, const void *caller)
 {
     (void)unused1, (void)unused2;
-    if (!LIKELY(lwlocks.hooked))
+    if (!lwlocks.hooked)
         return call(PATCH_CONDITIONAL, lock, mode);
-    const struct request *request = prepare(lock, mode, caller);
+    prepare(lock, mode, caller);
     const bool acquired = call(PATCH_CONDITIONAL, lock, mode);
-    if (acquired)
-        held_add(lock);
-    else
-        lwlocks.refused = *request;
-    return acquired;
-}
-
-static void want(const void *lock, const void *caller, enum pg_mode mode)
-{
-    lwlocks.other = (struct request){lock, caller, mode};
-    lwlocks.wanted = &lwlocks.other;
+    if (!acquired)
+        lwlocks.refused = held.top->request;
+    return end_attempt(acquired);
 }
 
 static bool acquire_or_wait_hook(const struct lwlock *lock, int mode, uintptr_t unused1,
                                  uintptr_t unused2, const void *caller)
 {
     (void)unused1, (void)unused2;
-    if (!LIKELY(lwlocks.hooked))
+    if (!lwlocks.hooked)
         return call(PATCH_ACQUIRE_OR_WAIT, lock, mode);
-    (void)prepare(lock, mode, caller);
-    want(lock, caller, PG_MODE_UNTIL_FREE);
+    prepare(lock, mode, caller);
+    held.top->request.mode = PG_MODE_UNTIL_FREE;
     const bool acquired = call(PATCH_ACQUIRE_OR_WAIT, lock, mode);
-    if (acquired)
-        held_add(lock);
-    lwlocks.wanted = NULL;
-    return acquired;
+    held.top->request = request_for(lock, mode, caller);
+    return end_attempt(acquired);
 }
 
 static bool wait_for_var_hook(const struct lwlock *lock, void *variable, uint64_t old, void *new,
                               const void *caller)
 {
     typedef bool function(const struct lwlock *, void *, uint64_t, void *);
-    want(lock, caller, PG_MODE_UNTIL_FREE);
+    held.top->request = (struct request){lock, caller, PG_MODE_UNTIL_FREE};
     const bool is_free =
         ((function *)lwlock_patches[PATCH_WAIT_FOR_VAR].original)(lock, variable, old, new);
-    lwlocks.wanted = NULL;
+    held_stop_wanting();
     return is_free;
 }
 
@@ -187,14 +183,12 @@ static void release(const struct lwlock *lock)
 }
 
 /* Of several shared holders only the last is blamed: the others' leaving let nobody in. */
-static SLOW_PATH void release_to_sleepers(const struct lwlock *lock, unsigned index)
+static void release_to_sleepers(const struct lwlock *lock, struct request hold)
 {
-    const struct request hold = held.locks[index];
     const uint32_t holders = RELAXED_LOAD(&lock->state) & conflicts[LW_EXCLUSIVE];
     const bool is_last = hold.mode != PG_MODE_SHARED || holders == 1;
     const uint64_t now = system_now();
     const uint64_t blamed_ns = is_last && segment.header ? debt_pay(lock, held.thread, now) : 0;
-    held_remove(index);
     release(lock);
     if (blamed_ns == 0 || (modes() & MODE_OFF))
         return;
@@ -206,15 +200,25 @@ static SLOW_PATH void release_to_sleepers(const struct lwlock *lock, unsigned in
         stack_add(stacks_sample(record, STACK_HOLDER, now), blamed_ns);
 }
 
+static SLOW_PATH void release_slowly(const struct lwlock *lock)
+{
+    struct hold *hold = held_find(lock);
+    const struct request request = hold ? hold->request : (struct request){0};
+    if (hold)
+        held_remove(hold);
+    if (hold && lwlock_has_queue(lock))
+        release_to_sleepers(lock, request);
+    else
+        release(lock);
+}
+
 static void release_hook(const struct lwlock *lock)
 {
-    const int index = held_find(lock);
-    if (index >= 0 && lwlock_has_queue(lock)) {
-        release_to_sleepers(lock, (unsigned)index);
+    if (!LIKELY(held.top[-1].request.lock == lock && !lwlock_has_queue(lock))) {
+        release_slowly(lock);
         return;
     }
-    if (index >= 0)
-        held_remove((unsigned)index);
+    held_remove_last();
     release(lock);
 }
 
@@ -226,9 +230,10 @@ static void lock_buffer_hook(int buffer, int mode, uintptr_t unused1, uintptr_t 
                                          PG_MODE_EXCLUSIVE};
     (void)unused1, (void)unused2;
     if (buffer > 0 && (unsigned)mode < sizeof names / sizeof *names)
-        want(*server.buffers + (size_t)(buffer - 1) * BUFFER_DESCRIPTOR_SIZE, caller, names[mode]);
+        held.top->request = (struct request){
+            *server.buffers + (size_t)(buffer - 1) * BUFFER_DESCRIPTOR_SIZE, caller, names[mode]};
     ((void (*)(int, int))lwlock_patches[PATCH_LOCK_BUFFER].original)(buffer, mode);
-    lwlocks.wanted = NULL;
+    held_stop_wanting();
 }
 
 struct patch lwlock_patches[LWLOCK_PATCH_COUNT] = {

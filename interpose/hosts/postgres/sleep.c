@@ -75,8 +75,8 @@ static struct origin origin_of_sleep(const void *caller, uint64_t context[CONTEX
         origin.lock_name = group_event_names[i];
         return origin;
     }
-    return lwlocks.wanted ? origin_of_request(lwlocks.wanted, STACK_WAITER, context)
-                          : origin_of_event(event, caller, context);
+    return held_wanted() ? origin_of_request(held_wanted(), STACK_WAITER, context)
+                         : origin_of_event(event, caller, context);
 }
 
 /* Counts the sleep towards the lock's debt, if there is a lock, and learns who paid it. */
