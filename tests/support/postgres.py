@@ -28,6 +28,10 @@ ADVISORY = (
     "select count(pg_try_advisory_lock_shared(7) and pg_advisory_unlock_shared(7))"
     " from generate_series(1,5000)"
 )
+# Four sums that TPC-B keeps equal.
+BALANCES = """select (select sum(abalance) from pgbench_accounts),
+    (select sum(tbalance) from pgbench_tellers), (select sum(bbalance) from pgbench_branches),
+    (select sum(delta) from pgbench_history)"""
 
 EXTENSION = ROOT / "tests" / "extension" / "spinshim_test.c"
 INITDB_OPTIONS = ("--no-sync", "--auth=trust", "--username=postgres", "--locale=C", "-EUTF8")
@@ -87,6 +91,10 @@ def reachable(path, folder):
 def tps(pgbench_output):
     """The throughput that pgbench printed, without the time spent on connecting."""
     return float(re.findall(r"^tps = ([0-9.]+)", pgbench_output, re.MULTILINE)[-1])
+
+
+def transactions(pgbench_output):
+    return int(re.search(r"transactions actually processed: (\d+)", pgbench_output)[1])
 
 
 def build_extension(output, headers, compiler=None, source=EXTENSION):

@@ -141,6 +141,7 @@ class HooksCase(PostgresCase):
         """Nine tenths of all blame are the holder's, and that covers the waiting."""
         report = self.profile()
         queries = report["postgres"]["queries"]
+        self.assertEqual(report["holders"][0]["query_id"], query_id)
         for rows, key, value in (
             (report["holders"], "function", function),
             (queries, "query_id", query_id),
@@ -186,14 +187,20 @@ class LightweightLocks:
 
         stalls = [each for each in self.profile()["stalls"] if each["function"] == "take_lwlock"]
         self.assertEqual([stall["holder"] for stall in stalls], [holder.pid] * len(waiters))
-        self.check_exports_name_the_holder("hold_lwlock")
+        self.check_exports_name_the_holder("hold_lwlock", ids[0])
 
-    def check_exports_name_the_holder(self, function):
-        pid = self.postgres.pid
-        page = self.spinshim("report", pid, "--format", "html").stdout
-        self.assertRegex(page, rf'<button[^>]* title="{function}: [^"]* holds?"')
-        self.spinshim("report", pid, "--format", "pprof", "-o", self.scratch / "pprof")
-        self.assertIn(function.encode(), gzip.decompress((self.scratch / "pprof").read_bytes()))
+    def check_exports_name_the_holder(self, function, query_id):
+        report = ("report", self.postgres.pid)
+        self.assertIn(f"in query {query_id}", self.spinshim(*report).stdout)
+        page = self.spinshim(*report, "--format=html").stdout
+        for label in (function, rf"query\({query_id}\)"):
+            self.assertRegex(page, rf'<button[^>]* title="{label}: [^"]* holds?"')
+        folded = self.spinshim(*report, "--format=folded", "--view=holders").stdout
+        self.assertRegex(folded, rf"(?m)^query\({query_id}\);(.*;)?{function} \d+$")
+        self.spinshim(*report, "--format=pprof", "--view=holders", "-o", self.scratch / "pprof")
+        strings = gzip.decompress((self.scratch / "pprof").read_bytes()).decode(errors="replace")
+        self.assertIn(function, strings)
+        self.assertIn(f"query({query_id})", strings)
 
     def test_the_head_of_a_queue_is_not_taken_for_the_holder(self):
         self.begin()
@@ -201,6 +208,7 @@ class LightweightLocks:
         holder, *waiters = (self.session() for _ in range(5))
         bounds = self.block(holder, hold, waiters, f"select take_lwlock({QUIET}, true)")
         self.assert_blamed("hold_lwlock", self.query_id(hold), bounds[0])
+        self.check_exports_name_the_holder("hold_lwlock", self.query_id(hold))
         stalls = [stall for stall in self.profile()["stalls"] if stall["lock"] == QUIET_NAME]
         self.assertEqual([stall["holder"] for stall in stalls], [holder.pid] * len(waiters))
 

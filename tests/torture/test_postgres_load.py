@@ -1,13 +1,12 @@
 """PostgreSQL under pgbench: other versions, LWLocks by name, and switching backends."""
 
 import itertools
-import re
 import statistics
 import time
 from collections import Counter
 
 from support import BACKENDS, conda, finish, wait_until
-from support.postgres import POUND, WAL_POSITION, Server, default_bindir
+from support.postgres import BALANCES, POUND, WAL_POSITION, Server, default_bindir, transactions
 from support.postgres_case import PostgresCase, sites_of
 from support.torture import VARIANTS, tell
 
@@ -37,14 +36,6 @@ begin
 end $$;
 select name, second, count(*) from seen group by 1, 2
 """
-
-BALANCES = """select (select sum(abalance) from pgbench_accounts),
-    (select sum(tbalance) from pgbench_tellers), (select sum(bbalance) from pgbench_branches),
-    (select sum(delta) from pgbench_history)"""
-
-
-def transactions(pgbench_output):
-    return int(re.search(r"transactions actually processed: (\d+)", pgbench_output)[1])
 
 
 def clearly_heavier(first, second):

@@ -6,11 +6,15 @@ import tempfile
 from pathlib import Path
 
 from support import debian, run
-from support.postgres import Server, build_extension, default_major, hand_over, unprivileged
-from support.postgres_case import PostgresCase
+from support.postgres import Server, build_extension, default_major, hand_over, reachable, unprivileged
+from support.postgres_case import PostgresCase, sites_of
 from support.torture import VARIANTS, check_each, tell
 
 SETTINGS = {"max_prepared_transactions": 10}
+LOADINGS = ("LD_PRELOAD", "shared_preload_libraries", "session_preload_libraries")
+SWAPPED = {"SPINSHIM_BACKEND": "adaptive", "SPINSHIM_RULES": "adaptive --kind lwlock"}
+REGRESSION = ("regress", "pg_regress", "parallel_schedule")
+ISOLATION = ("isolation", "pg_isolation_regress", "isolation_schedule")
 SUITE_TIMEOUT = 1200
 # Version 15 prints "name ... ok"; later ones print "ok 7 + name".
 RESULT = re.compile(r"^(?:test|    ) (\S+) +\.\.\. ok|^ok \d+ +[-+] (\S+)", re.MULTILINE)
@@ -35,9 +39,13 @@ class PostgresSuites(PostgresCase):
         build_extension(module, headers, source=cls.sources / "regress/regress.c")
         module.chmod(0o755)
 
-    def passing(self, environment, suite, driver, schedule):
+    def passing(self, variant, suite, driver, schedule):
         """The names of the tests that pass, and the differences of those that do not."""
-        with Server(environment, bindir=self.home / "bin", settings=SETTINGS) as server:
+        settings = dict(SETTINGS)
+        environment = {} if variant == "stock" else self.shim(**VARIANTS.get(variant, SWAPPED))
+        if variant in LOADINGS[1:]:
+            settings[variant] = reachable(environment.pop("LD_PRELOAD"), self.scratch)
+        with Server(environment, bindir=self.home / "bin", settings=settings) as server:
             folder = shutil.copytree(self.sources / suite, server.folder / suite)
             hand_over(folder)
             command = [
@@ -54,20 +62,23 @@ class PostgresSuites(PostgresCase):
             )
             self.assertNotRegex(server.log(), "PANIC|terminated by signal")
             if environment:
-                self.assert_attached(self.report(server.pid))
+                report = self.report(server.pid)
+                self.assert_attached(report)
+                if suite == "regress":  # the other runs one step at a time
+                    swapped = any(site["spins"] for site in sites_of(report, "lwlock"))
+                    self.assertEqual(swapped, variant in LOADINGS)
             differences = folder / "regression.diffs"
             details = differences.read_text(errors="replace") if differences.exists() else ""
         return {old or new for old, new in RESULT.findall(output.stdout)}, details + output.stderr
 
-    def compare(self, suite, driver, schedule, workers):
+    def compare(self, variants, suite, driver, schedule, workers):
         lines = re.findall("^test: (.*)", (self.sources / suite / schedule).read_text(), re.M)
         names = set(" ".join(lines).split())
 
         def run_suite(variant):
-            environment = self.shim(**VARIANTS[variant]) if variant in VARIANTS else {}
-            return self.passing(environment, suite, driver, schedule)
+            return self.passing(variant, suite, driver, schedule)
 
-        results = check_each(self, run_suite, ["stock", *VARIANTS], workers)
+        results = check_each(self, run_suite, ["stock", *variants], workers)
         title = f"PostgreSQL {self.version} {suite}"
         stock, details = results.pop("stock")
         tell(f"{title}: {len(stock)} of {len(names)} pass without the shim")
@@ -79,7 +90,13 @@ class PostgresSuites(PostgresCase):
                 self.assertEqual(stock - passed, set(), details[:20000])
 
     def test_regression_suite(self):
-        self.compare("regress", "pg_regress", "parallel_schedule", workers=2)
+        self.compare(VARIANTS, *REGRESSION, workers=2)
 
     def test_isolation_suite(self):
-        self.compare("isolation", "pg_isolation_regress", "isolation_schedule", workers=4)
+        self.compare(VARIANTS, *ISOLATION, workers=4)
+
+    def test_regression_with_lwlocks_swapped(self):
+        self.compare(LOADINGS, *REGRESSION, workers=2)
+
+    def test_isolation_with_lwlocks_swapped(self):
+        self.compare(LOADINGS, *ISOLATION, workers=4)

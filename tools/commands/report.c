@@ -54,6 +54,14 @@ static enum report_by chosen_rows(const struct arguments *arguments, const struc
     return by;
 }
 
+static enum view chosen_view(const struct arguments *arguments, const struct format *format)
+{
+    if (argument_text(arguments, "view") && strcmp(format->name, "folded") != 0 &&
+        strcmp(format->name, "pprof") != 0)
+        usage_error("--view works with the formats folded and pprof, not %s", format->name);
+    return (enum view)argument_choice(arguments, "view", view_names);
+}
+
 static bool has_rows(const struct profile *profile, enum report_by by)
 {
     if (by == BY_SITE || profile_is_postgres(profile))
@@ -71,6 +79,7 @@ static int run(const struct arguments *arguments)
     if (format->binary && !path && isatty(STDOUT_FILENO))
         usage_error("%s is a binary format; give -o FILE, or redirect the output", format->name);
     options.by = chosen_rows(arguments, format);
+    options.view = chosen_view(arguments, format);
     struct profile *profile = chosen_profile(arguments);
     bool written =
         profile && has_rows(profile, options.by) && write_profile(profile, format, &options, path);
@@ -100,6 +109,7 @@ const struct command report_command = {
             {"output", 'o', "FILE", "write to FILE instead of stdout"},
             INTERVAL_OPTION,
             {"by", 0, "WHAT", "one of: site query relation; the last two for PostgreSQL"},
+            {"view", 0, "VIEW", "for folded and pprof, one of: waiters holders idle unknown"},
             TOP_OPTIONS,
             {0},
         },

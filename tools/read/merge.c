@@ -244,9 +244,12 @@ static void find_holders(struct profile *profile)
     for (size_t i = 0; i < profile->site_count; i++) {
         const struct profile_site *site = &profile->sites[i];
         if (site->figures[FIGURE_BLAMED_NS] > 0)
-            holders[count++] =
-                (struct profile_holder){site->frame, site->lock, site->figures[FIGURE_BLAMES],
-                                        site->figures[FIGURE_BLAMED_NS], site->estimated};
+            holders[count++] = (struct profile_holder){site->frame,
+                                                       site->lock,
+                                                       site->figures[FIGURE_BLAMES],
+                                                       site->figures[FIGURE_BLAMED_NS],
+                                                       site->estimated,
+                                                       site_holding_query(site)};
     }
     sort(holders, count, sizeof *holders, by_function);
     for (size_t i = 0; i < count; i++) {

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
@@ -294,4 +295,29 @@ double site_cpu_share(const struct profile *profile, const struct profile_site *
         return -1;
     /* Two clocks, read one after the other, can disagree a little. */
     return fmin(1, (double)burnt / (double)known);
+}
+
+static int by_query(const void *left, const void *right)
+{
+    return order_numbers(((const struct profile_detail *)left)->context[CONTEXT_QUERY],
+                         ((const struct profile_detail *)right)->context[CONTEXT_QUERY]);
+}
+
+uint64_t site_holding_query(const struct profile_site *site)
+{
+    struct profile_detail *details = copy_array(site->details, site->detail_count, sizeof *details);
+    uint64_t worst = 0;
+    total_t worst_ns = 0;
+    total_t ns = 0;
+    sort(details, site->detail_count, sizeof *details, by_query);
+    for (size_t i = 0; i < site->detail_count; i++) {
+        ns = i > 0 && by_query(&details[i - 1], &details[i]) == 0 ? ns : 0;
+        ns += details[i].role == STACK_HOLDER ? details[i].ns : 0;
+        if (ns > worst_ns) {
+            worst_ns = ns;
+            worst = details[i].context[CONTEXT_QUERY];
+        }
+    }
+    free(details);
+    return worst;
 }

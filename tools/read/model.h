@@ -93,6 +93,7 @@ struct profile_holder {
     total_t blames;
     total_t blamed_ns;
     bool estimated;
+    uint64_t query; /* in PostgreSQL, the one with most blame at that site; else 0 */
 };
 
 /* A wait that is still going on in a live thread, or that was when its program ended. */
@@ -264,6 +265,9 @@ static inline total_t site_wait_ns(const struct profile_site *site)
 {
     return site->figures[FIGURE_WAIT_NS];
 }
+
+/* The query whose holds at the site caused most waiting; 0 if there is none. */
+uint64_t site_holding_query(const struct profile_site *site);
 
 /* What the site's stacks of one role add up to: its waits, or the holds that it is blamed for. */
 static inline uint64_t site_role_count(const struct profile_site *site, enum stack_role role)

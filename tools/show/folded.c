@@ -40,7 +40,6 @@ void folded_write_view(FILE *out, const struct profile *profile, enum view view)
 
 bool folded_write(FILE *out, const struct profile *profile, const struct format_options *options)
 {
-    (void)options;
-    folded_write_view(out, profile, VIEW_WAITERS);
+    folded_write_view(out, profile, options->view);
     return true;
 }

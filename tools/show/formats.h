@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "tools/read/model.h"
+#include "tools/show/samples.h"
 
 /* A row is the name, and whether the output is binary and so unfit for a terminal. */
 /* clang-format off */
@@ -29,6 +29,7 @@ enum report_by {
 struct format_options {
     size_t top; /* the most sites to show: 0 for the format's default, SIZE_MAX for all */
     enum report_by by;
+    enum view view; /* for the formats that are stacks */
 };
 
 /* Errors in writing stay on the stream. False, after complaining, for any other failure. */

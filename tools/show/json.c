@@ -157,6 +157,7 @@ static json_t *holder_json(const struct profile_holder *holder)
     SET(object, "blames", count_json(holder->blames));
     SET(object, "blamed_ns", count_json(holder->blamed_ns));
     SET(object, "estimated", json_boolean(holder->estimated));
+    SET(object, "query_id", holder->query ? word_json(holder->query) : json_null());
     return object;
 }
 

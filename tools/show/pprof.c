@@ -189,7 +189,6 @@ void pprof_write_view(FILE *out, const struct profile *profile, enum view view)
 
 bool pprof_write(FILE *out, const struct profile *profile, const struct format_options *options)
 {
-    (void)options;
-    pprof_write_view(out, profile, VIEW_WAITERS);
+    pprof_write_view(out, profile, options->view);
     return true;
 }

@@ -1,10 +1,12 @@
 #include "tools/show/samples.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
+#include "tools/read/pool.h"
 
 const char *const view_names[VIEW_COUNT + 1] = {"waiters", "holders", "idle", "unknown", NULL};
 
@@ -47,17 +49,53 @@ static total_t take(total_t *left, total_t wanted)
     return taken;
 }
 
-static void add_site(struct samples *samples, const struct profile_site *site, enum stack_role role)
+/* A query stands outside all of the functions that ran for it. */
+static struct sample under_query(struct pool *pool, struct sample sample, uint64_t query)
 {
+    if (query == 0)
+        return sample;
+    const char *label = pool_take_text(pool, format_text("query(%" PRId64 ")", (int64_t)query));
+    struct frame *frames = allocate(sample.depth + 1, sizeof *frames);
+    memcpy(frames, sample.frames, sample.depth * sizeof *frames);
+    frames[sample.depth++] = (struct frame){.label = label, .function = label};
+    sample.frames = pool_adopt(pool, frames);
+    return sample;
+}
+
+/* A stack does not know its query, so it has one only if all of the site's blame has that one. */
+static uint64_t only_query(const struct profile_site *site)
+{
+    const uint64_t query = site_holding_query(site);
+    for (size_t i = 0; i < site->detail_count; i++) {
+        if (site->details[i].role == STACK_HOLDER &&
+            site->details[i].context[CONTEXT_QUERY] != query)
+            return 0;
+    }
+    return query;
+}
+
+static void add_site(struct samples *samples, struct pool *pool, const struct profile_site *site,
+                     enum stack_role role)
+{
+    const uint64_t query = role == STACK_HOLDER ? only_query(site) : 0;
     struct sample rest = {.site = site, .frames = &site->frame, .depth = 1};
     rest.count = site_role_count(site, role);
     rest.ns = site_role_ns(site, role);
     for (size_t i = 0; i < site->stack_count; i++) {
         const struct profile_stack *stack = &site->stacks[i];
-        if (stack->role == role && stack->depth > 0)
-            add(samples,
-                (struct sample){site, stack->frames, stack->depth, take(&rest.count, stack->count),
-                                take(&rest.ns, stack->ns)});
+        if (stack->role != role || stack->depth == 0)
+            continue;
+        const struct sample sample = {site, stack->frames, stack->depth,
+                                      take(&rest.count, stack->count), take(&rest.ns, stack->ns)};
+        add(samples, under_query(pool, sample, query));
+    }
+    for (size_t i = 0; role == STACK_HOLDER && i < site->detail_count; i++) {
+        const struct profile_detail *detail = &site->details[i];
+        if (detail->role != role || detail->context[CONTEXT_QUERY] == 0)
+            continue;
+        const struct sample sample = {site, &site->frame, 1, take(&rest.count, detail->count),
+                                      take(&rest.ns, detail->ns)};
+        add(samples, under_query(pool, sample, detail->context[CONTEXT_QUERY]));
     }
     add(samples, rest);
 }
@@ -69,7 +107,7 @@ struct samples samples_of(const struct profile *profile, enum view view)
         [VIEW_IDLE] = CLASS_IDLE, [VIEW_UNKNOWN] = CLASS_UNKNOWN};
     for (size_t i = 0; i < profile->site_count; i++)
         if (view == VIEW_HOLDERS || profile->sites[i].class == classes[view])
-            add_site(&samples, &profile->sites[i],
+            add_site(&samples, profile->pool, &profile->sites[i],
                      view == VIEW_HOLDERS ? STACK_HOLDER : STACK_WAITER);
     sort(samples.items, samples.count, sizeof *samples.items, by_stack_and_lock);
     return samples;

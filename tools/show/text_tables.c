@@ -1,4 +1,6 @@
 /* The text report's tables besides that of the sites. Each is left out when it would be empty. */
+#include <inttypes.h>
+
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
 #include "tools/show/text_parts.h"
@@ -113,7 +115,11 @@ void say_holders(const struct text_report *report)
         table_cell(&table, "%s",
                    holder->lock ? lock_title(&(struct profile_site){.lock = holder->lock}).text
                                 : "several");
-        table_cell(&table, "%s", frame_title(&holder->frame).text);
+        if (holder->query != 0)
+            table_cell(&table, "%s, most of all in query %" PRId64,
+                       frame_title(&holder->frame).text, (int64_t)holder->query);
+        else
+            table_cell(&table, "%s", frame_title(&holder->frame).text);
     }
     say(report, "\nHolders, by the waiting that they caused:\n");
     say_table(report, &table, shown, profile->holder_count);
