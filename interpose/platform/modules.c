@@ -170,6 +170,7 @@ static void fill_module(struct module_entry *entry, const void *context)
 place_t place_of(uintptr_t address)
 {
     const struct module module = module_at(address);
-    const uint32_t number = module.key != 0 ? module_number(module.key, fill_module, &module) : 0;
+    const uint32_t number =
+        segment.header && module.key != 0 ? module_number(module.key, fill_module, &module) : 0;
     return place_make(number, number != 0 ? address - module.bias : address);
 }

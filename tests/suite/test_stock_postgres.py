@@ -33,6 +33,11 @@ class StockPostgres(PostgresCase):
         self.assertIn("LockAcquireExtended", [frame["function"] for frame in frames])
         self.assertEqual([frame for frame in frames if "spinshim" in (frame["module"] or "")], [])
 
+    def test_a_preloaded_server_runs_without_a_profile(self):
+        for settings in ({"SPINSHIM_DIR": "/no/such"}, {"SPINSHIM_PROFILE": "off"}):
+            server = self.server(self.shim(**settings))
+            self.assertEqual(server.psql("create table t as select 1; table t"), "1")
+
     def test_no_backend_loses_an_update(self):
         for backend in support.BACKENDS:
             with self.subTest(backend), Server(self.shim(SPINSHIM_BACKEND=backend)) as server:
