@@ -1,7 +1,7 @@
 /*
  * Plants stalls between named threads, and prints when each began and ended by its own clock.
- * Each argument is a step: "stall:MS", "flood:ROUNDS", "idle:WAITS", "retry:WAITS", or "pause"
- * until a line comes.
+ * Each argument is a step: "stall:MS", "flood:ROUNDS", "idle:WAITS", "retry:WAITS", "hand-over:MS",
+ * or "pause" until a line comes.
  */
 #include <inttypes.h>
 #include <time.h>
@@ -72,6 +72,35 @@ static void stall(unsigned milliseconds)
     (void)fflush(stdout);
 }
 
+static unsigned keep_ms;
+static _Atomic int kept;
+
+static REAL_FUNCTION void keep(void *lock)
+{
+    (void)pthread_mutex_lock(lock);
+    kept = 1;
+    (void)usleep(keep_ms * 1000);
+    (void)pthread_mutex_unlock(lock);
+}
+
+/* The teller finds the lock in our hands, but then waits for the keeper, who was in line first. */
+static void hand_over(unsigned milliseconds)
+{
+    struct staged_waiter keeper = {.take = keep, .lock = &ledger_lock};
+    struct staged_waiter teller = {.take = post_entry, .lock = &ledger_lock};
+    keep_ms = milliseconds;
+    (void)pthread_mutex_lock(&ledger_lock);
+    staged_start(&keeper, 10);
+    staged_start(&teller, 0);
+    (void)pthread_mutex_unlock(&ledger_lock);
+    while (!kept)
+        (void)usleep(100);
+    count_visit(&ledger_lock);
+    (void)pthread_join(keeper.thread, NULL);
+    (void)pthread_join(teller.thread, NULL);
+    printf("{\"holder\": %d}\n", (int)keeper.id);
+}
+
 static REAL_FUNCTION void retry(unsigned waits)
 {
     (void)pthread_mutex_lock(&counter_lock);
@@ -127,6 +156,8 @@ int main(int count, char **steps)
             (void)getchar();
         else if (steps[i][0] == 's')
             stall(number);
+        else if (steps[i][0] == 'h')
+            hand_over(number);
         else if (steps[i][0] == 'r')
             retry(number);
         else

@@ -93,6 +93,9 @@ class Sampling(Looking):
             self.assert_omp(report, 3 * report["duration_ns"])
             top = self.spinshim("top", process.pid, "--count", "1", "--interval", "0.4s").stdout
             self.assertRegex(top, "futex .* ~in_omp")
+            self.assertNotIn("0 contended waits", top)
+            top = self.spinshim("top", process.pid, "--threads", "--count=1", "--interval=0.4s")
+            self.assertIn("not listed by thread", top.stdout)
             support.kill_group(process)
 
     def test_a_plain_report_says_how_long_it_looked(self):

@@ -50,6 +50,11 @@ class Timeline(ScriptedCase):
             self.assertEqual((tail["tid"], mark["tid"]), (truth["holder"], truth["holder"]))
             self.assertTrue(event["ts"] <= head["ts"] < event["ts"] + event["dur"])
 
+    def test_a_stall_goes_to_the_long_holder_and_not_to_the_first(self):
+        (truth,) = self.plant("hand-over:800")
+        (stall,) = [s for s in self.report("stalls")["stalls"] if s["function"] == "post_entry"]
+        self.assertEqual(stall["holder"], truth["holder"])
+
     def test_one_thread_keeps_all_its_stalls(self):
         self.plant("retry:4")
         report = self.report("stalls")

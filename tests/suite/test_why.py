@@ -95,6 +95,8 @@ class WithoutPreload(Looking):
         for mode, lock in (("readers", "catalogue"), ("spin", "counter_lock")):
             with self.subTest(mode):
                 process = self.hang(mode)
+                # Until the main thread has gone to sleep, it is as good a guess.
+                wait_until(lambda p=process: states(p.pid).count("S") >= 2, "two sleepers")
                 [waiter] = self.stuck(process, 1)[1]
                 self.assertEqual((waiter["lock"], waiter["holders"]), (lock, None))
                 self.assertEqual(self.by_id[waiter["likely_holders"][0]]["name"], "slow")
@@ -188,6 +190,7 @@ class Edges(Looking):
         self.assertEqual(functions(cycle[0])[:2], ["take", "dine"])
         self.assertIsNone(cycle[0]["waiting_ns"])
         self.assertNotIn("start_thread", self.spinshim("why", cycle[0]["pid"]).stdout)
+        self.assert_cycle(self.stuck(self.hang("join", program=program), 5)[0], 2)
         run(["strip", "-o", self.scratch / "bare", program])
         self.assert_cycle(self.stuck(self.hang("abba", program=self.scratch / "bare"), 2)[0], 2)
 

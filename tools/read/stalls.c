@@ -8,6 +8,9 @@
 #include "tools/cli/units.h"
 #include "tools/read/assembly.h"
 
+/* Shorter stalls are many, and keep the holder that they began with. */
+#define REVIEWED_NS (10 * NS_PER_MS)
+
 enum {
     /* One segment's shared rings hold a quarter of this. A group keeps the longest. */
     STALLS_MAX = 8192
@@ -65,6 +68,38 @@ static uint64_t unix_us(const struct summary *summary, uint64_t monotonic_ns)
     return (summary->started_unix_ns + (monotonic_ns - summary->started_ns)) / NS_PER_US;
 }
 
+static struct stall_copy stall_of_wait(const struct segment_copy *copy,
+                                       const struct wait_copy *wait)
+{
+    const struct thread_copy *owner = &copy->threads[wait->owner];
+    return (struct stall_copy){.detail = wait->detail,
+                               .pid = owner->pid,
+                               .thread = owner->thread,
+                               .holder = wait->holder,
+                               .lock = wait->lock,
+                               .started_ns = wait->started_ns,
+                               .ns = wait->age_ns};
+}
+
+/*
+ * The holder that a wait begins with may let go at once, to one that keeps the lock for long. Each
+ * later waiter saw a holder too, so this takes the last sighting before the stall's middle.
+ */
+static int32_t main_holder(const struct segment_copy *copy, const struct stall_copy *stall)
+{
+    struct stall_copy last = *stall;
+    for (size_t i = 0; i < copy->stall_count + copy->wait_count; i++) {
+        const struct stall_copy other =
+            i < copy->stall_count ? copy->stalls[i]
+                                  : stall_of_wait(copy, &copy->waits[i - copy->stall_count]);
+        if (other.lock == stall->lock && other.pid == stall->pid && other.holder &&
+            other.holder != stall->thread && other.started_ns > last.started_ns &&
+            other.started_ns - stall->started_ns <= stall->ns / 2)
+            last = other;
+    }
+    return last.holder;
+}
+
 static struct profile_stall *add_stall(struct profile *profile, const struct profile_site *site,
                                        const struct segment_copy *copy,
                                        const struct stall_copy *source)
@@ -78,7 +113,9 @@ static struct profile_stall *add_stall(struct profile *profile, const struct pro
     stall->wait.thread = source->thread;
     stall->wait.age_ns = source->ns;
     stall->started_unix_us = unix_us(summary, source->started_ns);
-    stall->holder = source->holder;
+    bool reviewed =
+        (site->kind == KIND_MUTEX || site->kind == KIND_RWLOCK) && source->ns >= REVIEWED_NS;
+    stall->holder = reviewed ? main_holder(copy, source) : source->holder;
     if (source->detail != NO_DETAIL) {
         struct profile_detail detail = detail_from(profile->pool, &copy->details[source->detail]);
         stall->wait.thread_name = detail.thread_name;
@@ -98,14 +135,7 @@ void profile_add_stalls(struct profile *profile, const struct profile_site *site
         (void)add_stall(profile, &sites[copy->stalls[i].tally], copy, &copy->stalls[i]);
     for (size_t i = 0; i < copy->wait_count; i++) {
         const struct wait_copy *wait = &copy->waits[i];
-        const struct thread_copy *owner = &copy->threads[wait->owner];
-        const struct stall_copy source = {.detail = wait->detail,
-                                          .pid = owner->pid,
-                                          .thread = owner->thread,
-                                          .holder = wait->holder,
-                                          .lock = wait->lock,
-                                          .started_ns = wait->started_ns,
-                                          .ns = wait->age_ns};
+        const struct stall_copy source = stall_of_wait(copy, wait);
         struct profile_stall *stall = wait->age_ns != UNSEEN && wait->age_ns >= STALL_NS_MIN
                                           ? add_stall(profile, &sites[wait->tally], copy, &source)
                                           : NULL;

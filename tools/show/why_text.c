@@ -59,8 +59,9 @@ static bool starts_thread(const struct frame *frame)
     if (!frame->function)
         return frame->module && strstr(frame->module, "libstdc++");
     return frame->wrapper ||
-           name_is_listed(frame->function, "_start, __libc_start_*, start_thread, clone, clone3, "
-                                           "std::*, core::*, alloc::*, execute_native_thread_*");
+           name_is_listed(frame->function,
+                          "_start, __libc_start_*, start_thread, clone, clone3, __clone*, "
+                          "std::*, core::*, alloc::*, execute_native_thread_*");
 }
 
 static void write_stack(const struct page *page, const struct hang_thread *thread, int indent)

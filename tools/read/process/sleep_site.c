@@ -32,10 +32,10 @@ static const struct {
 
 /* Code that makes the futex call itself, on behalf of the function that we want to name. */
 static const char *const runtime_functions[] = {
-    "*lll_*",    "*futex_*",        "*pthread_*",     "syscall",        "GOMP_*",
-    "gomp_*",    "runtime.futex*",  "runtime.lock*",  "omp_set_*lock*", "runtime.note*",
-    "sem_*wait", "PGSemaphoreLock", "LWLockAcquire*", "s_lock",         "perform_spin_delay",
-    "pg_usleep", "LWLockWaitForVar"};
+    "*lll_*",    "*futex_*",         "*pthread_*",      "syscall",        "GOMP_*",
+    "gomp_*",    "runtime.futex*",   "runtime.lock*",   "omp_set_*lock*", "runtime.note*",
+    "sem_*wait", "PGSemaphoreLock",  "LWLockAcquire*",  "s_lock",         "perform_spin_delay",
+    "pg_usleep", "LWLockWaitForVar", "*syscall_cancel*"};
 
 static bool matches_any(const char *const patterns[], size_t count, const char *text)
 {

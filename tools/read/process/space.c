@@ -250,5 +250,6 @@ bool place_may_be_glibcs_lock(const struct space *space, uint64_t address, struc
     return space->has_glibc
                ? place_role(place) == IMAGE_GLIBC || place_role(place) == IMAGE_SHIM
                : !function || strstr(function, "lll_") || strstr(function, "pthread_") ||
-                     strstr(function, "futex_abstimed_") || strstr(function, "futex_lock");
+                     strstr(function, "futex_abstimed_") || strstr(function, "futex_lock") ||
+                     strstr(function, "syscall_cancel");
 }

@@ -81,6 +81,14 @@ struct safe_text monitor_title(const struct monitor *monitor)
     return title;
 }
 
+static bool has_samples(const struct profile *profile)
+{
+    bool found = false;
+    for (size_t i = 0; i < profile->site_count; i++)
+        found |= profile->sites[i].sampled && profile->sites[i].class != CLASS_IDLE;
+    return found;
+}
+
 struct safe_text monitor_summary(const struct monitor *monitor)
 {
     const struct profile *profile = monitor->profile;
@@ -92,6 +100,10 @@ struct safe_text monitor_summary(const struct monitor *monitor)
         waits += fmax(0, monitor->rows[i].numbers[COLUMN_WAITS]);
         wait_ns += monitor->rows[i].numbers[COLUMN_WAIT];
     }
+    /* Samples give no count of waits. */
+    if (monitor->rates && waits == 0 && has_samples(profile))
+        return safe_format("Last %s: about %s of %s waiting per second",
+                           human_time(profile->duration_ns).text, time_text(wait_ns).text, what);
     if (monitor->rates)
         return safe_format("Last %s: %s %s waits/s, %s of waiting per second",
                            human_time(profile->duration_ns).text, human_number(waits).text, what,
@@ -121,6 +133,8 @@ char *monitor_threads(const struct monitor *monitor, size_t most)
     table_finish(&table, out, "");
     if (shown < rows.count)
         (void)fprintf(out, "and %zu more\n", rows.count - shown);
+    if (has_samples(monitor->profile))
+        (void)fputs("Sampled waits are not listed by thread.\n", out);
     (void)fclose(out);
     free(rows.items);
     return must(text);
