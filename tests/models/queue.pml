@@ -37,9 +37,9 @@ inline leave() {
 
 #else
 byte tail, remote_first, remote_last, streak;
-byte link_name[NODES], link_successor[NODES], grant[NODES];
+byte link_name[NODES], link_successor[NODES], granted[NODES];
 
-#define IS_HEAD (grant[_pid] >= mine)
+#define IS_HEAD (granted[_pid] >= mine)
 #define EXCUSED (somebody_died || (CNA && somebody_timed_out))
 
 inline successor_of(name, result) {
@@ -55,7 +55,7 @@ inline relink(name, from, to) {
 }
 
 inline grant(name) {
-    d_step { if :: name != 0 && grant[NODE(name)] == name - 1 -> grant[NODE(name)] = name :: else fi }
+    d_step { if :: name != 0 && granted[NODE(name)] == name - 1 -> granted[NODE(name)] = name :: else fi }
 }
 
 inline replace_tail(name) {
@@ -63,14 +63,14 @@ inline replace_tail(name) {
 }
 
 inline join() {
-    d_step { mine = (round + 1) * NODES + _pid; grant[_pid] = mine - 1 }
+    d_step { mine = (round + 1) * NODES + _pid; granted[_pid] = mine - 1 }
     d_step { link_name[_pid] = mine; link_successor[_pid] = 0 }
     d_step { other = tail; tail = mine }
     if :: other != 0 -> relink(other, 0, mine) :: else fi;
 #ifdef BUG_JOINS_BEHIND_LEAVER
     done = (other != 0);
 #endif
-    d_step { if :: !done -> grant[_pid] = mine :: else fi; other = 0; done = false }
+    d_step { if :: !done -> granted[_pid] = mine :: else fi; other = 0; done = false }
 }
 
 inline close() {
@@ -136,7 +136,7 @@ inline bring_back_remote() {
 inline leave() {
     if
     :: !CNA -> node_leave()
-    :: CNA && grant[_pid] != mine ->
+    :: CNA && granted[_pid] != mine ->
        node_leave();
        if :: tail == 0 -> successor = 0; bring_back_remote(); grant(next) :: else fi
     :: else ->
