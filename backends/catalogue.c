@@ -34,6 +34,7 @@ const char *option_obstacle(enum option_id option, unsigned value)
 
 /* Bits 0-7 backend, 8-23 options, 24-43 spins, 44-63 check. */
 enum {
+    OPTION_SHIFT = 8,
     SPINS_SHIFT = 24,
     CHECK_SHIFT = 44
 };
@@ -59,7 +60,8 @@ bool spec_unpack(uint64_t word, struct backend_spec *spec)
                                  .spins = (uint32_t)(fields >> SPINS_SHIFT)};
     if (with_check(fields) != word || found.backend >= BACKEND_COUNT || found.spins > SPINS_MAX)
         return false;
-    for (unsigned i = 0; i < OPTION_COUNT; i++) {
+    /* Every contended wait comes here, and most specs have no option. */
+    for (unsigned i = 0; (uint16_t)(fields >> OPTION_SHIFT) != 0 && i < OPTION_COUNT; i++) {
         unsigned value = (unsigned)(fields >> option_catalogue[i].shift) &
                          ((1U << option_catalogue[i].bits) - 1);
         if (value != 0 && (value >= OPTION_VALUES_MAX || !option_catalogue[i].values[value] ||

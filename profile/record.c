@@ -181,34 +181,65 @@ void record_sample(struct record *record, enum histogram_id id, uint64_t value)
         counter_add(&histogram->counts[histogram_bucket(value)], 1);
 }
 
-/* Waits with one record and detail: their figures are added up here, and reach the record once. */
-static void record_run(struct record *record, const struct finished_wait *waits, size_t count)
+/* One addition for each bucket, however many of the values are in it. */
+static void record_samples(struct record *record, enum histogram_id id, const uint64_t *values,
+                           unsigned count)
 {
+    struct histogram_entry *histogram = histogram_of(record, id);
+    uint8_t buckets[SLOT_BATCH];
+    uint8_t counts[HISTOGRAM_BUCKETS];
+    for (unsigned i = 0; i < count; i++)
+        counts[buckets[i] = (uint8_t)histogram_bucket(values[i])] = 0;
+    for (unsigned i = 0; i < count; i++)
+        counts[buckets[i]]++;
+    for (unsigned i = 0; histogram && i < count; i++) {
+        counter_add(&histogram->counts[buckets[i]], counts[buckets[i]]);
+        counts[buckets[i]] = 0;
+    }
+}
+
+/*
+ * Adds up those of the waits, a bit for each in `left`, that have the first one's record and
+ * detail, so that they reach the record once. Returns the rest.
+ */
+static uint32_t record_alike(const struct finished_wait *waits, uint32_t left)
+{
+    const struct finished_wait first = waits[__builtin_ctz(left)];
     uint64_t figures[FIGURE_COUNT] = {0};
-    for (size_t i = 0; i < count; i++)
-        finished_wait_add(&waits[i], figures);
+    uint64_t times[SLOT_BATCH];
+    uint64_t spins[SLOT_BATCH];
+    unsigned count = 0;
+    unsigned with_spins = 0;
+    uint32_t rest = 0;
+    for (uint32_t todo = left; todo != 0; todo &= todo - 1) {
+        const struct finished_wait *wait = todo == left ? &first : &waits[__builtin_ctz(todo)];
+        if (wait->record != first.record || wait->detail != first.detail) {
+            rest |= todo & -todo;
+            continue;
+        }
+        finished_wait_add(wait, figures);
+        times[count++] = wait->ns;
+        if (wait->spins != UNSEEN)
+            spins[with_spins++] = wait->spins;
+    }
+    struct record *record = record_at(first.record);
+    if (!record)
+        return rest;
 #define ADD(id) record_add(record, FIGURE_##id, figures[FIGURE_##id])
     ADD(WAIT_NS), ADD(SPINS), ADD(SLEEPS), ADD(SLEEPS_UNSEEN), ADD(CPU_NS), ADD(CPU_KNOWN_NS);
     ADD(SPIN_POLICY_NS), ADD(BACK_OFF_POLICY_NS), ADD(SLEEP_POLICY_NS);
     record_raise(record, FIGURE_MAX_NS, figures[FIGURE_MAX_NS]);
-    detail_add(entry_at(waits->detail, sizeof(struct detail)), count, figures[FIGURE_WAIT_NS]);
-    for (size_t i = 0; i < count; i++) {
-        if (waits[i].spins != UNSEEN)
-            record_sample(record, HISTOGRAM_SPIN, waits[i].spins);
-        record_sample(record, HISTOGRAM_WAIT, waits[i].ns); /* last: it makes the wait count */
-    }
+    detail_add(entry_at(first.detail, sizeof(struct detail)), count, figures[FIGURE_WAIT_NS]);
+    record_samples(record, HISTOGRAM_SPIN, spins, with_spins);
+    record_samples(record, HISTOGRAM_WAIT, times, count); /* last: it makes the waits count */
+    return rest;
 }
 
 void record_waits(const struct finished_wait *waits, size_t count)
 {
-    for (size_t first = 0, end = 1; first < count; first = end++) {
-        struct record *record = record_at(waits[first].record);
-        while (end < count && waits[end].record == waits[first].record &&
-               waits[end].detail == waits[first].detail)
-            end++;
-        if (record)
-            record_run(record, &waits[first], end - first);
-    }
+    assert(count <= SLOT_BATCH);
+    for (uint32_t left = (UINT32_C(1) << count) - 1; left != 0;)
+        left = record_alike(waits, left);
 }
 
 void detail_add(struct detail *detail, uint64_t count, uint64_t ns)

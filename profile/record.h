@@ -19,8 +19,7 @@ struct record_key {
 typedef void site_describer(struct site *site, bool with_callers, const void *context);
 
 /* If the site has had its share of callers, this takes them out of `key`. */
-struct record *record_find(struct record_key *key, site_describer *describe,
-                           const void *context);
+struct record *record_find(struct record_key *key, site_describer *describe, const void *context);
 
 /* Makes the histogram if the record has none yet. */
 bool record_prepare(struct record *record, enum histogram_id id);
@@ -67,7 +66,7 @@ void record_raise(struct record *record, enum figure figure, uint64_t value);
 /* Does nothing unless record_prepare() has made the histogram. */
 void record_sample(struct record *record, enum histogram_id id, uint64_t value);
 
-/* Adds waits to the records and details that they name. */
+/* Adds up to SLOT_BATCH waits to the records and details that they name. */
 void record_waits(const struct finished_wait *waits, size_t count);
 
 /* Both do nothing for NULL. */

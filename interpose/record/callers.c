@@ -109,6 +109,7 @@ struct walk {
     uintptr_t sp;
     uintptr_t fp;
     uintptr_t top;
+    uintptr_t place; /* where `address` was read */
 };
 
 /* The clobbers make the function save its return address first. */
@@ -165,11 +166,13 @@ static inline bool step(struct walk *walk)
         ((always_links || rule.fp_slot != 0) && !read_slot(walk, sp, rule.fp_slot, &walk->fp)))
         return false;
     walk->address = without_signature(walk->address);
+    walk->place = sp + (uintptr_t)rule.return_slot * sizeof sp;
     walk->sp = sp;
     return walk->address != 0;
 }
 
-SLOW_PATH unsigned callers_find(const void *caller, uintptr_t *callers, unsigned capacity)
+SLOW_PATH unsigned callers_locate(const void *caller, uintptr_t *callers, const uintptr_t **places,
+                                  unsigned capacity)
 {
     struct walk walk = walk_from_here();
     if (walk.address == 0)
@@ -183,8 +186,11 @@ SLOW_PATH unsigned callers_find(const void *caller, uintptr_t *callers, unsigned
             return 0;
     }
     unsigned count = 0;
-    while (count < capacity && step(&walk))
-        callers[count++] = walk.address;
+    for (; count < capacity && step(&walk); count++) {
+        callers[count] = walk.address;
+        if (places)
+            places[count] = (const uintptr_t *)walk.place;
+    }
     return count;
 }
 

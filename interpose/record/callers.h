@@ -9,6 +9,7 @@
 #ifndef SPINSHIM_INTERPOSE_RECORD_CALLERS_H
 #define SPINSHIM_INTERPOSE_RECORD_CALLERS_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 /* Call it on the main thread. */
@@ -16,9 +17,16 @@ void callers_start(void);
 
 /*
  * Stores the return addresses that lie beyond `caller`, which is one on the present stack. Returns
- * how many there are, and leaves the rest of `callers` alone.
+ * how many there are, and leaves the rest of `callers` alone. `places`, unless it is NULL, gets the
+ * word of the stack that holds each.
  */
-unsigned callers_find(const void *caller, uintptr_t *callers, unsigned capacity);
+unsigned callers_locate(const void *caller, uintptr_t *callers, const uintptr_t **places,
+                        unsigned capacity);
+
+static inline unsigned callers_find(const void *caller, uintptr_t *callers, unsigned capacity)
+{
+    return callers_locate(caller, callers, NULL, capacity);
+}
 
 /*
  * For a holder, whose callers are wanted only if it turns out to be to blame. callers_keep() finds

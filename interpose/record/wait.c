@@ -5,9 +5,9 @@
 
 #include "interpose/platform/modules.h"
 #include "interpose/record/blame.h"
-#include "interpose/record/callers.h"
 #include "interpose/record/choice.h"
 #include "interpose/record/cpu_time.h"
+#include "interpose/record/known_sites.h"
 #include "interpose/record/stacks/stacks.h"
 #include "interpose/record/thread.h"
 #include "profile/stalls.h"
@@ -33,18 +33,6 @@ static struct slot_wait *shown(const struct wait *wait)
                : NULL;
 }
 
-/* A host that names its own sites, as PostgreSQL does, needs no callers. */
-static struct record *record_with_callers(const struct origin *origin)
-{
-    if (origin->callers || origin->function || origin->event != 0)
-        return origin_record(origin);
-    uintptr_t callers[CALLERS_MAX];
-    struct origin whole = *origin;
-    whole.callers = callers;
-    whole.caller_count = callers_find(origin->caller, callers, CALLERS_MAX);
-    return origin_record(&whole);
-}
-
 static void find_entries(struct wait *wait, const struct origin *origin)
 {
     /* glibc does not tell of its own spins, but PostgreSQL's are seen. */
@@ -55,12 +43,9 @@ static void find_entries(struct wait *wait, const struct origin *origin)
         slot_flush_batch(wait->slot);
     if (wait->slot && wait->level.index == 0 && wait->slot->stall.check != 0)
         slot_flush_stall(wait->slot);
-    wait->record = record_with_callers(origin);
-    if (wait->record && !record_prepare(wait->record, HISTOGRAM_WAIT))
-        wait->record = NULL;
-    if (wait->record && counts_spins)
-        (void)record_prepare(wait->record, HISTOGRAM_SPIN);
-    wait->detail = wait->record ? origin_detail(origin, wait->record, STACK_WAITER) : NULL;
+    const struct site_entries entries = site_entries_for(origin, counts_spins);
+    wait->record = entries.record;
+    wait->detail = entries.detail;
 }
 
 /* Takes a stack, opens counters and reads the CPU clock, where each is due. */

@@ -11,7 +11,7 @@
 #include "interpose/platform/forward.h"
 #include "interpose/platform/glibc.h"
 #include "interpose/record/callers.h"
-#include "interpose/record/origin.h"
+#include "interpose/record/known_sites.h"
 #include "profile/writer.h"
 
 #if CAN_FORWARD
@@ -101,5 +101,6 @@ EXPORT int dlclose(void *handle)
 {
     const int result = next()->dlclose(handle);
     callers_forget();
+    known_sites_forget();
     return result;
 }

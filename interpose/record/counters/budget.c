@@ -45,12 +45,12 @@ static bool is_within(const _Atomic uint64_t *moment, uint64_t span_ns, uint64_t
     return then != 0 && now < then + span_ns;
 }
 
-void budget_add_waiting(uint64_t now, uint64_t wait_ns)
+bool budget_add_waiting(uint64_t now, uint64_t wait_ns)
 {
     static THREAD_LOCAL uint64_t unreported_ns;
     unreported_ns += wait_ns;
     if (unreported_ns < REPORT_NS)
-        return;
+        return is_asked_for;
     if (!is_within(&budget->window_started_ns, WINDOW_NS, now)) {
         /* Half carries over from a window that has only just ended. */
         bool follows_on = is_within(&budget->window_started_ns, WINDOW_NS + SECOND, now);
@@ -59,6 +59,7 @@ void budget_add_waiting(uint64_t now, uint64_t wait_ns)
     }
     atomic_fetch_add_explicit(&budget->waited_ns, unreported_ns, memory_order_relaxed);
     unreported_ns = 0;
+    return true;
 }
 
 bool budget_allows(uint64_t now, bool in_wait)

@@ -14,7 +14,8 @@
 /* `asked_for`: the user named events, so they need not be earned by waiting. False on failure. */
 bool budget_start(bool asked_for);
 
-void budget_add_waiting(uint64_t now, uint64_t wait_ns);
+/* True if this is a good time to ask for a lease, which every short wait cannot afford. */
+bool budget_add_waiting(uint64_t now, uint64_t wait_ns);
 
 /* `in_wait`: a stall would fall inside a wait, rather than after an unlock. */
 bool budget_allows(uint64_t now, bool in_wait);

@@ -138,11 +138,11 @@ void counters_end(const struct counting *counting, struct record *record, uint64
         return;
     mine.last_wait_ns = now;
     mine.waits += counting->counted;
-    budget_add_waiting(now, wait_ns);
+    const bool may_ask = budget_add_waiting(now, wait_ns);
     if (counting->counted)
         add_counts(counting, record, now);
     if (kind_has(counting->kind, ABILITY_BLAME) &&
-        (counting->counted || (leases_are_possible() && budget_allows(now, false)))) {
+        (counting->counted || (may_ask && leases_are_possible() && budget_allows(now, false)))) {
         mine.held = counting->lock;
         mine.inner_unlocks = 0;
         thread_modes |= MODE_COUNTERS;
