@@ -35,7 +35,7 @@ def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="make bench BENCH=",
         description=__doc__,
-        epilog="rows: " + " ".join(row.name for row in all_rows([Arm("")])),
+        epilog="rows: " + " ".join(row.name for row in all_rows([preloaded("adaptive")])),
     )
     parser.add_argument("rows", nargs="*", help="names or globs, such as 'short-*' (default: all)")
     parser.add_argument(

@@ -84,7 +84,7 @@ static bool acquire(unsigned round)
     if (!is_reserved(waiter.lock, false) &&
         (sleeps ? mutex_try(&contest.mutex, false) : spin_try(&waiter)))
         return true;
-    RELAXED_STORE(&bucket_for(waiter.identity)->adaptive.contest.backs_off, round % 3 == 0);
+    RELAXED_STORE(&bucket_for(waiter.identity)->adaptive.trial.backs_off, round % 3 == 0);
     backends[backend]->wait(&waiter);
     atomic_fetch_add_explicit(&contest.waits, 1, memory_order_relaxed);
     return waiter.status != ETIMEDOUT;

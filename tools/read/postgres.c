@@ -26,10 +26,11 @@ static struct part *parts_of(const struct profile *profile, size_t *count)
                               .file = site->frame.file,
                               .count = site->waits,
                               .ns = narrow_figure(site_wait_ns(site))};
-        for (const struct profile_detail *detail = site->details;
-             detail < site->details + site->detail_count; detail++)
+        for (size_t j = 0; j < site->detail_count; j++) {
+            const struct profile_detail *detail = &site->details[j];
             parts[(*count)++] = part_split(rest, detail->role, detail->context, detail->count,
                                            narrow_figure(detail->ns));
+        }
     }
     return parts;
 }
