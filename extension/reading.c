@@ -107,6 +107,8 @@ struct reading *reading_for_view(void)
     struct reading *reading = reading_take();
     const struct header_copy *header = &reading->copy->header;
     baseline_subtract(reading);
+    if (header->summary.flags & HEADER_JOINED)
+        ereport(NOTICE, errmsg(SESSIONS_ONLY_WARNING));
     for (const struct note *note = header->hooks; note < header->hooks + NOTES_MAX; note++) {
         if (note->state == NOTE_FAILED)
             ereport(WARNING, errmsg("spinshim may miss waits, because %s is not attached: %s",

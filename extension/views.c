@@ -106,6 +106,12 @@ Datum spinshim_advice_rows(PG_FUNCTION_ARGS)
                                            palloc(workload.part_count * sizeof(struct part_sum))};
     struct advice *all = palloc(ADVICE_MAX * sizeof *all);
     const size_t count = advise(&workload, scratch, all);
+    if (count == 0)
+        ereport(
+            NOTICE,
+            errmsg("no lock stands out over the last %.0f s", (double)workload.duration_ns / 1e9),
+            errhint("To ask about the present alone, call spinshim_reset() and look again in "
+                    "ten seconds."));
     for (const struct advice *advice = all; advice < all + count; advice++) {
         char evidence[EVIDENCE_MAX];
         advice_evidence(advice, evidence);

@@ -57,6 +57,11 @@ struct thread_copy {
     struct slot_hold holds[SLOT_HOLDS];
 };
 
+/* What a reader must say of a profile that has HEADER_JOINED. */
+#define SESSIONS_ONLY_WARNING                                                                 \
+    "Only sessions that loaded spinshim are seen, not older ones or the server's background " \
+    "processes."
+
 #define NO_DETAIL SIZE_MAX
 
 /* A wait that had begun and not ended. A thread's outer wait comes before its inner ones. */

@@ -283,6 +283,16 @@ class Views(ExtensionCase):
         self.assertEqual(server.psql(waits), "1")
         self.assertEqual(self.report(server.pid)["postgres"]["relations"][0]["waits"], 3)
 
+    def test_empty_views_say_what_they_cover(self):
+        server = self.start_with_views(**SESSIONS_ONLY)
+        for view, notice in (
+            ("spinshim_waits", "Only sessions that loaded spinshim are seen"),
+            ("spinshim_advice", "call spinshim_reset()"),
+        ):
+            result = server.client(*server.psql_command(f"table {view}"))
+            self.assertEqual(result.stdout, "")
+            self.assertIn(notice, result.stderr)
+
     def test_backends_can_be_switched(self):
         server = self.start_with_views(self.shim(), shared_preload_libraries="")
         server.psql("select spinshim_set(' TTAS '), spinshim_set('backoff', 'lwlock', 'WALInsert')")

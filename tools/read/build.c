@@ -190,9 +190,7 @@ void profile_add_snapshot(struct profile *profile, const struct snapshot *snapsh
     const struct header_copy *header = &snapshot->copy->header;
     profile->merged++;
     if (header->summary.flags & HEADER_JOINED)
-        profile_warn(profile, "sessions_only",
-                     "Only sessions that loaded spinshim are seen, not older ones or the server's "
-                     "background processes.");
+        profile_warn(profile, "sessions_only", SESSIONS_ONLY_WARNING);
     profile->running |= snapshot->copy->running;
     profile->full |= (header->summary.flags & HEADER_FULL) != 0;
     profile->stacks_used |= header->stacks_used || header->control.stacks == STACKS_ON;
