@@ -19,6 +19,8 @@ void waiter_spin(struct waiter *waiter, uint32_t count)
 {
     const unsigned delay = waiter->spec.option[OPTION_DELAY];
     waiter->spins += count;
+    if (waiter->spins >= BRIEF_SPINS || delay == DELAY_YIELD)
+        waiter_lingers(waiter);
     for (uint32_t i = 0; i < count; i++) {
         if (delay <= DELAY_PAUSE)
             arch_pause();
@@ -53,6 +55,7 @@ bool waiter_poll_while_spinning(struct waiter *waiter)
 
 void waiter_count_sleep(struct waiter *waiter)
 {
+    waiter_lingers(waiter);
     waiter->sleeps++;
     waiter->spins_at_sleep = waiter->spins;
 }
@@ -84,6 +87,7 @@ void waiter_nap(struct waiter *waiter, uint64_t duration_ns)
 bool waiter_sleep(struct waiter *waiter)
 {
     if (waiter->protocol->sleep) {
+        waiter_lingers(waiter);
         waiter->spins_at_sleep = waiter->spins;
         if (waiter->protocol->sleep(waiter))
             return true;

@@ -11,6 +11,11 @@
 #include "backends/catalogue.h"
 #include "backends/system.h"
 
+enum {
+    /* So many spins take 10 us at most, even where a pause is slowest. */
+    BRIEF_SPINS = 128
+};
+
 struct waiter;
 struct reservation;
 
@@ -57,6 +62,7 @@ struct waiter {
     void *lock;
     uintptr_t identity;              /* the same for all who wait for this lock; picks its bucket */
     const struct deadline *deadline; /* NULL if none; only with a protocol that can sleep */
+    void (*before_lingering)(uint64_t started_ns); /* if set; see waiter_lingers() */
     void (*after_sleep)(void); /* if set, called after a sleep that left the lock unacquired */
     struct reservation *reservation; /* what the hook's fast path reads; NULL if there is none */
     struct backend_spec spec;
@@ -116,6 +122,14 @@ bool waiter_sleep(struct waiter *waiter);
 
 /* Counts a sleep that the caller makes itself, and renews the spin budget. */
 void waiter_count_sleep(struct waiter *waiter);
+
+/* Tells the recorder, once, that the wait is not a brief one: it has spun often or will sleep. */
+static inline void waiter_lingers(struct waiter *waiter)
+{
+    if (waiter->before_lingering)
+        waiter->before_lingering(waiter->started_ns);
+    waiter->before_lingering = NULL;
+}
 
 static inline void waiter_woke(const struct waiter *waiter)
 {

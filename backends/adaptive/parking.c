@@ -40,6 +40,7 @@ uint32_t parking_try(_Atomic uint32_t *word, uint64_t now)
 
 uint32_t parking_wait(_Atomic uint32_t *word, struct waiter *waiter)
 {
+    waiter_lingers(waiter);
     const uint64_t end = system_now() + PARK_NS;
     for (uint64_t now; (now = system_now()) < end;) {
         const uint32_t seen = RELAXED_LOAD(word);

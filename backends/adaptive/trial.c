@@ -20,7 +20,8 @@ enum {
 
 /*
  * The verdict goes by a moving average, so that one disturbed epoch does not overturn it. Each
- * trial that agrees with it puts the next one off for longer.
+ * trial that agrees with it puts the next one off for longer, and the more so the wider the lead,
+ * since that is what a trial loses.
  */
 static void judge(struct trial *trial, int64_t rate)
 {
@@ -32,7 +33,11 @@ static void judge(struct trial *trial, int64_t rate)
     const bool backs_off = lead > WHOLE / MARGIN_RATIO;
     const bool switches = backs_off == tried_back_off;
     uint64_t interval = RELAXED_LOAD(&trial->interval);
-    interval = switches ? 0 : gain > WHOLE / MARGIN_RATIO ? interval / 4 : 4 * interval + 4;
+    const uint64_t to_repay = (uint64_t)(lead < 0 ? -lead : lead) * 4 * MARGIN_RATIO / WHOLE;
+    if (switches)
+        interval = 0;
+    else
+        interval = gain > WHOLE / MARGIN_RATIO ? interval / 4 : 4 * interval + 4 + to_repay;
     interval = interval < LONGEST_INTERVAL ? interval : LONGEST_INTERVAL;
     RELAXED_STORE(&trial->lead, (int32_t)lead);
     RELAXED_STORE(&trial->backs_off, backs_off);

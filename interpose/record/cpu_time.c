@@ -9,6 +9,8 @@ enum {
     TOO_SHORT_TO_SLEEP_NS = 2000,
     /* A thread that did not choose to sleep has been on its CPU throughout a time this short. */
     UNBROKEN_NS = 50000,
+    /* The CPU time that a backend can have used before its wait began to linger. */
+    BRIEF_NS = 10000,
     /* A wait that only sleeps, and lasts this long, costs little beside the work around it. */
     LONG_SLEEP_NS = 200000,
     /* One reading for this much of a thread's CPU time costs it about a quarter of a per cent. */
@@ -85,7 +87,8 @@ static uint16_t measure(const struct interval *wait, struct reading after)
     const uint64_t length = wait->ended_ns - wait->started_ns;
     if (after.time_ns <= wait->started_ns || mine.before.time_ns == 0 || length == 0)
         return CPU_SHARE_UNSEEN;
-    const uint64_t used = less(after.cpu_ns, mine.before.cpu_ns);
+    const uint64_t used = less(after.cpu_ns, mine.before.cpu_ns) +
+                          least(less(mine.before.time_ns, wait->started_ns), BRIEF_NS);
     const uint64_t outside =
         less(wait->started_ns, mine.before.time_ns) + less(after.time_ns, wait->ended_ns);
     const uint64_t uncovered = less(wait->ended_ns, after.time_ns);
@@ -169,6 +172,12 @@ bool cpu_time_before_wait(uint64_t now)
     return due || unsettled;
 }
 
+void cpu_time_before_lingering(uint64_t started_ns)
+{
+    (void)cpu_time_before_wait(system_now());
+    mine.waiting_since_ns = started_ns;
+}
+
 static bool has_first_reading(uint64_t started_ns, uint64_t now)
 {
     return mine.before.time_ns != 0 &&
@@ -209,6 +218,10 @@ void cpu_time_after_wait(struct record *record, struct finished_wait *wait,
     mine.waiting_since_ns = 0;
     if (!enabled || is_all_cpu(wait)) {
         wait->cpu_share = enabled ? CPU_SHARE_ALL : CPU_SHARE_UNSEEN;
+        return;
+    }
+    if (span->was_brief) {
+        wait->cpu_share = (uint16_t)((uint64_t)CPU_SHARE_ALL * BRIEF_NS / 2 / wait->ns);
         return;
     }
     const struct interval interval = interval_of(wait, span);

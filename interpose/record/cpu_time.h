@@ -6,6 +6,9 @@
  * is taken after the wait's last sleep, or after the unlock, or at the thread's next wait, and is
  * used only if it bounds the answer closely.
  *
+ * Reading the clock also lets the scheduler end a time slice early, which lengthens the tail of a
+ * busy server. So a backend's wait gets its first reading only once it has proved not to be brief.
+ *
  * A busy thread takes the first reading for only some of its waits. That still measures each wait
  * that is much longer than those around it. The rest are given the share that the record's measured
  * waits of about the same length had. A wait that neither way reaches stays unknown.
@@ -20,6 +23,9 @@ void cpu_time_start(void);
 /* At the start of a wait that is not nested in another. True if it took time. */
 bool cpu_time_before_wait(uint64_t now);
 
+/* In place of that, for a backend; see waiter_lingers(). */
+void cpu_time_before_lingering(uint64_t started_ns);
+
 /* For whoever sleeps on a wait's behalf: call it after each sleep, before the next attempt. */
 void cpu_time_after_sleep(void);
 
@@ -27,6 +33,7 @@ struct wait_span {
     uint64_t started_ns;
     uint64_t ended_ns;
     const volatile void *held; /* the lock, if the thread has it now and its unlock is hooked */
+    bool was_brief;            /* so if it lasted, the thread was pre-empted */
     bool may_call;             /* the thread does not have the lock yet */
 };
 

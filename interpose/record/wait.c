@@ -55,7 +55,7 @@ static void take_samples(struct wait *wait, bool stacks)
         wait->stack = stacks_sample(wait->record, STACK_WAITER, wait->started_ns);
     const bool opened = counters_before_wait(wait->kind, wait->started_ns);
     const uint64_t now = opened || wait->stack ? system_now() : wait->started_ns;
-    const bool read = measures_cpu(wait) && cpu_time_before_wait(now);
+    const bool read = measures_cpu(wait) && !wait->has_backend && cpu_time_before_wait(now);
     wait->own_work_ns = (read ? system_now() : now) - wait->started_ns;
     wait->started_ns += wait->own_work_ns;
 }
@@ -96,6 +96,7 @@ static void begin(struct wait *wait, const struct origin *origin, bool has_backe
     wait->lock = origin->lock;
     wait->stack = NULL;
     wait->policy = POLICY_FIXED;
+    wait->was_brief = false;
     wait->own_work_ns = wait->parked_ns = 0;
     find_entries(wait, origin);
     if (!kind_has(wait->kind, ABILITY_LOCKED))
@@ -182,6 +183,7 @@ void wait_end(struct wait *wait, uint64_t spins, uint64_t sleeps, bool timed_out
             .started_ns = wait->started_ns,
             .ended_ns = now,
             .held = kind_has(wait->kind, ABILITY_BLAME) ? wait->lock : NULL,
+            .was_brief = wait->was_brief,
             .may_call = timed_out || (kind_has(wait->kind, ABILITY_WOKEN) && !wait->has_backend)};
         cpu_time_after_wait(wait->record, &finished, &span);
     }
@@ -205,6 +207,8 @@ int wait_with_backend(struct waiter *waiter, const struct origin *origin, bool s
     waiter->spec = choice_for(origin);
     waiter->after_sleep = cpu_time_after_sleep;
     begin(&wait, origin, waiter->spec.backend != BACKEND_native);
+    if (wait.thread != 0 && wait.has_backend && measures_cpu(&wait))
+        waiter->before_lingering = cpu_time_before_lingering;
     choice_prepare(waiter, origin, shared, wait.started_ns);
     backends[waiter->spec.backend]->wait(waiter);
     if (waiter->gave_up)
@@ -212,6 +216,7 @@ int wait_with_backend(struct waiter *waiter, const struct origin *origin, bool s
     _Static_assert((int)POLICY_SLEEP == (int)POLICY_FIGURES,
                    "each policy has a figure, in the same order");
     wait.policy = waiter->policy;
+    wait.was_brief = waiter->before_lingering && !waiter->gave_up;
     wait_end(&wait, waiter->spins_unseen ? UNSEEN : waiter->spins,
              waiter->sleeps_unseen ? UNSEEN : waiter->sleeps, waiter->status == ETIMEDOUT);
     return waiter->status;

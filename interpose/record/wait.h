@@ -21,6 +21,7 @@ struct wait {
     uint32_t holder;      /* from the origin; a host that learns better may set it later */
     enum lock_kind kind;
     bool has_backend;
+    bool was_brief; /* the backend made few spins, and never slept */
     uint8_t policy; /* what the backend chose; see enum policy */
     const volatile void *lock;
     struct level level;

@@ -1,9 +1,9 @@
 /* What a segment's header has to tell beside the figures: switches, and what found no room. */
 #include "backends/catalogue.h"
+#include "profile/control.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/units.h"
 #include "tools/read/assembly.h"
-#include "profile/control.h"
 
 const char *spec_text(struct pool *pool, uint64_t packed)
 {
@@ -31,12 +31,14 @@ static const char *history_from_log(struct profile *profile, const struct switch
         last = name;
     }
     const uint64_t when_ns = log->latest[(log->count - 1) % SWITCHES_KEPT].unix_ns;
-    const uint64_t after_ns = when_ns > profile->started_unix_ns ? when_ns - profile->started_unix_ns : 0;
+    const uint64_t after_ns =
+        when_ns > profile->started_unix_ns ? when_ns - profile->started_unix_ns : 0;
     return pool_take_text(
-        pool, format_text("%s (%s %s into this period)",
-                          last == profile->backend ? history : then(pool, history, profile->backend),
-                          last == profile->backend ? "its rules last changed" : "last switched",
-                          human_time(after_ns).text));
+        pool,
+        format_text("%s (%s %s into this period)",
+                    last == profile->backend ? history : then(pool, history, profile->backend),
+                    last == profile->backend ? "its rules last changed" : "last switched",
+                    human_time(after_ns).text));
 }
 
 void profile_describe_switches(struct profile *profile, const struct header_copy *earlier,

@@ -73,8 +73,8 @@ struct server {
     void (*user)(uint32_t *user, int *security_context);
     const char *(*backend_type_name)(int type);
     const char *(*event_name)(uint32_t event); /* pure only for the classes above */
-    uint32_t spin_delay_event; /* 0 before version 16 */
-    uint32_t group_events[2];  /* in the order of group_event_names */
+    uint32_t spin_delay_event;                 /* 0 before version 16 */
+    uint32_t group_events[2];                  /* in the order of group_event_names */
 };
 
 extern HIDDEN struct server server;
