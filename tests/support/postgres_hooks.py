@@ -67,13 +67,17 @@ class HooksCase(PostgresCase):
     bindir = None
     loading = "LD_PRELOAD"  # or the name of one of the server's lists of libraries
 
-    def begin(self, settings=None, **variables):
+    def start_server(self, settings=None, **variables):
         environment = self.shim(**variables)
         settings = {"compute_query_id": "on", "autovacuum": "off", **(settings or {})}
         if self.loading != "LD_PRELOAD":
             settings[self.loading] = reachable(environment.pop("LD_PRELOAD"), self.scratch)
         self.postgres = self.server(environment, bindir=self.bindir, settings=settings)
         self.postgres.load_extension()
+        return self.postgres
+
+    def begin(self, settings=None, **variables):
+        self.start_server(settings, **variables)
         self.major = int(self.postgres.psql("show server_version_num")) // 10000
         hooks = {hook["symbol"]: hook for hook in self.profile()["hooks"]}
         for name in ("postgres", "lwlock", "lwlock holders", "pg_lock"):
@@ -421,6 +425,13 @@ class Swapping:
             server.pgbench(f"--client={clients}", f"--transactions={transactions}", script=script)
         count = int(server.psql(f"select count_under_lwlock({QUIET}, 0)"))
         self.assertEqual(count, len(BACKENDS) * clients * transactions * times)
+
+    def test_lwlocks_are_swapped_safely_without_a_profile(self):
+        for variables in ({"SPINSHIM_PROFILE": "off"}, {"SPINSHIM_DIR": "/nonexistent"}):
+            server = self.start_server(SPINSHIM_RULES=SWAP_ALL, **variables)
+            script = f"select count_under_lwlock({QUIET}, 5000)"
+            server.pgbench("--client=4", "--transactions=10", script=script)
+            self.assertEqual(server.psql(f"select count_under_lwlock({QUIET}, 0)"), "200000")
 
 
 class AllHooks(LightweightLocks, HeavyweightLocks, Spinlocks, Swapping):

@@ -55,8 +55,11 @@ static const uintptr_t *buckets(const struct shared_header *memory)
     const uintptr_t *words =
         index ? inside(*index + FREE_LISTS_SIZE, SIZES_WORDS_MAX * sizeof *words) : NULL;
     const uintptr_t *found = NULL;
-    for (unsigned i = 0; words && !found && i < SIZES_WORDS_MAX; i++)
-        found = inside(words[i], BUCKETS * sizeof *found);
+    for (unsigned i = 0; words && !found && i < SIZES_WORDS_MAX; i++) {
+        /* From version 19 the header ends in a pointer to the directory. */
+        if (words[i] != (uintptr_t)&words[i + 1])
+            found = inside(words[i], BUCKETS * sizeof *found);
+    }
     return found;
 }
 
