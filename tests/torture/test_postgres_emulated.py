@@ -7,6 +7,7 @@ from support import debian
 from support.cross import AARCH64, PPC64LE
 from support.postgres import Server, build_extension, default_major, reachable
 from support.postgres_case import PostgresCase
+from support.postgres_hooks import QUIET
 from support.torture import VARIANTS, tell
 
 POUND = "select pound_spinlock(10000)"
@@ -38,9 +39,19 @@ class EmulatedPostgres(PostgresCase):
                 server.load_extension(extension)
                 self.load_until_contended(server, POUND, "XLogGetLastRemovedSegno", clients=4)
                 self.assert_counting_is_exact(server, clients=4, transactions=10)
+                self.check_lwlocks(server, settings["SPINSHIM_BACKEND"])
                 self.assertEqual(server.stop(), 0)
                 passed += 1
         tell(f"PostgreSQL {major} on {cpu.name}: {passed} of {len(VARIANTS)} variants pass")
+
+    def check_lwlocks(self, server, backend):
+        self.spinshim("set", server.pid, backend, "--kind=lwlock")
+        script = f"select count_under_lwlock({QUIET}, 2000)"
+        before = int(server.psql(f"select count_under_lwlock({QUIET}, 0)"))
+        server.pgbench("--client=4", "--transactions=10", script=script)
+        self.assertEqual(int(server.psql(f"select count_under_lwlock({QUIET}, 0)")), before + 80000)
+        hooks = {hook["symbol"]: hook for hook in self.report(server.pid)["hooks"]}
+        self.assertTrue(hooks["pg_lock"]["attached"], hooks)
 
     def test_aarch64(self):
         self.check(AARCH64)

@@ -1,10 +1,11 @@
 """The hooks in each major version, in both of the server's own ways of loading, and in odd builds."""
 
 import re
+import struct
 
-from support import conda, postgres_hooks
+from support import conda, postgres_hooks, run
 from support.extension import copy_server
-from support.postgres import POUND, default_bindir, default_major
+from support.postgres import ADVISORY, POUND, default_bindir, default_major
 from support.postgres_case import PostgresCase, sites_of
 
 
@@ -84,3 +85,19 @@ class Declined(PostgresCase):
     def test_a_server_whose_lwlocks_differ_from_its_versions_is_declined(self):
         hook = self.check(self.claiming(18 if int(default_major()) < 18 else 17))["postgres"]
         self.assertIn("its LWLocks differ", hook["reason"])
+
+    def test_a_build_whose_calls_bypass_a_hook_says_so_and_still_times_sleeps(self):
+        """Link-time optimisation can clone LWLockAcquire. Here a caller only seems not to call it."""
+        program = copy_server(default_bindir(), self.scratch) / "postgres"
+        listed = run(["nm", "--dynamic", "--print-size", program]).stdout
+        found = re.search(r"(?m)^(\w+) (\w+) T ProcArrayAdd\b", listed)
+        start, size = (int(number, 16) for number in found.groups())
+        whole, cut = struct.pack("=QQ", start, size), struct.pack("=QQ", start, 8)
+        program.write_bytes(program.read_bytes().replace(whole, cut))
+        server = self.server(self.shim(), bindir=program.parent)
+        server.pgbench("--client=8", "--time=2", script=ADVISORY)
+        report = self.report(server.pid)
+        (hook,) = (hook for hook in report["hooks"] if hook["failed"])
+        self.assertIn("inlined or cloned LWLockAcquire", hook["reason"])
+        self.assertIn("LockManager", [site["lock"] for site in sites_of(report, "lwlock")])
+        self.assertEqual(report["holders"], [])

@@ -56,13 +56,20 @@ static bool check_version(const struct link_map *program)
     return !obstacle;
 }
 
-static bool note_group(const char *name, struct patch *const *patches, size_t count)
+/* `caller` is a function that calls the first of the patched ones in an ordinary build. */
+static bool note_group(const char *name, struct patch *const *patches, size_t count,
+                       const char *caller)
 {
     char reason[REASON_MAX] = "";
+    const struct symbol witness = symbol_in(object_of_program(), caller);
     for (size_t i = 0; i < count && !reason[0]; i++) {
         if (patches[i]->obstacle)
             text_append(reason, sizeof reason, "%s: %s", patches[i]->name, patches[i]->obstacle);
     }
+    if (!reason[0] && !function_calls(&witness, &patches[0]->target))
+        text_append(reason, sizeof reason,
+                    "this build has inlined or cloned %s, so its calls cannot be seen",
+                    patches[0]->name);
     note_hook(name, reason[0] ? NOTE_FAILED : NOTE_ON, reason);
     return !reason[0];
 }
@@ -72,8 +79,8 @@ void postgres_start(void)
     const struct link_map *program = object_of_program();
     if (!is_postgres(program))
         return;
-    struct patch *patches[PATCHES_MAX] = {&s_lock_patch, &spin_delay_patch, &proc_sleep_patch,
-                                          &wait_latch_patch};
+    struct patch *patches[PATCHES_MAX] = {&s_lock_patch, &spin_delay_patch, &wait_latch_patch,
+                                          &proc_sleep_patch};
     size_t count = 2;
     if (check_version(program)) {
         count = server.version->content_lock != 0 ? PATCHES_MAX - 1 : PATCHES_MAX;
@@ -95,7 +102,7 @@ void postgres_start(void)
     /* Not by exporting sem_wait, which has no effect when the server opens the library itself. */
     const char *obstacle = import_redirect("sem_wait", (void (*)(void))sleep_hook);
     note_hook("lwlock", obstacle ? NOTE_FAILED : NOTE_ON, obstacle);
-    (void)note_group("pg_lock", patches + 2, 2);
-    if (!obstacle && note_group("lwlock holders", patches + 4, count - 4))
+    (void)note_group("pg_lock", patches + 2, 2, "ProcSleep");
+    if (!obstacle && note_group("lwlock holders", patches + 4, count - 4, "ProcArrayAdd"))
         lwlock_start();
 }

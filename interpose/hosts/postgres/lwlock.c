@@ -26,6 +26,9 @@ struct lwlock_state lwlocks;
 /* For each mode, the bits of a lock's state that stand in its way. */
 static uint32_t conflicts[2];
 
+/* For a lock that looks available: the server's own code, or acquire_swapped(). */
+static acquire_function *acquire_available;
+
 static bool call(enum lwlock_patch patch, const struct lwlock *lock, int mode)
 {
     return ((acquire_function *)lwlock_patches[patch].original)(lock, mode);
@@ -83,20 +86,33 @@ static const struct protocol lwlock_protocol = {.looks_free = looks_free,
                                                 .patience_ns = PATIENCE_NS,
                                                 .hides_acquisitions = true};
 
-/* True if a backend has acquired the lock. */
-static bool wait_in_front(const struct request *request)
+static acquire_function acquire_swapped;
+
+/* Returns what LWLockAcquire does: whether the lock was had at once. */
+static SLOW_PATH bool contend(const struct lwlock *lock, int mode)
 {
-    struct origin origin = origin_of_lock(request);
+    struct origin origin = origin_of_lock(held_wanted());
     /* With too many locks held the server raises an error, which must not leave a backend. */
     if ((modes() & MODE_OFF) || held.top->below >= HELD_MAX / 2 ||
-        choice_for(&origin).backend == BACKEND_native)
-        return false;
+        choice_for(&origin).backend == BACKEND_native) {
+        acquire_available = (acquire_function *)lwlock_patches[PATCH_ACQUIRE].original;
+        return acquire_available(lock, mode);
+    }
+    acquire_available = acquire_swapped;
     uint64_t context[CONTEXT_COUNT];
     struct waiter waiter = {.protocol = &lwlock_protocol};
-    origin = origin_of_request(request, STACK_WAITER, context);
+    origin = origin_of_request(held_wanted(), STACK_WAITER, context);
     (void)wait_with_backend(&waiter, &origin, true);
     /* The rule may have changed to `native` since it was read above. */
-    return !waiter.gave_up && waiter.spec.backend != BACKEND_native;
+    if (waiter.gave_up || waiter.spec.backend == BACKEND_native)
+        (void)call(PATCH_ACQUIRE, lock, mode);
+    return false;
+}
+
+/* A hot lock is often taken just after a look, and the server's own code would then queue. */
+static bool acquire_swapped(const struct lwlock *lock, int mode)
+{
+    return call(PATCH_CONDITIONAL, lock, mode) || contend(lock, mode);
 }
 
 static void prepare(const struct lwlock *lock, int mode, const void *caller)
@@ -107,14 +123,12 @@ static void prepare(const struct lwlock *lock, int mode, const void *caller)
         debt_forgive(lock, system_now());
 }
 
-/* Returns what LWLockAcquire does: whether the lock was had at once. */
 static SLOW_PATH bool acquire_slowly(const struct lwlock *lock, int mode, const void *caller)
 {
     if (!lwlocks.hooked)
         return call(PATCH_ACQUIRE, lock, mode);
     prepare(lock, mode, caller);
-    const bool in_front = !is_available(lock, mode) && wait_in_front(held_wanted());
-    const bool at_once = !in_front && call(PATCH_ACQUIRE, lock, mode);
+    const bool at_once = (is_available(lock, mode) ? acquire_available : contend)(lock, mode);
     held_add();
     return at_once;
 }
@@ -126,7 +140,7 @@ static bool acquire_hook(const struct lwlock *lock, int mode, uintptr_t unused1,
     if (!LIKELY(!lwlock_has_queue(lock) && is_available(lock, mode) &&
                 held_want_quickly(request_for(lock, mode, caller))))
         return acquire_slowly(lock, mode, caller);
-    const bool at_once = call(PATCH_ACQUIRE, lock, mode);
+    const bool at_once = acquire_available(lock, mode);
     held_add();
     return at_once;
 }
@@ -250,6 +264,7 @@ void lwlock_start(void)
 {
     conflicts[LW_SHARED] = server.version->exclusive_bit;
     conflicts[LW_EXCLUSIVE] = 2 * server.version->exclusive_bit - 1;
+    acquire_available = (acquire_function *)lwlock_patches[PATCH_ACQUIRE].original;
     held_start();
     debts_start();
     lwlocks.hooked = true;

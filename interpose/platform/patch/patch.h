@@ -23,4 +23,7 @@ struct patch {
 
 void patch_functions(struct patch *const *patches, size_t count);
 
+/* False where a compiler has inlined or cloned the callee, which takes the call past any hook. */
+bool function_calls(const struct symbol *caller, const struct symbol *callee);
+
 #endif
