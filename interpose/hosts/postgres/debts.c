@@ -64,8 +64,10 @@ static int64_t update(const void *lock, int change, bool settle, uint64_t now)
 }
 
 /* A sleeper dies only in a crash, after which the server makes its shared memory anew. */
-static void forget_the_dead(void)
+void debts_forget_the_dead(void)
 {
+    if (!debts || !*server.interlock)
+        return;
     const uint32_t incarnation = (*server.interlock)->control_handle;
     if (RELAXED_LOAD(&debts->incarnation) == incarnation ||
         atomic_exchange_explicit(&debts->incarnation, incarnation, memory_order_relaxed) ==
@@ -77,17 +79,9 @@ static void forget_the_dead(void)
     }
 }
 
-static bool is_ready(void)
-{
-    if (!debts || !*server.interlock)
-        return false;
-    forget_the_dead();
-    return true;
-}
-
 bool debt_arrive(const void *lock, uint64_t now)
 {
-    return is_ready() && update(lock, 1, false, now) >= 0;
+    return debts && update(lock, 1, false, now) >= 0;
 }
 
 static uint32_t payer_since(_Atomic uint64_t *word, uint64_t since, uint64_t now)
@@ -109,13 +103,13 @@ uint32_t debt_depart(const void *lock, bool is_free, uint64_t arrived, uint64_t 
 
 void debt_forgive(const void *lock, uint64_t now)
 {
-    if (is_ready())
+    if (debts)
         (void)update(lock, 0, true, now);
 }
 
 uint64_t debt_pay(const void *lock, uint32_t holder, uint64_t now)
 {
-    const int64_t ticks = is_ready() ? update(lock, 0, true, now) : 0;
+    const int64_t ticks = debts ? update(lock, 0, true, now) : 0;
     if (ticks <= 0)
         return 0;
     struct cell *cell = cell_for(lock);

@@ -11,6 +11,9 @@
 
 void debts_start(void);
 
+/* For a process's first acquisition. Any later, it could wipe out a sleep that has just begun. */
+void debts_forget_the_dead(void);
+
 /* False if this sleep cannot be counted; then do not call debt_depart(). */
 bool debt_arrive(const void *lock, uint64_t now);
 
