@@ -53,22 +53,32 @@ uint64_t spec_pack(const struct backend_spec *spec)
     return with_check(fields);
 }
 
-bool spec_unpack(uint64_t word, struct backend_spec *spec)
+static bool unpack_options(uint64_t fields, struct backend_spec *spec)
 {
-    uint64_t fields = word & ((UINT64_C(1) << CHECK_SHIFT) - 1);
-    struct backend_spec found = {.backend = (uint8_t)fields,
-                                 .spins = (uint32_t)(fields >> SPINS_SHIFT)};
-    if (with_check(fields) != word || found.backend >= BACKEND_COUNT || found.spins > SPINS_MAX)
-        return false;
-    /* Every contended wait comes here, and most specs have no option. */
-    for (unsigned i = 0; (uint16_t)(fields >> OPTION_SHIFT) != 0 && i < OPTION_COUNT; i++) {
-        unsigned value = (unsigned)(fields >> option_catalogue[i].shift) &
-                         ((1U << option_catalogue[i].bits) - 1);
-        if (value != 0 && (value >= OPTION_VALUES_MAX || !option_catalogue[i].values[value] ||
+    for (unsigned i = 0; i < OPTION_COUNT; i++) {
+        const struct option_info *option = &option_catalogue[i];
+        const unsigned value = (unsigned)(fields >> option->shift) & ((1U << option->bits) - 1);
+        if (value != 0 && (value >= OPTION_VALUES_MAX || !option->values[value] ||
                            option_obstacle((enum option_id)i, value)))
             return false;
-        found.option[i] = (uint8_t)value;
+        spec->option[i] = (uint8_t)value;
     }
+    return true;
+}
+
+bool spec_unpack(uint64_t word, struct backend_spec *spec)
+{
+    /* Every contended wait comes here. Copying a row is quicker than storing single bytes. */
+#define PLAIN_SPEC(name, spins, summary) {.backend = BACKEND_##name},
+    static const struct backend_spec plain[BACKEND_COUNT] = {BACKEND_TABLE(PLAIN_SPEC)};
+    const uint64_t fields = word & ((UINT64_C(1) << CHECK_SHIFT) - 1);
+    const uint32_t spins = (uint32_t)(fields >> SPINS_SHIFT);
+    if (with_check(fields) != word || (uint8_t)fields >= BACKEND_COUNT || spins > SPINS_MAX)
+        return false;
+    struct backend_spec found = plain[(uint8_t)fields];
+    if ((uint16_t)(fields >> OPTION_SHIFT) != 0 && !unpack_options(fields, &found))
+        return false;
     *spec = found;
+    spec->spins = spins;
     return true;
 }

@@ -269,7 +269,7 @@ def db_bench(threads: int) -> Load:
     def prepare(_: Sequence[Arm], conditions: Conditions) -> Iterator[Measure]:
         def measure(arm: Arm) -> list[float]:
             options = "--benchmarks=readrandom --use_existing_db --readonly --histogram"
-            options += f" --threads={threads} --reads={conditions.scaled(160000 // threads)}"
+            options += f" --threads={threads} --reads={conditions.scaled(400000 // threads)}"
             output = conditions.output(arm, [*command, *options.split(), "--cache_numshardbits=0"])
             rate = captured(r"^readrandom .* (\d+) ops/sec", output)
             return [rate / 1e6, captured(r"P99\.9: ([0-9.]+)", output)]

@@ -20,6 +20,11 @@ LIBRARY_CFLAGS = -fPIC -fvisibility=hidden -fasynchronous-unwind-tables -fno-plt
 # The library exports a syscall(), which its own calls must not reach.
 LIBRARY_CFLAGS += -Dsyscall=own_syscall
 
+# gcc would clear the small structures of each wait with `rep stos`, which is slow to start.
+SHORT_CLEARS := -mmemset-strategy=unrolled_loop:512:noalign,libcall:-1:noalign
+SHORT_CLEARS := $(shell $(CC) $(SHORT_CLEARS) -E -xc /dev/null >/dev/null 2>&1 && echo $(SHORT_CLEARS))
+LIBRARY_CFLAGS += $(SHORT_CLEARS)
+
 # -z now keeps the lazy binder off lock paths. -static-libgcc gives it an unwinder of its own.
 LIBRARY_LDFLAGS := -shared -static-libgcc -Wl,-soname,libspinshim.so,-z,now,-z,relro,-z,nodelete \
 	-Wl,-z,defs,--exclude-libs,ALL

@@ -13,9 +13,10 @@
 #include "backends/buckets.h"
 
 enum {
-    /* A thread spins in every wait until it has failed twice, and in the end in 1 of 256. */
-    FREE_DEBT = 2 * FAILURE_RATIO,
-    MOST_DEBT = 2 * FREE_DEBT,
+    /* A thread spins in every wait until failures have wasted a slice, and in the end in 1 of 256.
+     */
+    FREE_DEBT = SLICE_NS / SPIN_NS * FAILURE_RATIO,
+    MOST_DEBT = FREE_DEBT + 8,
     /* A thread is a heavy user of a lock if it has taken this many since it last had to wait. */
     HEAVY_USE = SLICE_NS / LOOK_NS / 4,
     DEBT_SLOTS = 16,
