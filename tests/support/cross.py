@@ -56,7 +56,9 @@ class Cpu:
 
     def emulator(self, root, library):
         """To put before a command. The preload is the guest's alone: qemu itself cannot load it."""
-        return [f"qemu-{self.name}", "-L", root, "-E", f"LD_PRELOAD={library}"]
+        # With GLib's own allocator, qemu 7 can hang in a child that is forked while a thread ends.
+        qemu = ["env", "G_SLICE=always-malloc", f"qemu-{self.name}"]
+        return [*qemu, "-L", root, "-E", f"LD_PRELOAD={library}"]
 
 
 AARCH64 = Cpu("aarch64", "aarch64-linux-gnu", "arm64")
