@@ -50,4 +50,5 @@ static void backoff_delay(struct waiter *waiter)
     (void)back_off(waiter);
 }
 
-const struct backend backoff_backend = {.wait = backoff_wait, .delay = backoff_delay};
+const struct backend backoff_backend = {
+    .wait = backoff_wait, .delay = backoff_delay, .hands_off = true};

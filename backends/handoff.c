@@ -40,10 +40,15 @@ static void end_reservation(struct reservation *reservation)
 /* Naps, since the reserver may need this very CPU. */
 static void defer_while_free(struct waiter *waiter)
 {
-    const uint64_t end =
-        system_now() + STARVING_NS + 2 * (uint64_t)waiter->protocol->longest_nap_ns;
+    /* The time runs on while others, who pay the reservation no heed, take the lock in between. */
+    const uint64_t reserver = RELAXED_LOAD(&waiter->reservation->since_ns);
+    if (waiter->defers_to != reserver) {
+        waiter->defers_to = reserver;
+        waiter->defers_until_ns =
+            system_now() + STARVING_NS + 2 * (uint64_t)waiter->protocol->longest_nap_ns;
+    }
     while (handoff_defers(waiter) && waiter->protocol->looks_free(waiter)) {
-        if (system_now() >= end) {
+        if (system_now() >= waiter->defers_until_ns) {
             end_reservation(waiter->reservation);
             return;
         }
@@ -72,5 +77,11 @@ bool handoff_sleep(struct waiter *waiter)
 void handoff_finish(const struct waiter *waiter)
 {
     if (waiter->has_reserved && is_reserver(waiter))
+        end_reservation(waiter->reservation);
+}
+
+void handoff_ignore(const struct waiter *waiter)
+{
+    if (waiter->reservation && RELAXED_LOAD(&waiter->reservation->lock) == (uintptr_t)waiter->lock)
         end_reservation(waiter->reservation);
 }

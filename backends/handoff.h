@@ -47,4 +47,8 @@ bool handoff_sleep(struct waiter *waiter);
 /* Call it at the end of a wait that has called handoff_sleep(). */
 void handoff_finish(const struct waiter *waiter);
 
+/* For a backend without this rule. An orphaned reservation would pass every attempt off as a wait.
+ */
+void handoff_ignore(const struct waiter *waiter);
+
 #endif

@@ -68,6 +68,8 @@ struct waiter {
     struct backend_spec spec;
     uint64_t started_ns;
     uint64_t sleep_limit_ns;
+    uint64_t defers_to; /* a reservation, by its `since_ns` */
+    uint64_t defers_until_ns;
     uint64_t spins;
     uint64_t sleeps;
     uint64_t spins_at_sleep; /* the budget of `spec.spins` starts anew after each sleep */
@@ -91,6 +93,7 @@ struct backend {
     void (*wait)(struct waiter *);
     /* Passes the time between two attempts that the host makes itself. NULL: as the host does. */
     void (*delay)(struct waiter *);
+    bool hands_off; /* it follows backends/handoff.h */
 };
 
 #define BACKEND_DECLARATION(name, spins, summary) extern const struct backend name##_backend;

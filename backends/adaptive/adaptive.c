@@ -192,4 +192,5 @@ static void adaptive_delay(struct waiter *waiter)
     backoff_backend.delay(waiter);
 }
 
-const struct backend adaptive_backend = {.wait = adaptive_wait, .delay = adaptive_delay};
+const struct backend adaptive_backend = {
+    .wait = adaptive_wait, .delay = adaptive_delay, .hands_off = true};

@@ -7,42 +7,57 @@
 enum {
     SET_BITS = 8,
     WAYS = 4,
-    OFFSET_BITS = 16,
-    OFFSETS_PER_WORD = 64 / OFFSET_BITS,
-    OFFSET_WORDS = CALLERS_MAX / OFFSETS_PER_WORD
+    /* A frame is where its return address lies, in words below the stack's top, above its low bits.
+     */
+    ADDRESS_BITS = 48
 };
 
 /* Relaxed: `check` covers the other words, so a mixture of two writes matches nothing. */
 static struct known_site {
+    _Atomic uint64_t key; /* 0 if it is free */
     _Atomic uint64_t check;
-    _Atomic uint64_t refs;                  /* the record's, above the detail's */
-    _Atomic uint64_t offsets[OFFSET_WORDS]; /* in words below the top of the stack; 0 for none */
+    _Atomic uint64_t refs;                /* the record's, above the detail's */
+    _Atomic uint64_t frames[CALLERS_MAX]; /* then 0 */
 } known[1 << SET_BITS][WAYS];
-
-struct stack {
-    const uintptr_t *top;
-    size_t depth; /* so many words below it may be read */
-};
 
 static uint64_t mix(uint64_t hash, uint64_t word)
 {
     return ((hash << 29 | hash >> 35) ^ word) * UINT64_C(0x9e3779b97f4a7c15);
 }
 
-/* Each word of offsets has a sum of its own, so that the multiplications overlap. Never 0. */
-static uint64_t check_for(uint64_t key, const struct stack *stack, const struct known_site *site,
-                          uint64_t refs)
+static uint64_t check_for(uint64_t key, uint64_t refs, const uint64_t frames[CALLERS_MAX])
 {
-    uint64_t check = mix(key, refs);
-    for (unsigned i = 0; i < OFFSET_WORDS; i++) {
-        uint64_t sum = 0;
-        for (uint64_t rest = RELAXED_LOAD(&site->offsets[i]); rest != 0; rest >>= OFFSET_BITS) {
-            const size_t offset = (uint16_t)rest;
-            sum = mix(sum, offset - 1 < stack->depth ? *(stack->top - offset) : 0);
-        }
-        check = mix(check, sum);
+    uint64_t sum = 0;
+    for (unsigned i = 0; i < CALLERS_MAX; i++)
+        sum = (sum << 7 | sum >> 57) + frames[i];
+    return mix(mix(key, refs), sum);
+}
+
+static uint64_t frame_at(const uintptr_t *top, uint64_t offset)
+{
+    return offset << ADDRESS_BITS | (*(top - offset) & ((UINT64_C(1) << ADDRESS_BITS) - 1));
+}
+
+/*
+ * It stops at the first frame that differs, and so reads only words that a walk would read. Not all
+ * between here and the top need be there: a coroutine's stack can lie right below its thread's.
+ */
+static bool recall(const struct known_site *site, uint64_t key, const uintptr_t *top,
+                   struct site_entries *entries)
+{
+    uint64_t frames[CALLERS_MAX];
+    const uint64_t refs = RELAXED_LOAD(&site->refs);
+    for (unsigned i = 0; i < CALLERS_MAX; i++)
+        frames[i] = RELAXED_LOAD(&site->frames[i]);
+    if (RELAXED_LOAD(&site->check) != check_for(key, refs, frames))
+        return false;
+    for (unsigned i = 0; i < CALLERS_MAX && frames[i] != 0; i++) {
+        if (frame_at(top, frames[i] >> ADDRESS_BITS) != frames[i])
+            return false;
     }
-    return check | 1;
+    *entries = (struct site_entries){record_at((ref_t)(refs >> 32)),
+                                     entry_at((ref_t)refs, sizeof(struct detail))};
+    return true;
 }
 
 static struct site_entries search(const struct origin *origin, bool counts_spins)
@@ -55,8 +70,9 @@ static struct site_entries search(const struct origin *origin, bool counts_spins
     return (struct site_entries){record, origin_detail(origin, record, STACK_WAITER)};
 }
 
+/* With no `top`, the answer is not kept. */
 static SLOW_PATH struct site_entries learn(const struct origin *origin, bool counts_spins,
-                                           uint64_t key, const struct stack *stack,
+                                           uint64_t key, const uintptr_t *top,
                                            struct known_site *set)
 {
     uintptr_t callers[CALLERS_MAX];
@@ -65,53 +81,52 @@ static SLOW_PATH struct site_entries learn(const struct origin *origin, bool cou
     whole.callers = callers;
     whole.caller_count = callers_locate(origin->caller, callers, places, CALLERS_MAX);
     const struct site_entries found = search(&whole, counts_spins);
-    if (!found.detail || stack->depth == 0 || stack->depth > UINT16_MAX)
+    if (!found.detail || !top)
         return found;
-    uint64_t offsets[OFFSET_WORDS] = {0};
-    for (unsigned i = 0; i < whole.caller_count; i++)
-        offsets[i / OFFSETS_PER_WORD] |= (uint64_t)(stack->top - places[i])
-                                         << i % OFFSETS_PER_WORD * OFFSET_BITS;
-    const struct known_site fresh = {.offsets = {offsets[0], offsets[1]}};
-    const uint64_t refs = (uint64_t)entry_ref(found.record) << 32 | entry_ref(found.detail);
     struct known_site *site = set;
-    while (site < set + WAYS && RELAXED_LOAD(&site->check) != 0)
+    while (site < set + WAYS && RELAXED_LOAD(&site->key) != 0)
         site++;
     site = site < set + WAYS ? site : &set[thread_random() % WAYS];
-    for (unsigned i = 0; i < OFFSET_WORDS; i++)
-        RELAXED_STORE(&site->offsets[i], offsets[i]);
+    uint64_t frames[CALLERS_MAX];
+    for (unsigned i = 0; i < CALLERS_MAX; i++) {
+        frames[i] = i < whole.caller_count ? frame_at(top, (uint64_t)(top - places[i])) : 0;
+        RELAXED_STORE(&site->frames[i], frames[i]);
+    }
+    const uint64_t refs = (uint64_t)entry_ref(found.record) << 32 | entry_ref(found.detail);
     RELAXED_STORE(&site->refs, refs);
-    RELAXED_STORE(&site->check, check_for(key, stack, &fresh, refs));
+    RELAXED_STORE(&site->check, check_for(key, refs, frames));
+    RELAXED_STORE(&site->key, key);
     return found;
 }
 
 struct site_entries site_entries_for(const struct origin *origin, bool counts_spins)
 {
-    _Static_assert(OFFSET_WORDS == 2 && CALLERS_MAX % OFFSETS_PER_WORD == 0, "see learn()");
     /* A host that names its own sites, as PostgreSQL does, needs no callers. */
     if (origin->callers || origin->function || origin->event != 0)
         return search(origin, counts_spins);
     const uintptr_t here = (uintptr_t)__builtin_frame_address(0);
-    const uintptr_t top = callers_stack_top(here) / sizeof here * sizeof here;
-    const struct stack stack = {(const uintptr_t *)top,
-                                top != 0 && !origin->context ? (top - here) / sizeof here : 0};
+    const uintptr_t end = callers_stack_top(here) / sizeof here * sizeof here;
+    const uint64_t depth = (end - here) / sizeof here;
+    if (end == 0 || depth >> (64 - ADDRESS_BITS) != 0 || origin->context)
+        return learn(origin, counts_spins, 0, NULL, NULL);
     const uint64_t key =
-        mix(mix((uintptr_t)origin->caller, (uintptr_t)origin->lock) + stack.depth,
-            mix(own_name[0], own_name[1]) + ((uint64_t)origin->kind << 1 | counts_spins));
+        mix(mix((uintptr_t)origin->caller, (uintptr_t)origin->lock) + depth,
+            mix(own_name[0], own_name[1]) + ((uint64_t)origin->kind << 1 | counts_spins)) |
+        1;
     struct known_site *set = known[key >> (64 - SET_BITS)];
+    struct site_entries entries;
     for (const struct known_site *site = set; site < set + WAYS; site++) {
-        const uint64_t refs = RELAXED_LOAD(&site->refs);
-        if (RELAXED_LOAD(&site->check) == check_for(key, &stack, site, refs))
-            return (struct site_entries){record_at((ref_t)(refs >> 32)),
-                                         entry_at((ref_t)refs, sizeof(struct detail))};
+        if (RELAXED_LOAD(&site->key) == key && recall(site, key, (const uintptr_t *)end, &entries))
+            return entries;
     }
-    return learn(origin, counts_spins, key, &stack, set);
+    return learn(origin, counts_spins, key, (const uintptr_t *)end, set);
 }
 
 void known_sites_forget(void)
 {
     for (unsigned i = 0; i < WAYS << SET_BITS; i++) {
-        _Atomic uint64_t *check = &known[i / WAYS][i % WAYS].check;
-        if (RELAXED_LOAD(check) != 0)
-            RELAXED_STORE(check, 0);
+        _Atomic uint64_t *key = &known[i / WAYS][i % WAYS].key;
+        if (RELAXED_LOAD(key) != 0)
+            RELAXED_STORE(key, 0);
     }
 }

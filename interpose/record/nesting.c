@@ -12,7 +12,7 @@ enum {
 };
 
 /* Only this thread's own signal handlers can come between, so signal fences order all of it. */
-static THREAD_LOCAL unsigned depth;
+static THREAD_LOCAL _Atomic unsigned depth;
 static THREAD_LOCAL struct {
     const struct level *level; /* NULL while it is being entered */
     uintptr_t frame;           /* a wait inside it begins below this */
@@ -45,48 +45,51 @@ static bool is_over(unsigned index, const struct level *entering, uintptr_t fram
     return frame >= levels[index].frame && !is_on_signal_stack();
 }
 
-static void pop(void)
+/* A handler may have popped it meanwhile, so this never counts down from what it finds. */
+static void pop(unsigned index)
 {
-    assert(depth > 0 && depth <= SLOT_WAITS);
-    levels[depth - 1].level = NULL;
+    assert(index < SLOT_WAITS);
+    levels[index].level = NULL;
     atomic_signal_fence(memory_order_seq_cst);
-    depth--;
+    if (RELAXED_LOAD(&depth) > index)
+        RELAXED_STORE(&depth, index);
 }
 
-static SLOW_PATH void close_top(void)
+static SLOW_PATH void abandon(unsigned index)
 {
     struct slot *slot = thread_slot();
     if (slot)
-        slot_close_wait(&slot->waits[depth - 1]);
-    pop();
+        slot_close_wait(&slot->waits[index]);
+    pop(index);
 }
 
 void level_enter(struct level *level, uintptr_t frame, bool calls_out)
 {
-    while (depth > 0 && is_over(depth - 1, level, frame))
-        close_top();
+    unsigned index;
+    while ((index = RELAXED_LOAD(&depth)) > 0 && is_over(index - 1, level, frame))
+        abandon(index - 1);
     level->mark = mark_for(level);
-    level->index = depth;
-    if (level->index == SLOT_WAITS)
+    level->index = index = RELAXED_LOAD(&depth);
+    if (index == SLOT_WAITS)
         return;
-    depth = level->index + 1;
+    RELAXED_STORE(&depth, index + 1);
     atomic_signal_fence(memory_order_seq_cst);
-    levels[level->index].frame = frame - (calls_out ? 0 : SIGNAL_FRAME_BYTES);
+    levels[index].frame = frame - (calls_out ? 0 : SIGNAL_FRAME_BYTES);
     atomic_signal_fence(memory_order_seq_cst);
-    levels[level->index].level = level;
+    levels[index].level = level;
 }
 
 bool level_is_current(const struct level *level)
 {
-    if (level->index >= depth || levels[level->index].level != level)
+    if (level->index >= RELAXED_LOAD(&depth) || levels[level->index].level != level)
         return false;
-    while (depth > level->index + 1)
-        close_top();
+    for (unsigned above; (above = RELAXED_LOAD(&depth)) > level->index + 1;)
+        abandon(above - 1);
     return true;
 }
 
 void level_leave(const struct level *level)
 {
     if (level_is_current(level))
-        pop();
+        pop(level->index);
 }

@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <errno.h>
 
+#include "backends/handoff.h"
 #include "interpose/platform/modules.h"
 #include "interpose/record/blame.h"
 #include "interpose/record/choice.h"
@@ -210,7 +211,10 @@ int wait_with_backend(struct waiter *waiter, const struct origin *origin, bool s
     if (wait.thread != 0 && wait.has_backend && measures_cpu(&wait))
         waiter->before_lingering = cpu_time_before_lingering;
     choice_prepare(waiter, origin, shared, wait.started_ns);
-    backends[waiter->spec.backend]->wait(waiter);
+    const struct backend *backend = backends[waiter->spec.backend];
+    if (!backend->hands_off)
+        handoff_ignore(waiter);
+    backend->wait(waiter);
     if (waiter->gave_up)
         waiter->protocol->native(waiter);
     _Static_assert((int)POLICY_SLEEP == (int)POLICY_FIGURES,

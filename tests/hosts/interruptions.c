@@ -4,6 +4,7 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/time.h>
 #include <ucontext.h>
 
 #include "tests/support/scenario.h"
@@ -281,7 +282,144 @@ static void smallest_stack(void)
     run_thread(&attributes, wait_near_the_guard);
 }
 
-const struct scenario scenarios[] = {
-    SCENARIO(locks_in_handlers),    SCENARIO(jump_out_of_wait), SCENARIO(cancel_in_wait),
-    SCENARIO(cancel_stays_pending), SCENARIO(thread_exit),      SCENARIO(borrowed_stacks),
-    SCENARIO(roomy_stack),          SCENARIO(smallest_stack),   {0}};
+static sem_t empty;
+static sigjmp_buf way_out;
+static _Atomic bool jumps;
+
+static void time_out(void)
+{
+    (void)sem_timedwait(&empty, &(struct timespec){.tv_sec = 1});
+}
+
+static void jump_or_wait(int unused)
+{
+    const int saved = errno;
+    (void)unused;
+    if (atomic_exchange(&jumps, false))
+        siglongjmp(way_out, 1);
+    time_out();
+    errno = saved;
+}
+
+static void tick_every(long microseconds)
+{
+    const struct itimerval timer = {{0, microseconds}, {0, microseconds}};
+    REQUIRE(setitimer(ITIMER_REAL, &timer, NULL) == 0);
+}
+
+static NOINLINE void wait_to_be_jumped_out_of(void)
+{
+    for (jumps = true;;)
+        (void)sem_wait(&empty);
+}
+
+/* A handler's wait comes just as the thread's own wait is clearing up after an abandoned one. */
+static void handlers_race_with_clearing_up(void)
+{
+    const uint64_t end = now_ns() + SECOND;
+    static uint64_t round;
+    REQUIRE(sem_init(&empty, 0, 0) == 0);
+    handle(SIGALRM, jump_or_wait, 0);
+    for (tick_every(200); now_ns() < end; round++) {
+        if (!sigsetjmp(way_out, 1))
+            wait_to_be_jumped_out_of();
+        for (uint64_t next = now_ns() + 150000 + round * 7919 % 50000; now_ns() < next;)
+            continue;
+        time_out();
+    }
+    tick_every(0);
+    brief_wait();
+}
+
+static void mask_ticks(int how)
+{
+    sigset_t ticks;
+    sigemptyset(&ticks);
+    sigaddset(&ticks, SIGALRM);
+    REQUIRE(pthread_sigmask(how, &ticks, NULL) == 0);
+}
+
+static pthread_mutex_t taken[300];
+
+static void wait_for_each(void)
+{
+    for (size_t i = 0; i < COUNT_OF(taken); i++)
+        REQUIRE(pthread_mutex_timedlock(&taken[i], &(struct timespec){.tv_sec = 1}) == ETIMEDOUT);
+}
+
+static uint8_t *pools; /* three, one after another */
+
+/* Runs `function` on a thread whose stack is the pool of that number. */
+static void run_in_pools(size_t number, void *(*function)(void *))
+{
+    pthread_attr_t attributes;
+    pools = mmap(NULL, (size_t)3 * POOL_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+                 -1, 0);
+    for (size_t i = 0; i < COUNT_OF(taken); i++)
+        REQUIRE(pthread_mutex_lock(&taken[i]) == 0);
+    pthread_attr_init(&attributes);
+    REQUIRE(pthread_attr_setstack(&attributes, pools + number * POOL_SIZE, POOL_SIZE) == 0);
+    run_thread(&attributes, function);
+    brief_wait();
+}
+
+static void *wait_under_ticks(void *unused)
+{
+    const int disarms_itself = INT_MIN; /* SS_AUTODISARM, which hides it from sigaltstack() */
+    REQUIRE(sigaltstack(&(stack_t){pools + POOL_SIZE, disarms_itself, POOL_SIZE}, NULL) == 0);
+    mask_ticks(SIG_UNBLOCK);
+    tick_every(200);
+    for (const uint64_t end = now_ns() + SECOND; now_ns() < end;)
+        wait_for_each();
+    tick_every(0);
+    mask_ticks(SIG_BLOCK);
+    return unused;
+}
+
+/* The handler's wait takes the one that it interrupts for abandoned. */
+static void handlers_on_a_hidden_stack(void)
+{
+    REQUIRE(sem_init(&empty, 0, 0) == 0);
+    handle(SIGALRM, jump_or_wait, SA_ONSTACK);
+    mask_ticks(SIG_BLOCK);
+    run_in_pools(0, wait_under_ticks);
+}
+
+static void wait_on_coroutine(uint8_t *stack)
+{
+    ucontext_t caller;
+    ucontext_t coroutine;
+    REQUIRE(getcontext(&coroutine) == 0);
+    coroutine.uc_stack = (stack_t){.ss_sp = stack, .ss_size = POOL_SIZE};
+    coroutine.uc_link = &caller;
+    makecontext(&coroutine, wait_for_each, 0);
+    REQUIRE(swapcontext(&caller, &coroutine) == 0);
+}
+
+static void *outlive_a_coroutine(void *unused)
+{
+    wait_on_coroutine(pools + POOL_SIZE);
+    wait_on_coroutine(pools);
+    REQUIRE(munmap(pools + POOL_SIZE, POOL_SIZE) == 0);
+    wait_on_coroutine(pools);
+    return unused;
+}
+
+/* With no guard page between them, the stacks of the coroutines pass for part of the thread's. */
+static void freed_coroutine_stack(void)
+{
+    run_in_pools(2, outlive_a_coroutine);
+}
+
+const struct scenario scenarios[] = {SCENARIO(handlers_race_with_clearing_up),
+                                     SCENARIO(handlers_on_a_hidden_stack),
+                                     SCENARIO(freed_coroutine_stack),
+                                     SCENARIO(locks_in_handlers),
+                                     SCENARIO(jump_out_of_wait),
+                                     SCENARIO(cancel_in_wait),
+                                     SCENARIO(cancel_stays_pending),
+                                     SCENARIO(thread_exit),
+                                     SCENARIO(borrowed_stacks),
+                                     SCENARIO(roomy_stack),
+                                     SCENARIO(smallest_stack),
+                                     {0}};

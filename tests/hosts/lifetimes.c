@@ -100,6 +100,40 @@ static void fork_with_waiters(void)
         worker_join(threads[i]);
 }
 
+static struct {
+    struct any_lock *lock;
+    _Atomic bool passed;
+} * orphaned;
+
+static void *pass_and_tell(void *tells)
+{
+    pass_through(orphaned->lock);
+    if (tells)
+        orphaned->passed = true;
+    return NULL;
+}
+
+/* The child inherits the reservation of a thread that it lacks, and the parent goes on locking. */
+static void fork_with_a_reservation(void)
+{
+    orphaned = shared_memory(sizeof *orphaned);
+    orphaned->lock = any_lock_create(lock_variety_named("spin"), true);
+    ANY_LOCK_ACQUIRE(orphaned->lock);
+    struct worker reserver = worker_start(false, pass_and_tell, NULL);
+    sleep_ns(100 * MILLISECOND);
+    struct worker child = worker_start(true, pass_and_tell, orphaned);
+    any_lock_release(orphaned->lock);
+    worker_join(reserver);
+    for (unsigned turn = 0; !orphaned->passed; turn++) {
+        REQUIRE(turn < 2000);
+        ANY_LOCK_ACQUIRE(orphaned->lock);
+        sleep_ns(MILLISECOND);
+        any_lock_release(orphaned->lock);
+        sleep_ns(MILLISECOND);
+    }
+    worker_join(child);
+}
+
 /* The test sees the end when the daemon's stdout closes. */
 static void daemonise(void)
 {
@@ -270,6 +304,7 @@ static void many_forks(void)
 
 const struct scenario scenarios[] = {SCENARIO(forks),
                                      SCENARIO(fork_with_waiters),
+                                     SCENARIO(fork_with_a_reservation),
                                      SCENARIO(daemonise),
                                      SCENARIO(lost_waiters),
                                      SCENARIO(crowd),

@@ -69,6 +69,14 @@ class Interruptions(ScenarioCase):
             ["interruptions", "locks_in_handlers", *KINDS], EACH_BACKEND, kinds=KINDS.values()
         )
 
+    def test_a_handler_and_its_thread_both_clear_up_a_wait(self):
+        for name in ("handlers_race_with_clearing_up", "handlers_on_a_hidden_stack"):
+            with self.subTest(name):
+                self.scenario(["interruptions", name], ANY_BACKEND)
+
+    def test_a_coroutines_stack_is_freed_between_two_others(self):
+        self.scenario(["interruptions", "freed_coroutine_stack"], ANY_BACKEND)
+
     def test_longjmp_out_of_a_wait(self):
         self.scenario(
             ["interruptions", "jump_out_of_wait", *ABANDONABLE],
@@ -130,6 +138,10 @@ class Forks(ScenarioCase):
 
     def test_waiters_vanish_in_a_fork(self):
         self.scenario(["lifetimes", "fork_with_waiters"], EACH_BACKEND, self.brief_waits(10))
+
+    def test_a_reservation_is_orphaned_by_a_fork(self):
+        fair = [Variant("adaptive"), Variant("backoff")]
+        self.scenario(["lifetimes", "fork_with_a_reservation"], fair, kinds=("spin",))
 
     def test_a_daemon_that_changes_root_and_drops_privileges(self):
         self.scenario(
