@@ -181,20 +181,20 @@ void record_sample(struct record *record, enum histogram_id id, uint64_t value)
         counter_add(&histogram->counts[histogram_bucket(value)], 1);
 }
 
-/* One addition for each bucket, however many of the values are in it. */
-static void record_samples(struct record *record, enum histogram_id id, const uint64_t *values,
+/* One addition for each bucket, however often it is listed. It may run on a nearly full stack. */
+static void record_samples(struct record *record, enum histogram_id id, uint8_t *buckets,
                            unsigned count)
 {
     struct histogram_entry *histogram = histogram_of(record, id);
-    uint8_t buckets[SLOT_BATCH];
-    uint8_t counts[HISTOGRAM_BUCKETS];
-    for (unsigned i = 0; i < count; i++)
-        counts[buckets[i] = (uint8_t)histogram_bucket(values[i])] = 0;
-    for (unsigned i = 0; i < count; i++)
-        counts[buckets[i]]++;
-    for (unsigned i = 0; histogram && i < count; i++) {
-        counter_add(&histogram->counts[buckets[i]], counts[buckets[i]]);
-        counts[buckets[i]] = 0;
+    while (histogram && count > 0) {
+        const uint8_t bucket = buckets[0];
+        unsigned others = 0;
+        for (unsigned i = 1; i < count; i++) {
+            buckets[others] = buckets[i];
+            others += buckets[i] != bucket;
+        }
+        counter_add(&histogram->counts[bucket], count - others);
+        count = others;
     }
 }
 
@@ -206,8 +206,8 @@ static uint32_t record_alike(const struct finished_wait *waits, uint32_t left)
 {
     const struct finished_wait first = waits[__builtin_ctz(left)];
     uint64_t figures[FIGURE_COUNT] = {0};
-    uint64_t times[SLOT_BATCH];
-    uint64_t spins[SLOT_BATCH];
+    uint8_t times[SLOT_BATCH];
+    uint8_t spins[SLOT_BATCH];
     unsigned count = 0;
     unsigned with_spins = 0;
     uint32_t rest = 0;
@@ -218,9 +218,9 @@ static uint32_t record_alike(const struct finished_wait *waits, uint32_t left)
             continue;
         }
         finished_wait_add(wait, figures);
-        times[count++] = wait->ns;
+        times[count++] = (uint8_t)histogram_bucket(wait->ns);
         if (wait->spins != UNSEEN)
-            spins[with_spins++] = wait->spins;
+            spins[with_spins++] = (uint8_t)histogram_bucket(wait->spins);
     }
     struct record *record = record_at(first.record);
     if (!record)

@@ -25,6 +25,11 @@ static uint64_t mix(uint64_t hash, uint64_t word)
     return ((hash << 29 | hash >> 35) ^ word) * UINT64_C(0x9e3779b97f4a7c15);
 }
 
+static struct known_site *set_for(uint64_t key)
+{
+    return known[key >> (64 - SET_BITS)];
+}
+
 static uint64_t check_for(uint64_t key, uint64_t refs, const uint64_t frames[CALLERS_MAX])
 {
     uint64_t sum = 0;
@@ -39,25 +44,26 @@ static uint64_t frame_at(const uintptr_t *top, uint64_t offset)
 }
 
 /*
+ * The site's `refs` if the stack matches it, else 0. Like keep(), it has a frame of its own, which
+ * is gone before a walk needs the room: a wait must fit into the last 2 KiB of a stack.
+ *
  * It stops at the first frame that differs, and so reads only words that a walk would read. Not all
  * between here and the top need be there: a coroutine's stack can lie right below its thread's.
  */
-static bool recall(const struct known_site *site, uint64_t key, const uintptr_t *top,
-                   struct site_entries *entries)
+static __attribute__((noinline)) uint64_t recall(const struct known_site *site, uint64_t key,
+                                                 const uintptr_t *top)
 {
     uint64_t frames[CALLERS_MAX];
     const uint64_t refs = RELAXED_LOAD(&site->refs);
     for (unsigned i = 0; i < CALLERS_MAX; i++)
         frames[i] = RELAXED_LOAD(&site->frames[i]);
     if (RELAXED_LOAD(&site->check) != check_for(key, refs, frames))
-        return false;
+        return 0;
     for (unsigned i = 0; i < CALLERS_MAX && frames[i] != 0; i++) {
         if (frame_at(top, frames[i] >> ADDRESS_BITS) != frames[i])
-            return false;
+            return 0;
     }
-    *entries = (struct site_entries){record_at((ref_t)(refs >> 32)),
-                                     entry_at((ref_t)refs, sizeof(struct detail))};
-    return true;
+    return refs;
 }
 
 static struct site_entries search(const struct origin *origin, bool counts_spins)
@@ -70,10 +76,28 @@ static struct site_entries search(const struct origin *origin, bool counts_spins
     return (struct site_entries){record, origin_detail(origin, record, STACK_WAITER)};
 }
 
+static SLOW_PATH void keep(uint64_t key, struct site_entries found, const uintptr_t *top,
+                           const uintptr_t *const *places, unsigned count)
+{
+    struct known_site *set = set_for(key);
+    struct known_site *site = set;
+    while (site < set + WAYS && RELAXED_LOAD(&site->key) != 0)
+        site++;
+    site = site < set + WAYS ? site : &set[thread_random() % WAYS];
+    uint64_t frames[CALLERS_MAX];
+    for (unsigned i = 0; i < CALLERS_MAX; i++) {
+        frames[i] = i < count ? frame_at(top, (uint64_t)(top - places[i])) : 0;
+        RELAXED_STORE(&site->frames[i], frames[i]);
+    }
+    const uint64_t refs = (uint64_t)entry_ref(found.record) << 32 | entry_ref(found.detail);
+    RELAXED_STORE(&site->refs, refs);
+    RELAXED_STORE(&site->check, check_for(key, refs, frames));
+    RELAXED_STORE(&site->key, key);
+}
+
 /* With no `top`, the answer is not kept. */
 static SLOW_PATH struct site_entries learn(const struct origin *origin, bool counts_spins,
-                                           uint64_t key, const uintptr_t *top,
-                                           struct known_site *set)
+                                           uint64_t key, const uintptr_t *top)
 {
     uintptr_t callers[CALLERS_MAX];
     const uintptr_t *places[CALLERS_MAX];
@@ -81,21 +105,8 @@ static SLOW_PATH struct site_entries learn(const struct origin *origin, bool cou
     whole.callers = callers;
     whole.caller_count = callers_locate(origin->caller, callers, places, CALLERS_MAX);
     const struct site_entries found = search(&whole, counts_spins);
-    if (!found.detail || !top)
-        return found;
-    struct known_site *site = set;
-    while (site < set + WAYS && RELAXED_LOAD(&site->key) != 0)
-        site++;
-    site = site < set + WAYS ? site : &set[thread_random() % WAYS];
-    uint64_t frames[CALLERS_MAX];
-    for (unsigned i = 0; i < CALLERS_MAX; i++) {
-        frames[i] = i < whole.caller_count ? frame_at(top, (uint64_t)(top - places[i])) : 0;
-        RELAXED_STORE(&site->frames[i], frames[i]);
-    }
-    const uint64_t refs = (uint64_t)entry_ref(found.record) << 32 | entry_ref(found.detail);
-    RELAXED_STORE(&site->refs, refs);
-    RELAXED_STORE(&site->check, check_for(key, refs, frames));
-    RELAXED_STORE(&site->key, key);
+    if (found.detail && top)
+        keep(key, found, top, places, whole.caller_count);
     return found;
 }
 
@@ -108,18 +119,20 @@ struct site_entries site_entries_for(const struct origin *origin, bool counts_sp
     const uintptr_t end = callers_stack_top(here) / sizeof here * sizeof here;
     const uint64_t depth = (end - here) / sizeof here;
     if (end == 0 || depth >> (64 - ADDRESS_BITS) != 0 || origin->context)
-        return learn(origin, counts_spins, 0, NULL, NULL);
+        return learn(origin, counts_spins, 0, NULL);
     const uint64_t key =
         mix(mix((uintptr_t)origin->caller, (uintptr_t)origin->lock) + depth,
             mix(own_name[0], own_name[1]) + ((uint64_t)origin->kind << 1 | counts_spins)) |
         1;
-    struct known_site *set = known[key >> (64 - SET_BITS)];
-    struct site_entries entries;
+    const struct known_site *set = set_for(key);
     for (const struct known_site *site = set; site < set + WAYS; site++) {
-        if (RELAXED_LOAD(&site->key) == key && recall(site, key, (const uintptr_t *)end, &entries))
-            return entries;
+        const uint64_t refs =
+            RELAXED_LOAD(&site->key) == key ? recall(site, key, (const uintptr_t *)end) : 0;
+        if (refs != 0)
+            return (struct site_entries){record_at((ref_t)(refs >> 32)),
+                                         entry_at((ref_t)refs, sizeof(struct detail))};
     }
-    return learn(origin, counts_spins, key, (const uintptr_t *)end, set);
+    return learn(origin, counts_spins, key, (const uintptr_t *)end);
 }
 
 void known_sites_forget(void)

@@ -205,7 +205,8 @@ class Doctor(support.Case):
         flags = ["-xc", "-", "-fsanitize=address", "-o", program]
         run(["gcc", *flags], input="int main(void) { return 0; }")
         self.assertIn("AddressSanitizer", self.doctor(program, status=1))
-        self.assertIn("does not come first", run([program], env=self.preloaded(), status=1).stderr)
+        refusal = run([program], env=self.preloaded(ASAN_OPTIONS=""), status=1)
+        self.assertIn("does not come first", refusal.stderr)
 
     def test_a_script_that_may_not_be_executed(self):
         script = self.file("script", b"#!/bin/sh\n")

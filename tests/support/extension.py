@@ -53,7 +53,8 @@ def bindir_with_extension(bindir=None):
     # The library under test is built already, perhaps with other flags.
     make += [f"--assume-old={BUILD}/libspinshim.so", f"PG_CONFIG={bindir}/pg_config"]
     environment = ["env", "-u", "MAKEFLAGS", f"PG_CPPFLAGS=-idirafter {EXTENSION.parent}"]
-    run([*environment, *make], timeout=600, umask=0o022)
+    # Classes of tests that run at once share the extension's objects.
+    run(["flock", BUILD / "extension.lock", *environment, *make], timeout=600, umask=0o022)
     return copied
 
 

@@ -148,8 +148,8 @@ static void add_sites(struct naming *naming)
     bool estimates = !(naming->flags & PROFILE_NO_ESTIMATES);
     bool stacks = !(naming->flags & PROFILE_NO_STACKS);
     size_t first = profile->site_count;
-    for (const struct tally *tally = copy->tallies; tally < copy->tallies + copy->tally_count;
-         tally++) {
+    for (size_t number = 0; number < copy->tally_count; number++) {
+        const struct tally *tally = &copy->tallies[number];
         struct profile_site *site = profile_add_site(profile);
         name_site(naming, &tally->site, site);
         site->other_kind = pool_text(profile->pool, tally->kind_name);

@@ -32,8 +32,8 @@ static void keep_live_waits(struct snapshot *snapshot)
 /* With the time so far in the totals, a window gets just the part of a wait that lies inside it. */
 static void count_unfinished(struct segment_copy *copy)
 {
-    for (const struct wait_copy *wait = copy->waits; wait < copy->waits + copy->wait_count;
-         wait++) {
+    for (size_t i = 0; i < copy->wait_count; i++) {
+        const struct wait_copy *wait = &copy->waits[i];
         struct tally *tally = &copy->tallies[wait->tally];
         const uint64_t age_ns = wait->age_ns == UNSEEN ? 0 : wait->age_ns;
         tally->figures[FIGURE_UNFINISHED]++;
