@@ -80,12 +80,18 @@ static bool spinning_pays(struct waiter *waiter, uint8_t debt)
             waiter_jitter(waiter, UINT32_MAX) % (1U << (debt - FREE_DEBT)) == 0);
 }
 
+/* One success ends the skipping, or a thread that seldom spins would need thousands of waits. */
+static void repay(uint8_t *debt)
+{
+    if (*debt > 0)
+        *debt = *debt > FREE_DEBT ? FREE_DEBT : *debt - 1;
+}
+
 /* Rule 1. Most spins are over within LOOK_NS, and those write nothing that is shared. */
 static bool spin(struct waiter *waiter, struct adaptive_state *state, uint8_t *debt)
 {
     if (watch(waiter, handoff_poll, true, LOOK_NS) || spin_among_few(waiter, &state->spinners)) {
-        if (*debt > 0)
-            --*debt;
+        repay(debt);
         return true;
     }
     if (!waiter->protocol->hands_to_sleepers)
@@ -182,6 +188,9 @@ static void adaptive_wait(struct waiter *waiter)
         if (over || handoff_sleep(waiter))
             break;
     }
+    /* The lock came free on the way to sleep, so a spin would have succeeded. */
+    if (waiter->policy == POLICY_SLEEP && waiter->sleeps == 0)
+        repay(debt);
     handoff_finish(waiter);
 }
 
