@@ -84,7 +84,8 @@ void text_copy(char *buffer, size_t size, const char *text)
 }
 
 /* Every fork may come to the same conclusion, so a note that says nothing new is left out. */
-static void add_note(unsigned counter, const char *name, enum note_state state, const char *reason)
+static void add_note(unsigned counter, const char *name, enum note_state state, const char *reason,
+                     bool replaces)
 {
     struct note note;
     char text[sizeof note.name + sizeof note.reason];
@@ -113,19 +114,27 @@ static void add_note(unsigned counter, const char *name, enum note_state state, 
         }
         const uint8_t its_state = atomic_load_explicit(&packed->state, memory_order_acquire);
         if (its_state != NOTE_UNUSED && memcmp(packed->text, text, name_size) == 0)
-            is_news = its_state != state || memcmp(packed->text, text, text_size) != 0;
+            is_news =
+                replaces && (its_state != state || memcmp(packed->text, text, text_size) != 0);
         at += size;
     }
 }
 
 void note_hook(const char *name, enum note_state state, const char *reason)
 {
-    add_note(0, name, state, reason);
+    add_note(0, name, state, reason, true);
+}
+
+void note_counter_untried(unsigned counter, const char *name)
+{
+    add_note(1 + counter, name, NOTE_NOT_DUE,
+             "the waiting so far has been too little, or of kinds for which no counter is opened",
+             false);
 }
 
 void note_counter(unsigned counter, const char *name, enum note_state state, const char *reason)
 {
-    add_note(1 + counter, name, state, reason);
+    add_note(1 + counter, name, state, reason, true);
     if (segment.header && state == NOTE_ON)
         atomic_fetch_or_explicit(&segment.header->counters_on, 1U << counter, memory_order_relaxed);
 }

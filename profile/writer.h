@@ -70,6 +70,9 @@ bool segment_set_control(const struct control *control);
 void note_hook(const char *name, enum note_state state, const char *reason);
 void note_counter(unsigned counter, const char *name, enum note_state state, const char *reason);
 
+/* Leaves alone whatever another process of the same profile has found out about the counter. */
+void note_counter_untried(unsigned counter, const char *name);
+
 static inline bool counter_is_on(unsigned counter)
 {
     return atomic_load_explicit(&segment.header->counters_on, memory_order_relaxed) >> counter & 1;

@@ -195,6 +195,7 @@ bool leases_start(const struct settings *settings)
         return false;
     }
     leases = memory;
-    note_all(NOTE_NOT_DUE, "no thread has waited often enough for counters to be opened");
+    for (unsigned i = 0; i < wanted->event_count; i++)
+        note_counter_untried(i, wanted->events[i]->name);
     return true;
 }
