@@ -62,6 +62,9 @@ BEGIN
         RETURN QUERY EXECUTE format(
             'SELECT queryid, dbid, userid, sum(calls)::bigint, min(query)
              FROM %s.pg_stat_statements GROUP BY 1, 2, 3', home);
+    ELSE
+        RAISE NOTICE 'queries have no text: pg_stat_statements is not created in this database'
+            USING HINT = 'While a query runs, pg_stat_activity has its text beside its query_id.';
     END IF;
 EXCEPTION WHEN object_not_in_prerequisite_state OR insufficient_privilege THEN
     RAISE NOTICE 'queries have no text: %', SQLERRM;

@@ -131,6 +131,26 @@ static void name_lock(struct advice_scratch scratch, size_t count, struct advice
     advice->lock = kind.lock;
 }
 
+/*
+ * A wait for a transaction names no relation. But where sessions queue for a row, some of them wait
+ * for its tuple lock, which does. This overwrites the relations of other queries' parts.
+ */
+static void infer_relation(struct advice_scratch scratch, size_t count, struct advice *advice)
+{
+    const struct part_key *query = &advice->query.key;
+    double named_ns = 0;
+    for (struct part *part = scratch.parts; part < scratch.parts + count; part++) {
+        if ((int64_t)part->context[CONTEXT_QUERY] != query->query_id ||
+            part->context[CONTEXT_DATABASE] != query->database || !part->lock ||
+            strcmp(part->lock, "tuple") != 0)
+            part->context[CONTEXT_RELATION] = 0;
+        else
+            named_ns += (double)part->ns;
+    }
+    advice->relation = worst(scratch, count, SUM_BY_RELATION, NEARLY_ALL * named_ns);
+    advice->relation_is_likely = advice->relation.wait_ns > 0;
+}
+
 static void gather_evidence(struct advice_scratch scratch, size_t count, struct advice *advice)
 {
     const double least_ns = WORTH_NAMING * (double)advice->wait_ns;
@@ -140,6 +160,8 @@ static void gather_evidence(struct advice_scratch scratch, size_t count, struct 
     advice->block = worst(scratch, count, SUM_BY_BLOCK, least_ns);
     if (!part_keys_name_one_relation(&advice->block.key, &advice->relation.key))
         advice->block = (struct part_sum){0};
+    if (advice->relation.wait_ns == 0 && advice->query.key.query_id != 0)
+        infer_relation(scratch, count, advice);
     name_lock(scratch, count, advice);
 }
 
@@ -201,9 +223,12 @@ static double percent(uint64_t part, uint64_t whole)
 static void describe_relation(const struct advice *advice, char *text)
 {
     const struct part_key *key = &advice->relation.key;
-    text_append(text, EVIDENCE_MAX,
-                " %.0f%% of it was on the relation with %s %" PRIu32 " in database %" PRIu32,
-                percent(advice->relation.wait_ns, advice->wait_ns),
+    if (advice->relation_is_likely)
+        text_append(text, EVIDENCE_MAX, " By that query's tuple locks, the rows are probably in");
+    else
+        text_append(text, EVIDENCE_MAX, " %.0f%% of it was on",
+                    percent(advice->relation.wait_ns, advice->wait_ns));
+    text_append(text, EVIDENCE_MAX, " the relation with %s %" PRIu32 " in database %" PRIu32,
                 key->oid ? "OID" : "relfilenode", key->oid ? key->oid : key->relfilenode,
                 key->database);
     if (advice->block.wait_ns > 0)

@@ -32,6 +32,7 @@ struct advice {
     struct part_sum holder; /* the query that caused most waiting */
     struct part_sum relation;
     struct part_sum block;
+    bool relation_is_likely; /* it is known only from a few of the worst query's waits */
 };
 
 /* Room for `part_count` of each. */

@@ -232,9 +232,30 @@ class Views(ExtensionCase):
         self.assertAlmostEqual(relation["wait_ms"], site["wait_ms"])
         self.assertGreaterEqual(site["wait_ms"], advice[0]["wait_ms"])
         self.assertEqual((query["lock"], query["query"]), ("relation", None))
+        notice = server.client(*server.psql_command("table spinshim_queries")).stderr
+        self.assertIn("pg_stat_statements is not created", notice)
         server.psql('create extension pg_stat_statements schema "Tools"')
         query = self.rows(server, "select * from spinshim_queries")[0]
         self.assertEqual((query["query"], query["calls"]), ("lock shelf in share mode", 2))
+
+    def test_a_queue_for_one_row_names_its_table(self):
+        server = self.start_with_views(**SESSIONS_ONLY)
+        server.psql("create table totals as select 0 as n")
+        script = "begin;\nupdate totals set n = n + 1;\n\\sleep 25 ms\ncommit;"
+        self.start_client(server, server.pgbench_command("-c16", "-T600", script=script))
+        advice = "select relation from spinshim_advice where id = 'row_lock'"
+        wait_until(lambda: server.psql(advice) == "totals", "advice that names the table", 60)
+
+        def text_with(command, wanted):
+            return wanted in self.spinshim(command, server.pid).stdout
+
+        wait_until(lambda: text_with("why", "waited for a lock, but moved on"), "short waits")
+        self.assertTrue(text_with("report", "pg_stat_activity.query_id"))
+
+        # A new session must not replace what the others have found out about perf counters.
+        wait_until(lambda: not text_with("report", "too little"), "counters to be tried", 60)
+        server.psql("select 1")
+        self.assertFalse(text_with("report", "too little"))
 
     def test_a_stuck_lwlock_shows_its_holder(self):
         server = self.start_with_views(**SESSIONS_ONLY)
@@ -360,6 +381,15 @@ class Reports(ExtensionCase):
                 self.assertIn(text, self.spinshim("report", saved, *options).stdout)
         refusal = self.spinshim("report", saved, "--by=query", "--format=folded", status=2)
         self.assertIn("--by works with", refusal.stderr)
+
+    def test_why_leaves_a_heavyweight_locks_holder_to_the_server(self):
+        server = self.start_server(self.shim())
+        self.block(server)
+        pid = server.psql("select pid from pg_stat_activity where wait_event = 'relation'")
+        wanted = f"pg_blocking_pids({pid})"
+        wait_until(lambda: wanted in self.spinshim("why", server.pid).stdout, wanted)
+        threads = json.loads(self.spinshim("why", server.pid, "--format=json").stdout)["threads"]
+        self.assertEqual([t["likely_holders"] for t in threads if t["kind"] == "pg_lock"], [None])
 
     def test_missing_query_ids_come_with_a_hint(self):
         server = self.start_server(self.shim(), compute_query_id="off")

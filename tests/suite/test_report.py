@@ -208,6 +208,15 @@ class Live(ScriptedCase):
         self.assertEqual(site["max_ns"], after["max_ns"] if risen else None)
         self.assertIn("in this window", self.spinshim("report", "-i", "20ms").stdout)
 
+    def test_a_window_explains_a_missing_maximum(self):
+        process = self.begin()
+        self.tell(process, "flush:1:300")
+        window = self.window(process, "flush:2:1")
+        saved = self.scratch / "window.json"
+        saved.write_text(json.dumps(window))
+        explained = "MAX is - where" in self.spinshim("report", saved).stdout
+        self.assertEqual(explained, window["sites"][0]["max_ns"] is None)
+
     def test_a_window_after_stacks_went_off_has_no_blame(self):
         process = self.begin(SPINSHIM_STACKS="on")
         self.assertEqual(site_in(self.window(process, "flush:1:2"), "flush_table")["blames"], 0)

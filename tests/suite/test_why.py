@@ -75,6 +75,12 @@ class WithoutPreload(Looking):
                 self.assertEqual(len({thread["lock"] for thread in cycle}), 3)
                 self.assertEqual(functions(cycle[0])[:2], ["take", "dine"])
 
+    def test_a_cxx_waiter_begins_with_its_own_line(self):
+        process = self.hang("", program=host("standard_hang"))
+        self.stuck(process, 1)
+        text = self.spinshim("why", process.pid).stdout
+        self.assertRegex(text, r"held by itself\n +main \(standard_hang.cc:")
+
     def test_a_cycle_through_the_writer_of_an_rwlock(self):
         for mode in ("rwlock_read", "rwlock_write"):
             with self.subTest(mode):

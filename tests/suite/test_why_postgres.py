@@ -25,12 +25,12 @@ class StuckBackends(PostgresCase, Looking):
         rows = (line.split("|") for line in server.psql(sql).splitlines())
         return {int(pid): query_id or None for pid, query_id in rows}
 
-    def plant_lwlock(self, server):
+    def plant_lwlock(self, server, waiting=2):
         self.start_client(server, server.psql_command(HOLD))
         wait_until((server.data / "held").exists, "the lock to be held")
         for _ in range(2):
             self.start_client(server, server.psql_command(TAKE))
-        return self.stuck(server, 2)[1]
+        return self.stuck(server, waiting)[1]
 
     def test_a_stuck_lwlock_holder_and_a_stuck_spinlock(self):
         server = self.started(self.shim())
@@ -47,6 +47,21 @@ class StuckBackends(PostgresCase, Looking):
         self.assertRegex(text, rf"(?s)\n\npostgres \(pid {pid}.*took the lock in hold_lwlock")
         (server.data / "held").unlink()
         self.assert_spinlock_holder_is_guessed(server)
+
+    def test_the_table_of_holders_says_what_it_leaves_out(self):
+        server = self.started(self.shim())
+        self.start_client(server, server.psql_command("select pg_advisory_lock(1), pg_sleep(600)"))
+        locks = "select count(*) from pg_locks where locktype = 'advisory'"
+        wait_until(lambda: server.psql(locks) == "1", "the advisory lock to be held")
+        self.start_client(server, server.psql_command("select pg_advisory_lock(1)"))
+        self.stuck(server, 1)
+        self.plant_lwlock(server, 3)
+        (server.data / "held").unlink()
+        self.stuck(server, 1)
+        self.assertRegex(
+            self.spinshim("report", server.pid).stdout,
+            r"(?s)Holders, .*SHARE is of the .* of all the waiting.*heavyweight locks .* not here",
+        )
 
     def test_without_the_preload_the_holders_are_guessed(self):
         server = self.started({})

@@ -63,6 +63,26 @@ static void a_queue_for_rows_is_not_taken_for_fast_path_overflow(void **state)
     assert_string_equal(given[0].id, "row_lock");
 }
 
+static void a_queue_for_rows_takes_its_relation_from_the_same_querys_tuple_locks(void **state)
+{
+    (void)state;
+    char evidence[EVIDENCE_MAX];
+    struct part parts[] = {
+        waited(KIND_PG_LOCK, "transactionid", NULL, 500), waited(KIND_PG_LOCK, "tuple", NULL, 5),
+        waited(KIND_PG_LOCK, "tuple", NULL, 9), waited(KIND_PG_LOCK, "tuple", NULL, 4)};
+    for (size_t i = 0; i < 4; i++) {
+        parts[i].context[CONTEXT_QUERY] = i == 2 ? 8 : 7;
+        parts[i].context[CONTEXT_RELATION] = i == 0 ? 0 : 100 + i;
+    }
+    assert_int_equal(advise_on(15, 2, parts, 3), 1);
+    assert_int_equal(given[0].relation.key.oid, 101);
+    advice_evidence(&given[0], evidence);
+    assert_non_null(strstr(evidence, "probably in the relation with OID 101 "));
+    /* The query waits in two relations, so neither is named. */
+    assert_int_equal(advise_on(15, 2, parts, 4), 1);
+    assert_int_equal(given[0].relation.key.oid, 0);
+}
+
 static void the_cure_fits_the_version(void **state)
 {
     static const struct {
@@ -131,6 +151,7 @@ int main(void)
         cmocka_unit_test(only_a_real_share_of_the_time_earns_advice),
         cmocka_unit_test(short_waits_for_rows_are_normal_and_long_ones_hide_nothing),
         cmocka_unit_test(a_queue_for_rows_is_not_taken_for_fast_path_overflow),
+        cmocka_unit_test(a_queue_for_rows_takes_its_relation_from_the_same_querys_tuple_locks),
         cmocka_unit_test(the_cure_fits_the_version),
         cmocka_unit_test(a_wait_belongs_to_one_row),
         cmocka_unit_test(sums_keep_what_a_query_suffered_apart_from_what_it_caused)};

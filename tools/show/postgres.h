@@ -32,7 +32,9 @@ struct unit_text relation_title(const struct part_key *key);
 struct frame_text hottest_blocks(const struct postgres_findings *findings,
                                  const struct part_sum *relation);
 
-#define QUERIES_HELP "pg_stat_statements has each query's text, under its queryid."
+#define QUERIES_HELP                                                                        \
+    "For a query's text, look up its id in pg_stat_activity.query_id while it runs, or in " \
+    "pg_stat_statements.queryid if that module is installed."
 #define RELATIONS_HELP \
     "In that database, pg_filenode_relation(0, N) names relfilenode N, and N::regclass OID N."
 

@@ -86,6 +86,7 @@ static void say_sites(const struct text_report *report)
         return;
     struct table table =
         table_start("rrrrrrrlll", "#|SHARE|WAITED|WAITS|P50|P99|MAX|KIND|LOCK|SITE");
+    bool lacks_longest = false;
     for (size_t i = 0; i < shown; i++) {
         const struct profile_site *site = &profile->sites[i];
         const char *mark = estimate_mark(site_is_estimate(site));
@@ -99,9 +100,13 @@ static void say_sites(const struct text_report *report)
         table_cell(&table, "%s", figure_time(site_percentile(site, P99)).text);
         table_cell(&table, "%s", figure_time(site_longest_ns(profile, site)).text);
         table_site_cells(&table, site);
+        lacks_longest |= site->waits > 0 && !site_is_estimate(site) &&
+                         site_longest_ns(profile, site) == UNMEASURED;
     }
     say(report, "\n");
     say_table(report, &table, shown, profile->contended_count);
+    if (profile->window && lacks_longest)
+        say(report, "  MAX is - where the site's longest wait came before this window.\n");
 }
 
 static void say_site_notes(const struct text_report *report)

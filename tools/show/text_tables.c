@@ -96,6 +96,26 @@ static const struct profile_site *most_blamed_site(const struct profile *profile
     return worst;
 }
 
+static void say_blame_covered(const struct text_report *report, double blamed)
+{
+    const struct profile *profile = report->profile;
+    double heavyweight = 0;
+    for (size_t i = 0; i < profile->contended_count; i++) {
+        if (profile->sites[i].kind == KIND_PG_LOCK)
+            heavyweight += (double)site_wait_ns(&profile->sites[i]);
+    }
+    /* Blame from a sample of the holds can exceed the waiting. */
+    if (blamed < (double)profile->wait_ns)
+        say(report, "  SHARE is of the %s whose holder is known, which is %s of all the waiting.\n",
+            human_time((total_t)blamed).text, human_share(blamed, (double)profile->wait_ns).text);
+    if (heavyweight > 0)
+        say(report,
+            "  Holders of row, table and other heavyweight locks (%s of the waiting) are not "
+            "here;\n"
+            "  pg_blocking_pids() and the view spinshim_waits name them.\n",
+            human_share(heavyweight, (double)profile->wait_ns).text);
+}
+
 void say_holders(const struct text_report *report)
 {
     const struct profile *profile = report->profile;
@@ -123,6 +143,7 @@ void say_holders(const struct text_report *report)
     }
     say(report, "\nHolders, by the waiting that they caused:\n");
     say_table(report, &table, shown, profile->holder_count);
+    say_blame_covered(report, blamed);
     const struct profile_site *worst = most_blamed_site(profile);
     if (worst)
         say_stacks(report, worst, STACK_HOLDER, 1);

@@ -68,8 +68,11 @@ static void write_stack(const struct page *page, const struct hang_thread *threa
 {
     size_t first = page->all ? 0 : first_own_frame(thread);
     size_t end = thread->depth;
-    /* The call into glibc is worth a line. Its insides, and how it starts a thread, are not. */
-    first -= first > 0;
+    /*
+     * The call into glibc is worth a line, unless it is for the lock that the entry has named. Its
+     * insides, and how it starts a thread, are not.
+     */
+    first -= first > 0 && (thread->state != THREAD_WAITING || strcmp(thread->kind, "join") == 0);
     while (!page->all && end > first + 1 && starts_thread(&thread->stack[end - 1]))
         end--;
     size_t shown = page->all || end - first <= FRAMES_SHOWN + 1 ? end : first + FRAMES_SHOWN;
@@ -211,7 +214,12 @@ static void write_entry(const struct page *page, size_t index, int indent)
     if (thread->acquired_at)
         (void)fprintf(out, "%*sIt took the lock in %s.\n", indent, "",
                       frame_title(thread->acquired_at).text);
-    if (thread->state == THREAD_WAITING && thread->holders.count == 0) {
+    if (waits_for_heavyweight_lock(thread)) {
+        (void)fprintf(out,
+                      "%*sThe server knows the holder: ask pg_blocking_pids(%d), or the view "
+                      "spinshim_waits.\n",
+                      indent, "", thread->inner_id);
+    } else if (thread->state == THREAD_WAITING && thread->holders.count == 0) {
         (void)fprintf(out, "%*sThe holder cannot be known%s", indent, "",
                       thread->likely.count > 0 ? ". A guess: " : "");
         write_names(page, &thread->likely);
@@ -279,9 +287,6 @@ static void write_headline(const struct page *page)
         (void)fprintf(page->out, "nothing is %sstuck on a lock, in %s thread%s.",
                       in_doubt > 0 || hang->obstacle || hang->goroutines ? "known to be " : "",
                       human_count(alive).text, plural(alive));
-    if (hang->moved_on > 0 && waiting == 0)
-        (void)fprintf(page->out, " %s waited for one, and moved on.",
-                      human_count(hang->moved_on).text);
     if (stopped > 0)
         (void)fprintf(page->out, " %s %s stopped, by a signal or a debugger.",
                       human_count(stopped).text, stopped > 1 ? "are" : "is");
@@ -292,6 +297,12 @@ static void write_headline(const struct page *page)
     if (hang->goroutines)
         (void)fputs(" Go's goroutines are not seen, only its threads.", page->out);
     (void)fputc('\n', page->out);
+    if (hang->moved_on > 0)
+        (void)fprintf(page->out,
+                      "%s%s thread%s waited for a lock, but moved on within %s and may be waiting "
+                      "again. 'spinshim top' measures short waits.\n",
+                      human_count(hang->moved_on).text, waiting > 0 ? " more" : "",
+                      plural(hang->moved_on), human_time(hang->watched_ns).text);
     if (hang->obstacle)
         (void)fprintf(page->out,
                       "Waits, holders and stacks may be missing, because tracing is refused: %s.\n",

@@ -20,6 +20,12 @@ void thread_list_add(struct thread_list *list, size_t index)
     list->items[list->count++] = index;
 }
 
+bool waits_for_heavyweight_lock(const struct hang_thread *thread)
+{
+    return thread->state == THREAD_WAITING &&
+           order_texts(thread->kind, kind_names[KIND_PG_LOCK]) == 0;
+}
+
 static struct hang_thread *add_thread(struct hang *hang, int32_t pid, int32_t id)
 {
     hang->threads = grow(hang->threads, hang->thread_count, sizeof *hang->threads);
@@ -54,6 +60,7 @@ static struct hang *hang_new(const struct looks *looks)
         struct hang_thread *thread =
             add_thread(hang, looks->threads[i].pid, looks->threads[i].thread);
         thread->name = pool_text(hang->pool, now->status.name);
+        thread->inner_id = now->status.inner_id;
         thread->state = state_of(now);
         thread->stopped = thread->state == THREAD_STOPPED;
         if (thread->state == THREAD_SYSCALL && now->call.pc && now->call.number != NO_CALL) {

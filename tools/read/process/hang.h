@@ -22,6 +22,7 @@ struct thread_list {
 struct hang_thread {
     int32_t pid;
     int32_t thread;
+    int32_t inner_id; /* `thread`, as its own pid namespace knows it */
     const char *name;
     enum thread_state state;
     const char *call;          /* the system call that it is in */
@@ -44,6 +45,9 @@ struct hang_thread {
     struct thread_list holders; /* empty if they cannot be known */
     struct thread_list likely;  /* then a guess */
 };
+
+/* PostgreSQL keeps the holders of these in a table of its own, which only SQL can read. */
+bool waits_for_heavyweight_lock(const struct hang_thread *thread);
 
 struct hang {
     const char *name; /* of the profile, or else of the process */

@@ -101,7 +101,8 @@ void hang_guess_holders(struct hang *hang, const struct looks *looks)
     size_t count = 0;
     for (size_t i = 0; i < looks->count; i++) {
         struct hang_thread *thread = &hang->threads[i];
-        if (thread->state != THREAD_WAITING || thread->holders.count > 0)
+        if (thread->state != THREAD_WAITING || thread->holders.count > 0 ||
+            waits_for_heavyweight_lock(thread))
             continue;
         size_t at = 0;
         while (at < count && !(wait_alike(&looks->threads[guessed[at]], &looks->threads[i]) &&
