@@ -29,7 +29,8 @@ class Pages(support.Case):
 
     def test_settings_has_every_variable_that_is_read(self):
         for program in (support.LIBRARY, COMMAND):
-            variables = re.findall(rb"\0(SPINSHIM_[A-Z_]+)(?=\0)", program.read_bytes())
+            # A linker may store a name as the tail of a longer string.
+            variables = re.findall(rb"[\0 ](SPINSHIM_[A-Z_]+)(?=\0)", program.read_bytes())
             self.assertIn(b"SPINSHIM_DIR", variables)
             for variable in variables:
                 self.assertIn(f"`{variable.decode()}`", (ROOT / "docs/settings.md").read_text())
