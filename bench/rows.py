@@ -139,6 +139,9 @@ def cost_rows(subject: Arm) -> Iterator[Row]:
     load = loads.select_instructions()
     arms = [preloaded("native")]
     yield Row(Table.COST, "cost-select", title, load, arms, once=True, compares_builds=False)
+    title = "Advisory locks, 16 clients"
+    load = loads.pgbench(16, ADVISORY)
+    yield Row(Table.COST, "cost-advisory", title, load, [preloaded("native")], compares_builds=False)
     full = subject.having("`full`", SPINSHIM_PROFILE="full")
     title = "Lock and unlock, threaded"
     load = loads.uncontended(True)

@@ -16,7 +16,10 @@
 enum {
     /* A few times what a sleep and its wake-up cost. Past that, staying away saves little. */
     PATIENCE_NS = 100000,
-    BUFFER_DESCRIPTOR_SIZE = 64
+    BUFFER_DESCRIPTOR_SIZE = 64,
+    /* A streak goes on while so many holds, of which one is measured, fit into this time. */
+    STREAK_HOLDS = 16,
+    STREAK_NS = 20000
 };
 
 typedef bool acquire_function(const struct lwlock *lock, int mode);
@@ -28,6 +31,23 @@ static uint32_t conflicts[2];
 
 /* For a lock that looks available: the server's own code, or acquire_swapped(). */
 static acquire_function *acquire_available;
+
+/*
+ * A process can retake a lock a million times a second while a woken waiter has yet to get a CPU.
+ * Those holds keep nobody waiting, and each measurement reads the clock twice. A hold that does
+ * stop that waiter sends it back to sleep, so its release wakes somebody, and is always measured.
+ */
+static struct {
+    const struct lwlock *lock;
+    uint64_t measured_ns;
+    unsigned skips;
+} streak;
+
+static bool is_in_streak(const struct lwlock *lock)
+{
+    return streak.skips > 0 && streak.lock == lock &&
+           !(RELAXED_LOAD(&lock->state) & server.version->release_ok_bit);
+}
 
 static bool call(enum lwlock_patch patch, const struct lwlock *lock, int mode)
 {
@@ -119,7 +139,7 @@ static void prepare(const struct lwlock *lock, int mode, const void *caller)
 {
     held_want(request_for(lock, mode, caller));
     /* Sleepers whose lock is free only wait for a CPU, which is not the next holder's fault. */
-    if (lwlock_has_queue(lock) && lwlock_is_free(lock) && segment.header)
+    if (lwlock_has_queue(lock) && !is_in_streak(lock) && lwlock_is_free(lock) && segment.header)
         debt_forgive(lock, system_now());
 }
 
@@ -199,9 +219,18 @@ static void release(const struct lwlock *lock)
 /* Of several shared holders only the last is blamed: the others' leaving let nobody in. */
 static void release_to_sleepers(const struct lwlock *lock, struct request hold)
 {
+    if (is_in_streak(lock)) {
+        streak.skips--;
+        release(lock);
+        return;
+    }
     const uint32_t holders = RELAXED_LOAD(&lock->state) & conflicts[LW_EXCLUSIVE];
     const bool is_last = hold.mode != PG_MODE_SHARED || holders == 1;
     const uint64_t now = system_now();
+    const bool goes_on = streak.lock == lock && now - streak.measured_ns < STREAK_NS;
+    streak.skips = goes_on && server.version->release_ok_bit ? STREAK_HOLDS - 1 : 0;
+    streak.lock = lock;
+    streak.measured_ns = now;
     const uint64_t blamed_ns = is_last && segment.header ? debt_pay(lock, held.thread, now) : 0;
     release(lock);
     if (blamed_ns == 0 || (modes() & MODE_OFF))

@@ -16,12 +16,12 @@ enum {
 
 /* To add a version, add its row and run tests/torture/test_postgres_versions.py on it. */
 static const struct version versions[] = {
-    {14, 1 << 24, 36, ALL_TRANCHES, true}, /* the first to export its wait event */
-    {15, 1 << 24, 36, ALL_TRANCHES, true}, /**/
-    {16, 1 << 24, 36, ALL_TRANCHES, true}, /**/
-    {17, 1 << 24, 36, ALL_TRANCHES, true}, /**/
-    {18, 1 << 18, 48, ALL_TRANCHES, true}, /**/
-    {19, 1 << 18, 0, 100, false}};
+    {14, 1 << 24, 1 << 29, 36, ALL_TRANCHES, true}, /* the first to export its wait event */
+    {15, 1 << 24, 1 << 29, 36, ALL_TRANCHES, true}, /**/
+    {16, 1 << 24, 1 << 29, 36, ALL_TRANCHES, true}, /**/
+    {17, 1 << 24, 1 << 29, 36, ALL_TRANCHES, true}, /**/
+    {18, 1 << 18, 1 << 30, 48, ALL_TRANCHES, true}, /**/
+    {19, 1 << 18, 0, 0, 100, false}};
 
 struct server server;
 const char *const group_event_names[2] = {"ProcArrayGroupUpdate", "XactGroupUpdate"};

@@ -42,6 +42,7 @@ enum {
 struct version {
     int major;
     uint32_t exclusive_bit;
+    uint32_t release_ok_bit; /* clear while a woken waiter has yet to run; 0 where there is none */
     uint32_t content_lock;   /* its offset in a buffer's descriptor; 0 where it is no LWLock */
     uint32_t named_tranches; /* naming a later one takes a lock, and can raise an error */
     bool indexes_in_header;  /* shared memory's header points to the index of its structures */
