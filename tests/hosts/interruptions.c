@@ -11,6 +11,7 @@
 
 enum {
     PAINT = 0xa5,
+    TAKEN_COUNT = 300,
     POOL_SIZE = 256 << 10
 };
 
@@ -339,11 +340,11 @@ static void mask_ticks(int how)
     REQUIRE(pthread_sigmask(how, &ticks, NULL) == 0);
 }
 
-static pthread_mutex_t taken[300];
+static pthread_mutex_t taken[TAKEN_COUNT];
 
 static void wait_for_each(void)
 {
-    for (size_t i = 0; i < COUNT_OF(taken); i++)
+    for (size_t i = 0; i < TAKEN_COUNT; i++)
         REQUIRE(pthread_mutex_timedlock(&taken[i], &(struct timespec){.tv_sec = 1}) == ETIMEDOUT);
 }
 
@@ -355,7 +356,7 @@ static void run_in_pools(size_t number, void *(*function)(void *))
     pthread_attr_t attributes;
     pools = mmap(NULL, (size_t)3 * POOL_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
                  -1, 0);
-    for (size_t i = 0; i < COUNT_OF(taken); i++)
+    for (size_t i = 0; i < TAKEN_COUNT; i++)
         REQUIRE(pthread_mutex_lock(&taken[i]) == 0);
     pthread_attr_init(&attributes);
     REQUIRE(pthread_attr_setstack(&attributes, pools + number * POOL_SIZE, POOL_SIZE) == 0);
