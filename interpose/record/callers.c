@@ -1,5 +1,6 @@
 #include "interpose/record/callers.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -15,6 +16,7 @@ enum {
     PATHS_KEPT = 1024,
     /* The library's own calls never nest this deep. */
     OWN_FRAMES_MAX = 16,
+    SEARCHED_FRAMES_MAX = 64,
     /* So much lies below the top of every stack: PTHREAD_STACK_MIN, less a thread's descriptor. */
     SMALLEST_STACK = 12288,
     DEEPEST_STACK = 16 << 20
@@ -192,6 +194,21 @@ SLOW_PATH unsigned callers_locate(const void *caller, uintptr_t *callers, const 
             places[count] = (const uintptr_t *)walk.place;
     }
     return count;
+}
+
+SLOW_PATH bool callers_have_reused(const void *object)
+{
+    struct walk walk = walk_from_here();
+    walk.top = callers_stack_top(walk.sp);
+    uintptr_t code = 0;
+    for (unsigned count = 0; walk.sp <= (uintptr_t)object; count++) {
+        code = walk.address;
+        if (walk.top == 0 || count == SEARCHED_FRAMES_MAX || !step(&walk))
+            return false;
+    }
+    struct dl_find_object library;
+    return code != 0 && _dl_find_object(kept, &library) == 0 &&
+           (code < (uintptr_t)library.dlfo_map_start || code >= (uintptr_t)library.dlfo_map_end);
 }
 
 static uint32_t ticket_for(const uintptr_t callers[CALLERS_MAX])

@@ -9,6 +9,7 @@
 #ifndef SPINSHIM_INTERPOSE_RECORD_CALLERS_H
 #define SPINSHIM_INTERPOSE_RECORD_CALLERS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -27,6 +28,12 @@ static inline unsigned callers_find(const void *caller, uintptr_t *callers, unsi
 {
     return callers_locate(caller, callers, NULL, capacity);
 }
+
+/*
+ * For an object that the library put on the stack: whether its place now lies in a frame of the
+ * host's. False if the walk cannot get that far, as when a signal handler's frame is in between.
+ */
+bool callers_have_reused(const void *object);
 
 /*
  * For a holder, whose callers are wanted only if it turns out to be to blame. callers_keep() finds

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/syscall.h>
 
+#include "interpose/record/callers.h"
 #include "interpose/record/thread.h"
 
 enum {
@@ -31,7 +32,7 @@ static bool is_on_signal_stack(void)
            (stack.ss_flags & SS_ONSTACK);
 }
 
-static bool is_over(unsigned index, const struct level *entering, uintptr_t frame)
+static SLOW_PATH bool is_over(unsigned index, const struct level *entering, uintptr_t frame)
 {
     const struct level *level = levels[index].level;
     const struct slot *slot = thread_slot();
@@ -39,7 +40,8 @@ static bool is_over(unsigned index, const struct level *entering, uintptr_t fram
         return false;
     if (level == entering || (slot && RELAXED_LOAD(&slot->waits[index].state) == WAIT_PARKED))
         return true;
-    if (!system_can_read((uintptr_t)&level->mark) || level->mark != mark_for(level))
+    if (!system_can_read((uintptr_t)&level->mark) || level->mark != mark_for(level) ||
+        callers_have_reused(level))
         return true;
     /* Stacks grow downwards, but a handler may have one of its own anywhere. */
     return frame >= levels[index].frame && !is_on_signal_stack();

@@ -202,6 +202,17 @@ int wait_end_unseen(struct wait *wait, int status)
     return status;
 }
 
+bool wait_is_shown_for(const volatile void *lock)
+{
+    const struct slot *slot = thread_slot();
+    for (unsigned i = 0; slot && i < SLOT_WAITS; i++) {
+        if (RELAXED_LOAD(&slot->waits[i].state) == WAIT_WAITING &&
+            slot->waits[i].lock == (uintptr_t)lock)
+            return true;
+    }
+    return false;
+}
+
 int wait_with_backend(struct waiter *waiter, const struct origin *origin, bool shared)
 {
     struct wait wait;

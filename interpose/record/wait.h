@@ -44,6 +44,10 @@ void wait_end(struct wait *wait, uint64_t spins, uint64_t sleeps, bool timed_out
 /* For a wait that the host's own code made, with `status` as it returned. Returns that. */
 int wait_end_unseen(struct wait *wait, int status);
 
+/* Whether a hook is timing this thread's wait for the lock, in code that has led to another hook.
+ */
+bool wait_is_shown_for(const volatile void *lock);
+
 /* Waits with the chosen backend, and records it. The waiter has its protocol and deadline. */
 int wait_with_backend(struct waiter *waiter, const struct origin *origin, bool shared);
 

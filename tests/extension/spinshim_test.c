@@ -219,10 +219,11 @@ Datum lock_manager_offset(PG_FUNCTION_ARGS)
     PG_RETURN_INT32(LOCK_MANAGER_LWLOCK_OFFSET);
 }
 
-/* Sleeps the way the server's LWLocks do, but under a wait event of an extension's. */
+/* Sleeps the way the server's LWLocks do, but under an extension's event, or for -1 none. */
 Datum sleep_as_extension(PG_FUNCTION_ARGS)
 {
-    pgstat_report_wait_start(PG_WAIT_EXTENSION | (uint32)PG_GETARG_INT32(0));
+    if (PG_GETARG_INT32(0) >= 0)
+        pgstat_report_wait_start(PG_WAIT_EXTENSION | (uint32)PG_GETARG_INT32(0));
     PGSemaphoreLock(MyProc->sem);
     pgstat_report_wait_end();
     PG_RETURN_VOID();

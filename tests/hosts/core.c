@@ -140,11 +140,21 @@ static void jump_out(int number)
     siglongjmp(way_out, number);
 }
 
+static NOINLINE void wait_in_a_deep_frame(void)
+{
+    volatile char untouched[8192]; /* all that the abandoned wait left on the stack stays intact */
+    untouched[0] = 0;
+    brief_wait();
+    REQUIRE(untouched[0] == 0);
+}
+
+static void (*next_wait)(void) = brief_wait;
+
 static void *jump_and_go_on(void *thread)
 {
     if (sigsetjmp(way_out, 1) == 0)
         get_stuck(thread);
-    brief_wait();
+    next_wait();
     handled = true;
     for (;;)
         pause();
@@ -158,6 +168,12 @@ static void jumps_out(void)
     pthread_kill(start_asleep(jump_and_go_on), SIGUSR1);
     AWAIT(handled);
     say_and_await_a_line("gone");
+}
+
+static void jumps_out_and_goes_deeper(void)
+{
+    next_wait = wait_in_a_deep_frame;
+    jumps_out();
 }
 
 /* As when PostgreSQL restarts after a crash. */
@@ -241,6 +257,7 @@ const struct scenario scenarios[] = {SCENARIO(stuck),
                                      SCENARIO(stuck_through_a_handler),
                                      SCENARIO(exits_in_a_handler),
                                      SCENARIO(jumps_out),
+                                     SCENARIO(jumps_out_and_goes_deeper),
                                      SCENARIO(kills_a_waiter),
                                      SCENARIO(mixed_waits),
                                      {0}};

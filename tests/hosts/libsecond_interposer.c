@@ -15,9 +15,10 @@ int pthread_mutex_lock(pthread_mutex_t *mutex)
     static mutex_function *_Atomic next;
     if (!next)
         next = (mutex_function *)dlsym(RTLD_NEXT, __func__);
+    const int status = next(mutex); /* no tail call, so this function's frame stays on the stack */
     locks++;
     depth++;
-    return next(mutex);
+    return status;
 }
 
 int pthread_mutex_unlock(pthread_mutex_t *mutex)

@@ -178,8 +178,13 @@ class Interruptions(CoreCase):
         return site_of(report, "get_stuck")["abandoned"], report["ongoing"]
 
     def test_a_wait_that_was_jumped_out_of_is_abandoned(self):
-        self.begin("jumps_out")
-        self.assertEqual(self.abandoned_and_ongoing(), (1, []))
+        for scenario in ("jumps_out", "jumps_out_and_goes_deeper"):
+            self.begin(scenario)
+            self.assertEqual(self.abandoned_and_ongoing(), (1, []))
+
+    def test_a_wait_that_passes_through_another_interposer_counts_once(self):
+        self.begin("stuck", 1, library=f"{LIBRARY} {host('libsecond_interposer.so')}")
+        self.assertEqual([site["function"] for site in self.report()["sites"]], ["get_stuck"])
 
     def test_a_killed_waiter_does_not_come_back_when_the_program_ends(self):
         run([CORE, "kills_a_waiter"], env=self.preloaded())

@@ -232,8 +232,48 @@ class LightweightLocks:
         held_ns = (time.monotonic() - started) * SECOND
         os.kill(first.pid, signal.SIGCONT)
         first.answer(), second.answer()
-        blamed = [row for row in self.profile()["holders"] if row["function"] == "hog_lwlock"]
-        self.assertLessEqual(total(blamed, "blamed_ns"), 2 * held_ns)
+        self.assertLessEqual(self.blamed_ns("hog_lwlock"), 2 * held_ns)
+
+    def test_nobody_is_blamed_for_a_woken_waiter_that_gets_no_cpu(self):
+        """The lock lies free with an empty queue, or after a burst of holds that wake nobody."""
+        self.begin()
+        take = f"select take_lwlock({QUIET}, true)"
+        for queued in (1, 2):
+            holder, passer, late, *waiters = (self.session() for _ in range(3 + queued))
+            with self.holding(holder, f"select hold_many_lwlocks({QUIET}, 0)"):
+                for waiter in waiters:
+                    waiter.send(take)
+                    self.await_waiting([waiter])
+                os.kill(waiters[0].pid, signal.SIGSTOP)
+            passer.ask(f"select count_under_lwlock({QUIET}, 3)")
+            time.sleep(3 * HOLD_SECONDS)
+            blamed_before = self.blamed_ns("hold_lwlock")
+            started = time.monotonic()
+            with self.holding(passer, f"select hold_lwlock({QUIET}, true)"):
+                late.send(take)
+                self.await_waiting([late])
+                os.kill(waiters[0].pid, signal.SIGCONT)
+                time.sleep(0.05)
+            held_ns = (time.monotonic() - started) * SECOND
+            for waiter in (late, *waiters):
+                waiter.answer()
+            blamed_ns = self.blamed_ns("hold_lwlock") - blamed_before
+            self.assert_between(blamed_ns, (1, (queued + 1) * held_ns))
+
+    def blamed_ns(self, function):
+        rows = self.profile()["holders"]
+        return total([row for row in rows if row["function"] == function], "blamed_ns")
+
+    def test_a_sleep_without_a_wait_event_is_contention(self):
+        """The server sleeps so in LWLockDequeueSelf, in a race that a test cannot arrange."""
+        self.begin()
+        sleeper, waker = self.session(), self.session()
+        sleeper.send("select sleep_as_extension(-1)")
+        self.await_waiting([sleeper])
+        waker.ask(f"select wake_sleeper({sleeper.pid})")
+        sleeper.answer()
+        (site,) = self.locks("LWLockDequeueSelf")
+        self.assertEqual((site["class"], site["contended"]), ("contention", 1))
 
     def test_a_stuck_holder_shows_with_its_pid_and_one_that_failed_does_not(self):
         self.begin()
@@ -292,8 +332,7 @@ class LightweightLocks:
         # The lock is at its old address, where the dead must not count as sleepers or as holders.
         holder, waiter = self.session(), self.session()
         bounds = self.block(holder, hold, [waiter], take)
-        blamed = [row for row in self.profile()["holders"] if row["function"] == "hold_lwlock"]
-        self.assert_between(total(blamed, "blamed_ns"), bounds)
+        self.assert_between(self.blamed_ns("hold_lwlock"), bounds)
         self.assertEqual(server.stop(), 0)
         self.assertEqual(self.profile()["ongoing"], [])
         self.assertEqual(total(self.locks(QUIET_NAME), "abandoned"), len(waiters))

@@ -93,12 +93,12 @@ static uint32_t payer_since(_Atomic uint64_t *word, uint64_t since, uint64_t now
                : 0;
 }
 
-uint32_t debt_depart(const void *lock, bool is_free, uint64_t arrived, uint64_t now)
+uint32_t debt_depart(const void *lock, bool forgive, uint64_t arrived, uint64_t now)
 {
     struct cell *cell = cell_for(lock);
     const uint32_t chief = payer_since(&cell->chief_payment, arrived, now);
     const uint32_t payer = chief ? chief : payer_since(&cell->last_payment, arrived, now);
-    return update(lock, -1, is_free, now) >= 0 ? payer : 0;
+    return update(lock, -1, forgive, now) >= 0 ? payer : 0;
 }
 
 void debt_forgive(const void *lock, uint64_t now)

@@ -18,10 +18,10 @@ void debts_forget_the_dead(void);
 bool debt_arrive(const void *lock, uint64_t now);
 
 /*
- * If the lock is free, the sleep since its release was spent waiting for a CPU and is nobody's
+ * `forgive` says that the sleep since the last payment was spent waiting for a CPU, and is nobody's
  * fault. Returns the process that was blamed most during this sleep, or 0 if none was.
  */
-uint32_t debt_depart(const void *lock, bool is_free, uint64_t arrived, uint64_t now);
+uint32_t debt_depart(const void *lock, bool forgive, uint64_t arrived, uint64_t now);
 
 /* For a process that finds the lock free while others sleep, and is about to take it. */
 void debt_forgive(const void *lock, uint64_t now);

@@ -16,10 +16,7 @@
 enum {
     /* A few times what a sleep and its wake-up cost. Past that, staying away saves little. */
     PATIENCE_NS = 100000,
-    BUFFER_DESCRIPTOR_SIZE = 64,
-    /* A streak goes on while so many holds, of which one is measured, fit into this time. */
-    STREAK_HOLDS = 16,
-    STREAK_NS = 20000
+    BUFFER_DESCRIPTOR_SIZE = 64
 };
 
 typedef bool acquire_function(const struct lwlock *lock, int mode);
@@ -32,21 +29,11 @@ static uint32_t conflicts[2];
 /* For a lock that looks available: the server's own code, or acquire_swapped(). */
 static acquire_function *acquire_available;
 
-/*
- * A process can retake a lock a million times a second while a woken waiter has yet to get a CPU.
- * Those holds keep nobody waiting, and each measurement reads the clock twice. A hold that does
- * stop that waiter sends it back to sleep, so its release wakes somebody, and is always measured.
+/* Whether a release would wake somebody. Only then can a hold be what keeps the sleepers waiting.
  */
-static struct {
-    const struct lwlock *lock;
-    uint64_t measured_ns;
-    unsigned skips;
-} streak;
-
-static bool is_in_streak(const struct lwlock *lock)
+static ALWAYS_INLINE bool has_sleepers_to_wake(const struct lwlock *lock)
 {
-    return streak.skips > 0 && streak.lock == lock &&
-           !(RELAXED_LOAD(&lock->state) & server.version->release_ok_bit);
+    return lwlock_has_queue(lock) && !lwlock_awaits_woken(lock);
 }
 
 static bool call(enum lwlock_patch patch, const struct lwlock *lock, int mode)
@@ -139,7 +126,7 @@ static void prepare(const struct lwlock *lock, int mode, const void *caller)
 {
     held_want(request_for(lock, mode, caller));
     /* Sleepers whose lock is free only wait for a CPU, which is not the next holder's fault. */
-    if (lwlock_has_queue(lock) && !is_in_streak(lock) && lwlock_is_free(lock) && segment.header)
+    if (has_sleepers_to_wake(lock) && lwlock_is_free(lock) && segment.header)
         debt_forgive(lock, system_now());
 }
 
@@ -157,7 +144,7 @@ static bool acquire_hook(const struct lwlock *lock, int mode, uintptr_t unused1,
                          const void *caller)
 {
     (void)unused1, (void)unused2;
-    if (!LIKELY(!lwlock_has_queue(lock) && is_available(lock, mode) &&
+    if (!LIKELY(!has_sleepers_to_wake(lock) && is_available(lock, mode) &&
                 held_want_quickly(request_for(lock, mode, caller))))
         return acquire_slowly(lock, mode, caller);
     const bool at_once = acquire_available(lock, mode);
@@ -219,18 +206,9 @@ static void release(const struct lwlock *lock)
 /* Of several shared holders only the last is blamed: the others' leaving let nobody in. */
 static void release_to_sleepers(const struct lwlock *lock, struct request hold)
 {
-    if (is_in_streak(lock)) {
-        streak.skips--;
-        release(lock);
-        return;
-    }
     const uint32_t holders = RELAXED_LOAD(&lock->state) & conflicts[LW_EXCLUSIVE];
     const bool is_last = hold.mode != PG_MODE_SHARED || holders == 1;
     const uint64_t now = system_now();
-    const bool goes_on = streak.lock == lock && now - streak.measured_ns < STREAK_NS;
-    streak.skips = goes_on && server.version->release_ok_bit ? STREAK_HOLDS - 1 : 0;
-    streak.lock = lock;
-    streak.measured_ns = now;
     const uint64_t blamed_ns = is_last && segment.header ? debt_pay(lock, held.thread, now) : 0;
     release(lock);
     if (blamed_ns == 0 || (modes() & MODE_OFF))
@@ -249,7 +227,7 @@ static SLOW_PATH void release_slowly(const struct lwlock *lock)
     const struct request request = hold ? hold->request : (struct request){0};
     if (hold)
         held_remove(hold);
-    if (hold && lwlock_has_queue(lock))
+    if (hold && has_sleepers_to_wake(lock))
         release_to_sleepers(lock, request);
     else
         release(lock);
@@ -257,7 +235,7 @@ static SLOW_PATH void release_slowly(const struct lwlock *lock)
 
 static void release_hook(const struct lwlock *lock)
 {
-    if (!LIKELY(held.top[-1].request.lock == lock && !lwlock_has_queue(lock))) {
+    if (!LIKELY(held.top[-1].request.lock == lock && !has_sleepers_to_wake(lock))) {
         release_slowly(lock);
         return;
     }

@@ -86,7 +86,8 @@ static int sleep_for(sem_t *semaphore, const struct lwlock *lock, uint32_t *hold
     const bool counted = lock && lwlocks.hooked && debt_arrive(lock, arrived);
     const int result = next()->sem_wait(semaphore);
     if (counted)
-        *holder = debt_depart(lock, lwlock_is_free(lock), arrived, system_now());
+        *holder = debt_depart(lock, lwlock_is_free(lock) || lwlock_awaits_woken(lock), arrived,
+                              system_now());
     return result;
 }
 

@@ -81,6 +81,12 @@ struct server {
 extern HIDDEN struct server server;
 extern HIDDEN const char *const group_event_names[2];
 
+/* A waiter has been woken and has yet to run. Until it does, a release wakes nobody else. */
+static inline bool lwlock_awaits_woken(const struct lwlock *lock)
+{
+    return ~RELAXED_LOAD(&lock->state) & server.version->release_ok_bit;
+}
+
 /* The program's major version, or 0 if it does not say. */
 int version_of_program(void);
 
