@@ -99,12 +99,7 @@ static const struct profile_site *most_blamed_site(const struct profile *profile
 static void say_blame_covered(const struct text_report *report, double blamed)
 {
     const struct profile *profile = report->profile;
-    double heavyweight = 0;
-    for (size_t i = 0; i < profile->contended_count; i++) {
-        if (profile->sites[i].kind == KIND_PG_LOCK)
-            heavyweight += (double)site_wait_ns(&profile->sites[i]);
-    }
-    /* Blame from a sample of the holds can exceed the waiting. */
+    double heavyweight = heavyweight_wait_ns(profile);
     if (blamed < (double)profile->wait_ns)
         say(report, "  SHARE is of the %s whose holder is known, which is %s of all the waiting.\n",
             human_time((total_t)blamed).text, human_share(blamed, (double)profile->wait_ns).text);
@@ -120,11 +115,9 @@ void say_holders(const struct text_report *report)
 {
     const struct profile *profile = report->profile;
     size_t shown = rows_shown(profile->holder_count, report->options, ROWS_BRIEF);
-    double blamed = 0;
+    double blamed = blamed_wait_ns(profile);
     if (shown == 0)
         return;
-    for (size_t i = 0; i < profile->holder_count; i++)
-        blamed += (double)profile->holders[i].blamed_ns;
     struct table table = table_start("rrrll", "SHARE|CAUSED|HOLDS|LOCK|HOLDER");
     for (size_t i = 0; i < shown; i++) {
         const struct profile_holder *holder = &profile->holders[i];

@@ -111,6 +111,24 @@ struct profile_stall *worst_stalls(const struct profile *profile, size_t *count)
     return stalls;
 }
 
+double blamed_wait_ns(const struct profile *profile)
+{
+    double sum = 0;
+    for (size_t i = 0; i < profile->holder_count; i++)
+        sum += (double)profile->holders[i].blamed_ns;
+    return sum;
+}
+
+double heavyweight_wait_ns(const struct profile *profile)
+{
+    double sum = 0;
+    for (size_t i = 0; i < profile->contended_count; i++) {
+        if (profile->sites[i].kind == KIND_PG_LOCK)
+            sum += (double)site_wait_ns(&profile->sites[i]);
+    }
+    return sum;
+}
+
 void table_site_cells(struct table *table, const struct profile_site *site)
 {
     table_cell(table, "%s", site_kind(site));

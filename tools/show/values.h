@@ -46,6 +46,12 @@ struct safe_text thread_title(int32_t thread, const char *name);
 /* The contended stalls that have ended, longest first, in an array to free. */
 struct profile_stall *worst_stalls(const struct profile *profile, size_t *count);
 
+/* The waiting whose holder is known. From a sample of the holds, it can exceed all the waiting. */
+double blamed_wait_ns(const struct profile *profile);
+
+/* The waiting for PostgreSQL's heavyweight locks, whose holders are never blamed. */
+double heavyweight_wait_ns(const struct profile *profile);
+
 /* Adds the three cells KIND, LOCK and SITE. */
 void table_site_cells(struct table *table, const struct profile_site *site);
 
