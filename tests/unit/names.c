@@ -66,15 +66,39 @@ static void wrappers_are_told_from_callers(void **state)
     assert_true(name_is_wrapper("std::unique_lock<std::mutex>::lock"));
     assert_true(name_is_wrapper("std::__1::recursive_mutex::lock"));
     assert_true(name_is_wrapper("rocksdb::MutexLock::~MutexLock"));
+    assert_true(name_is_wrapper("std::call_once<load()::<lambda()> >"));
+    assert_true(name_is_wrapper("std::io::stdio::Stdout::lock"));
+    assert_true(name_is_wrapper("std::thread::local::LocalKey<T>::try_with"));
     assert_false(name_is_wrapper("std::vector<std::mutex::native_handle_type>::clear"));
     assert_false(name_is_wrapper("Cache<port::Mutex>::Lock"));
     assert_false(name_is_wrapper("test_mutex_lock"));
+}
+
+static void patterns_are_read_as_people_write_them(void **state)
+{
+    static const char *const cases[][2] = {
+        {"Pool::next", "\"other, Pool::next\"\r\n"},
+        {"Pool::next", "'other';'Pool::*'"},
+        {"Pool::next", "Pool::next()"},
+        {"Pool::next", "Pool::next(int, char const*) const"},
+        {"Pool::next", "Key::operator<,Pool::next"},
+        {"Pool<int, long>::next", "other, Pool<int, long>::next (pool.cc:12)"},
+        {"Pool<...>::next", "Pool<*>::next"},
+        {"(anonymous namespace)::work", "(anonymous namespace)::work"},
+        {"db::run::{lambda()#1}::operator()", "db::run::{lambda()#1}::operator()"},
+    };
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_true(name_is_listed(cases[i][0], cases[i][1]));
+        assert_false(name_is_listed("Queue::next", cases[i][1]));
+    }
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(symbols_become_readable),
                                        cmocka_unit_test(both_of_rusts_schemes_give_one_spelling),
-                                       cmocka_unit_test(wrappers_are_told_from_callers)};
+                                       cmocka_unit_test(wrappers_are_told_from_callers),
+                                       cmocka_unit_test(patterns_are_read_as_people_write_them)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

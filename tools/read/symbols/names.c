@@ -10,6 +10,8 @@
 
 #define ANONYMOUS "(anonymous namespace)"
 #define ELIDED "<...>"
+/* Between patterns. Quotes reach us from files of variables that no shell reads. */
+#define SEPARATORS ",; \t\r\n\"'"
 
 enum {
     /* Template arguments up to this length tell instances apart; longer ones bury the name. */
@@ -35,12 +37,13 @@ static const char *const wrappers[] = {
     "std::__detail::__platform_wait*", "std::__detail::__waiter*", "std::__detail::__timed_waiter*",
     "std::__detail::__wait*_impl", "std::__atomic_semaphore::*", "std::__atomic_futex_unsigned*::*",
     "std::__future_base::*::wait*", "std::*future::*", "std::*latch::*", "std::*barrier*::*",
-    "__cxa_guard_acquire",
+    "__cxa_guard_acquire", "std::call_once", "std::__1::*call_once",
     /* What allocates, for glibc's locks */
     "operator*new*", "operator*delete*", "std::*allocator*::*allocate", "__gnu_cxx::*allocator::*",
     "printf", "fprintf", "vfprintf", "__rust_*alloc*", "__rdl_*", "alloc::alloc::*",
     /* Rust, Abseil and folly */
-    "std::sys::*", "std::sys_common::*", "std::sync::*", "std::thread::*park*", "lock_api::*",
+    "std::sys::*", "std::sys_common::*", "std::sync::*", "std::thread::*park*", "std::io::*",
+    "std::thread::local::LocalKey::*", "std::thread::scoped::scope", "lock_api::*",
     "parking_lot::*", "parking_lot_core::*", "absl::*synchronization_internal::*",
     "absl::*base_internal::SpinLock*", "AbslInternal*", "absl::*Mutex::*", "absl::*CondVar::*",
     "absl::*Notification::*", "folly::detail::*utexWait*", "folly::SharedMutexImpl::*",
@@ -175,17 +178,34 @@ char *name_readable(const char *symbol)
     return name;
 }
 
+/* Within brackets, commas and spaces are part of the name. */
+static size_t pattern_length(const char *text)
+{
+    size_t length = 0;
+    while (text[length] && !strchr(SEPARATORS, text[length])) {
+        const char *rest = text + length;
+        bool opens = (*rest == '<' && strchr(rest, '>')) || (*rest == '(' && strchr(rest, ')'));
+        length += opens ? group_length(rest) : 1;
+    }
+    return length;
+}
+
 bool name_is_listed(const char *function, const char *patterns)
 {
     if (!patterns)
         return false;
     char *bare = simplify(function, false);
     char *list = copy_text(patterns);
-    char *rest;
     bool found = false;
-    for (char *item = strtok_r(list, ", \t\r\n", &rest); item && !found;
-         item = strtok_r(NULL, ", \t\r\n", &rest))
-        found = pattern_matches(item, bare);
+    for (char *item = list, *next; *item && !found; item = next) {
+        char *end = item + pattern_length(item);
+        next = end + strspn(end, SEPARATORS);
+        *end = '\0';
+        /* A name that was pasted from a report or a debugger has arguments, which `bare` lacks. */
+        char *plain = strpbrk(item, "<(") ? simplify(item, false) : NULL;
+        found = pattern_matches(plain ? plain : item, bare);
+        free(plain);
+    }
     free(list);
     free(bare);
     return found;
