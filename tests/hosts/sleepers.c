@@ -199,6 +199,29 @@ static void hammer(void)
     }
 }
 
+static APART void phase_barrier_wait(void)
+{
+    static unsigned arrived;
+    pthread_mutex_lock(&mutex);
+    const unsigned all = (arrived++ / THREADS + 1) * THREADS;
+    if (arrived == all)
+        pthread_cond_broadcast(&cond);
+    while (arrived < all)
+        pthread_cond_wait(&cond, &mutex);
+    pthread_mutex_unlock(&mutex);
+}
+
+/* In each phase one thread is late, and the others have nothing to do. */
+static void work_in_phases(void)
+{
+    const int own = jobs++;
+    for (int i = 0; i < TURNS; i++) {
+        if (i % THREADS == own)
+            usleep(HOLD_US);
+        phase_barrier_wait();
+    }
+}
+
 /* Pools */
 
 static bool take_job(void)
@@ -269,6 +292,7 @@ static const struct mode modes[] = {
     {"allocate", hammer, allocate, NULL},
     {"tell_time", hammer, tell_time, NULL},
     {"draw_number", hammer, draw_number, NULL},
+    {"phases", work_in_phases, NULL, NULL},
     {"cond_pool", serve, cond_await, cond_submit},
     {"futex_pool", serve, futex_await, futex_submit},
     {"sem_pool", serve, sem_lock, sem_unlock}};

@@ -65,6 +65,9 @@ class Classes(HiddenCase):
                 _, report = self.profile("sleepers", f"{kind}_pool", "subtasks")
                 self.assertIn(self.classes(report, kind), ({"idle"}, {"unknown"}))
 
+    def test_a_home_made_barrier_is_idle(self):
+        self.assertEqual(self.classes(self.profile("sleepers", "phases")[1], "cond"), {"idle"})
+
     def test_a_broadcast_for_each_job_is_pointed_out(self):
         _, report = self.profile("sleepers", "cond_pool", "broadcast")
         self.assertEqual(self.classes(report, "cond"), {"idle"})

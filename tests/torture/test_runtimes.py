@@ -107,6 +107,7 @@ class Languages(RuntimeCase):
         self.assert_lock("Rust Mutex", program, "mutex", "locks::post", "locks::LEDGER")
         self.assert_lock("Rust RwLock", program, "rwlock", "locks::reprice", "locks::PRICES+0x4")
         self.assert_idle(self.profile(program, "channel")[1], "futex")
+        self.assertEqual(self.contention_in(self.profile(program, "pool")[1], "futex"), 0)
         run(["strip", program])
         self.assertEqual(self.top(self.profile(program, "mutex")[1])[:2], ("contention", "futex"))
 

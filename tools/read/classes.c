@@ -8,6 +8,7 @@
 #include "tools/cli/order.h"
 #include "tools/read/assembly.h"
 #include "tools/read/runtimes.h"
+#include "tools/read/symbols/names.h"
 
 enum {
     /* Of the waiting. A lock scores less than all, since each thread begins as an outsider. */
@@ -71,6 +72,24 @@ static void remark_on_herd(struct profile *profile, const struct profile_site *s
                      site->frame.label, frame_location(&site->frame).text);
 }
 
+/*
+ * Rust's usual pool shares one receiver, as `queue.lock().unwrap().recv()`. One idle worker sleeps
+ * in the channel with the mutex held, and the others sleep on the mutex, as busy ones would too.
+ */
+static void doubt_receivers_lock(const struct profile_site *idle, struct profile_site **sites,
+                                 size_t count)
+{
+    if (idle->class != CLASS_IDLE || !idle->via || idle->frame.line == 0 ||
+        !name_is_listed(idle->via, "std::sync::mpsc::Receiver::recv*"))
+        return;
+    for (size_t i = 0; i < count; i++) {
+        const struct frame *frame = &sites[i]->frame;
+        if (sites[i]->class == CLASS_CONTENTION && frame->line == idle->frame.line &&
+            order_texts(frame->function, idle->frame.function) == 0)
+            sites[i]->class = CLASS_UNKNOWN;
+    }
+}
+
 static int by_line(const void *left, const void *right)
 {
     return sites_compare(*(const struct profile_site *const *)left,
@@ -97,5 +116,7 @@ void sites_classify(struct profile *profile, struct profile_site *sites, size_t 
                 order[i]->class = judge(order[i], &line);
         }
     }
+    for (size_t i = 0; i < judged; i++)
+        doubt_receivers_lock(order[i], order, judged);
     free(order);
 }

@@ -55,6 +55,8 @@ static const struct runtime {
      "std::__atomic_futex_unsigned*::*, std::*__assoc_sub_state::*, std::*latch::*, "
      "std::*barrier*::*",
      NULL},
+    /* A home-made barrier's waiters wake one another, which would pass for a lock. */
+    {IDLE, NULL, "boost::barrier::*, *Barrier::?ait, *barrier::wait, *barrier_wait", NULL},
     /* folly */
     {LOCK, NULL,
      "folly::SharedMutexImpl::*, folly::MicroLock*::*, folly::detail::distributed_mutex::*", NULL},

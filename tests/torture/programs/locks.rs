@@ -1,5 +1,5 @@
-// locks mutex|rwlock|channel: threads take turns at a lock, and print how long they waited in all;
-// or one waits for messages.
+// locks mutex|rwlock|channel|pool: threads take turns at a lock, and print how long they waited in
+// all; or one waits for messages; or several do, and share the receiver.
 use std::sync::{mpsc, Mutex, RwLock};
 use std::thread::{sleep, spawn};
 use std::time::{Duration, Instant};
@@ -35,6 +35,21 @@ fn main() {
         }
         drop(sender);
         println!("{}", reader.join().unwrap());
+        return;
+    }
+    if mode == "pool" {
+        let (sender, receiver) = mpsc::channel();
+        let receiver = Mutex::new(receiver);
+        std::thread::scope(|scope| {
+            for _ in 0..3 {
+                scope.spawn(|| while receiver.lock().unwrap().recv().is_ok() {});
+            }
+            for _ in 0..50 {
+                sleep(HOLD);
+                sender.send(()).unwrap();
+            }
+            drop(sender);
+        });
         return;
     }
     let step: fn() -> Duration = if mode == "mutex" { post } else { reprice };
