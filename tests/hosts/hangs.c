@@ -163,6 +163,8 @@ static void make_ring(const char *mode)
     pthread_mutexattr_init(&attributes);
     pthread_mutexattr_setpshared(&attributes, shared);
     pthread_mutexattr_setrobust(&attributes, strcmp(mode, "robust") == 0);
+    pthread_mutexattr_setprotocol(
+        &attributes, strcmp(mode, "inheriting") == 0 ? PTHREAD_PRIO_INHERIT : PTHREAD_PRIO_NONE);
     pthread_mutexattr_settype(&attributes, strcmp(mode, "recursive") == 0);
     for (int i = 0; i < RING; i++) {
         ring[i] = shared ? shared_memory(sizeof(pthread_mutex_t)) : malloc(sizeof(pthread_mutex_t));
@@ -207,12 +209,54 @@ static APART void *want_it(void *spins)
     return NULL;
 }
 
+static APART void *write_log(void *unused)
+{
+    flockfile(stderr);
+    meet("logger");
+    pthread_mutex_lock(&accounts);
+    return unused;
+}
+
+static APART void *complain(void *unused)
+{
+    pthread_mutex_lock(&accounts);
+    meet("complainer");
+    (void)fputs("overdrawn\n", stderr);
+    return unused;
+}
+
+/* glibc refuses to let two threads join each other, but not three. */
+static pthread_t joiners[RING];
+
+static APART void *join_next(void *seat)
+{
+    joiners[(intptr_t)seat] = pthread_self();
+    meet("joiner");
+    pthread_join(joiners[((intptr_t)seat + 1) % RING], NULL);
+    return NULL;
+}
+
+static APART void *upgrade(void *unused)
+{
+    prctl(PR_SET_NAME, "upgrader");
+    pthread_rwlock_rdlock(&catalogue);
+    pthread_rwlock_wrlock(&catalogue);
+    return unused;
+}
+
 static APART void *await_work(void *unused)
 {
     pthread_mutex_lock(&ledger);
     for (volatile bool idle = true; idle;)
         pthread_cond_wait(&work, &ledger);
     return unused;
+}
+
+static APART void *await_with_lock(void *unused)
+{
+    pthread_mutex_lock(&accounts);
+    meet("awaiter");
+    return await_work(unused);
 }
 
 static APART void *credit_with_patience(void *milliseconds)
@@ -338,11 +382,8 @@ static void get_stuck(const char *mode, pthread_t pair[2])
     static const struct {
         const char *mode;
         void *(*holder)(void *);
-    } holders[] = {{"syscall", fetch_remote},
-                   {"running", compute},
-                   {"exited", leak},
-                   {"self", relock},
-                   {"join", join_handler}};
+    } holders[] = {{"syscall", fetch_remote}, {"running", compute},        {"exited", leak},
+                   {"self", relock},          {"nested", await_with_lock}, {"join", join_handler}};
     for (size_t i = 0; i < sizeof holders / sizeof *holders; i++) {
         if (strcmp(mode, holders[i].mode) == 0) {
             behind(holders[i].holder);
@@ -357,6 +398,16 @@ static void get_stuck(const char *mode, pthread_t pair[2])
         start_two(slow_holder, want_it, strcmp(mode, "spin") == 0, pair);
     } else if (strcmp(mode, "timed") == 0) {
         start_two(debit, credit_with_patience, count, pair);
+    } else if (strcmp(mode, "stdio") == 0) {
+        start_two(write_log, complain, 0, pair);
+    } else if (strcmp(mode, "joins") == 0) {
+        expect(RING);
+        for (intptr_t seat = 0; seat < RING; seat++)
+            start(join_next, seat);
+    } else if (strcmp(mode, "upgrade") == 0) {
+        start(upgrade, 0);
+        puts("ready");
+        pause();
     } else if (strcmp(mode, "semaphore") == 0) {
         pair[0] = start(take_semaphore_twice, 0);
     } else if (strcmp(mode, "flock") == 0 || strcmp(mode, "fcntl") == 0) {

@@ -68,6 +68,29 @@ class WithoutPreload(Looking):
         cycle = self.assert_cycle(self.stuck(self.hang("join"), 5)[0], 2)
         self.assertEqual({thread["kind"] for thread in cycle}, {"join", "mutex"})
 
+    def test_a_cycle_of_nothing_but_joins(self):
+        self.assert_cycle(self.stuck(self.hang("joins"), 3)[0], 3)
+
+    def test_a_cycle_through_a_stdio_stream(self):
+        cycle = self.assert_cycle(self.stuck(self.hang("stdio"), 2)[0], 2)
+        kinds = {thread["name"]: thread["kind"] for thread in cycle}
+        self.assertEqual(kinds, {"logger": "mutex", "complainer": "libc"})
+
+    def test_a_holder_that_sleeps_on_a_condition(self):
+        process, _ = self.holder_of_three("nested")
+        self.assertRegex(self.spinshim("why", process.pid).stdout, "awaiter .* asleep on cond work")
+
+    def test_a_reader_that_wants_to_write_is_a_guess_at_its_own_holder(self):
+        process = self.hang("upgrade")
+        wait_until(lambda: set(states(process.pid)) == {"S"}, "two sleepers")
+        [waiter] = self.stuck(process, 1)[1]
+        self.assertIn(waiter["thread"], waiter["likely_holders"])
+
+    def test_a_deadlock_that_the_kernel_found_names_no_false_lock(self):
+        answer, waiters = self.stuck(self.hang("inheriting"), 3)
+        for waiter in waiters:
+            self.assertEqual(waiter["lock"] is None, waiter["holders"] is None, answer)
+
     def test_three_threads_on_heap_mutexes_behind_a_wrapper(self):
         for mode in ("plain", "recursive", "robust"):
             with self.subTest(mode):

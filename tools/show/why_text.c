@@ -134,6 +134,9 @@ static void write_doing(const struct page *page, const struct hang_thread *threa
         (void)fprintf(out, "%s stopped, by a signal or a debugger", is);
     else if (thread->state == THREAD_RUNNING)
         (void)fprintf(out, "%s running", is);
+    else if (count == 1 && thread->lock && order_texts(thread->call, "futex") == 0)
+        (void)fprintf(out, "is asleep on %s %s", text_terminal(thread->kind).text,
+                      text_terminal(thread->lock).text);
     else if (thread->call)
         (void)fprintf(out, "%s in %s%s%s%s", is, thread->call,
                       strchr(thread->call, ' ') ? "" : "()", thread->subject ? " on " : "",

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 enum {
     /* Older headers lack the names of this operation, and of two calls that all CPUs number alike.
@@ -12,6 +13,8 @@ enum {
     CALL_FUTEX_WAITV = 449,
     CALL_FUTEX_WAIT = 455,
     THREAD_ID_MAX = 1 << 22,
+    /* glibc keeps a thread's id this near the start of its descriptor, on every CPU. */
+    DESCRIPTOR_SEARCHED = 1024,
 
     /* A mutex's word while threads sleep on it, and the bits of its kind. */
     MUTEX_CONTENDED = 2,
@@ -28,6 +31,14 @@ enum {
     RWLOCK_WORD_SET = 1,
     RWLOCK_WORD_SLEPT_ON = 2
 };
+
+enum lock_kind futex_use_kind(enum futex_use use)
+{
+    return use == USE_MUTEX    ? KIND_MUTEX
+           : use == USE_RWLOCK ? KIND_RWLOCK
+           : use == USE_LIBC   ? KIND_LIBC
+                               : KIND_FUTEX;
+}
 
 static unsigned operation_of(const struct task_call *call)
 {
@@ -103,6 +114,40 @@ static bool read_rwlock(int32_t thread, uint32_t expected, size_t offset, struct
     return true;
 }
 
+/* The offset is private, but the same in all releases of glibc, so our own descriptor shows it. */
+static int32_t id_in_descriptor(int32_t thread, uint64_t descriptor)
+{
+    const int32_t *own = (const int32_t *)pthread_self();
+    const int32_t own_id = (int32_t)syscall(SYS_gettid);
+    int32_t id = 0;
+    for (size_t i = 0; i < DESCRIPTOR_SEARCHED / sizeof id; i++) {
+        if (own[i] == own_id) {
+            (void)task_read_memory(thread, descriptor + i * sizeof id, &id, sizeof id);
+            break;
+        }
+    }
+    return id;
+}
+
+/* A stdio stream's lock is recursive, so it records the descriptor of its holder. */
+static bool read_stream_lock(int32_t thread, struct futex_sleep *sleep)
+{
+    struct {
+        int32_t word;
+        uint32_t depth;
+        uint64_t owner;
+    } lock;
+    if (task_read_memory(thread, sleep->lock, &lock, sizeof lock) != sizeof lock ||
+        lock.word != MUTEX_CONTENDED || lock.depth > UINT16_MAX)
+        return false;
+    int32_t holder = id_in_descriptor(thread, lock.owner);
+    if (!is_thread_id(holder))
+        return false;
+    sleep->use = USE_LIBC;
+    sleep->holder = holder;
+    return true;
+}
+
 /* The kernel clears a thread's id when it ends, and wakes that word as a shared futex. */
 static bool is_join(int32_t thread, const struct task_call *call)
 {
@@ -138,6 +183,10 @@ struct futex_sleep futex_sleep_read(int32_t thread, const struct task_call *call
         read_rwlock(thread, expected, offsetof(pthread_rwlock_t, __data.__wrphase_futex), &sleep) ||
         read_rwlock(thread, expected, 0, &sleep))
         return sleep;
+    /* Of glibc's sleeps, only those for a plain lock use this operation. */
+    if (operation_of(call) == FUTEX_WAIT && expected == MUTEX_CONTENDED &&
+        read_stream_lock(thread, &sleep))
+        return sleep;
     if (is_join(thread, call))
         return (struct futex_sleep){USE_JOIN, sleep.lock, (int32_t)expected, sleep.timed, false};
     return sleep;
@@ -147,6 +196,8 @@ bool futex_sleep_read_holder(int32_t thread, struct futex_sleep *sleep)
 {
     pthread_mutex_t mutex;
     pthread_rwlock_t rwlock;
+    if (sleep->use == USE_LIBC)
+        return read_mutex(thread, MUTEX_CONTENDED, sleep) || read_stream_lock(thread, sleep);
     if (sleep->use == USE_MUTEX &&
         task_read_memory(thread, sleep->lock, &mutex, sizeof mutex) == sizeof mutex) {
         sleep->holder = is_thread_id(mutex.__data.__owner) ? mutex.__data.__owner : 0;

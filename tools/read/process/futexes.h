@@ -2,12 +2,14 @@
 #ifndef SPINSHIM_TOOLS_READ_PROCESS_FUTEXES_H
 #define SPINSHIM_TOOLS_READ_PROCESS_FUTEXES_H
 
+#include "profile/schema.h"
 #include "tools/read/process/tasks.h"
 
 enum futex_use {
     USE_UNKNOWN,
     USE_MUTEX,
     USE_RWLOCK,
+    USE_LIBC, /* one of the locks inside glibc */
     USE_JOIN
 };
 
@@ -19,6 +21,8 @@ struct futex_sleep {
     bool shared; /* between processes */
 };
 
+enum lock_kind futex_use_kind(enum futex_use use);
+
 bool call_is_futex_sleep(const struct task_call *call);
 
 /*
@@ -27,7 +31,7 @@ bool call_is_futex_sleep(const struct task_call *call);
  */
 struct futex_sleep futex_sleep_read(int32_t thread, const struct task_call *call, bool by_glibc);
 
-/* For a mutex or rwlock that is known to be at `lock`. False if the memory cannot be read. */
+/* For a lock whose `use` and address are known. False if its memory cannot tell. */
 bool futex_sleep_read_holder(int32_t thread, struct futex_sleep *sleep);
 
 #endif

@@ -122,11 +122,26 @@ static void involve(struct hang *hang, const struct looks *looks, size_t index)
     }
 }
 
+/* A thread that joins another is not stuck, unless the joins lead back to it. */
+static bool joins_itself(const struct looks *looks, const struct watched *first)
+{
+    const struct watched *at = first;
+    for (size_t steps = 0; steps < looks->count; steps++) {
+        if (!at || at->now.sleep.use != USE_JOIN || at->now.holders.count == 0 ||
+            !watched_is_stuck(looks, at))
+            return false;
+        at = looks_find(looks, at->now.holders.items[0]);
+        if (at == first)
+            return true;
+    }
+    return false;
+}
+
 static void involve_all(struct hang *hang, const struct looks *looks)
 {
     struct thread_list queue = {0};
     for (size_t i = 0; i < looks->count; i++) {
-        if (hang->threads[i].state == THREAD_WAITING)
+        if (hang->threads[i].state == THREAD_WAITING || joins_itself(looks, &looks->threads[i]))
             thread_list_add(&queue, i);
     }
     for (size_t next = 0; next < queue.count; next++) {
@@ -248,7 +263,12 @@ static enum wait_class describe_from_outside(struct hang_thread *thread,
         !sleep_site_describe(&site, thread->stack, thread->depth, (uint32_t)now->call.arguments[2]))
         return CLASS_IDLE;
     thread->kind = kind_names[site.kind];
-    thread->lock = site.lock;
+    /*
+     * When the kernel finds a deadlock of priority-inheriting mutexes, glibc puts the thread to
+     * sleep on a zero in its own stack, which is not the lock.
+     */
+    bool parked = !certain && site.kind == KIND_MUTEX && (uint32_t)now->call.arguments[2] == 0;
+    thread->lock = parked ? NULL : site.lock;
     return site.class;
 }
 

@@ -36,7 +36,7 @@ struct hang_thread {
     bool stopped;                    /* which a thread that waits can be too */
     const struct frame *acquired_at; /* where it took the lock that others wait for */
 
-    /* The rest is for a thread that waits. */
+    /* The rest is for a thread that waits. One that sleeps idle may have the first two. */
     const char *kind; /* of the lock, or "join" */
     const char *lock;
     uint64_t waiting_ns;        /* may be UNMEASURED */

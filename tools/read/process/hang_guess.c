@@ -25,6 +25,8 @@ static bool waits_for_work(const struct hang_thread *thread, const struct sighti
     bool idle = now->source != WAIT_FOUND_NOWHERE && thread->state != THREAD_WAITING;
     for (size_t i = 0; i < COUNT_OF(calls); i++)
         idle |= order_texts(thread->call, calls[i]) == 0;
+    /* Many a main thread starts the others and then only waits for a signal. */
+    idle |= thread->pid == thread->thread && order_texts(thread->call, "pause") == 0;
     /* With no descriptors, select() is only a way to nap. */
     return idle || (thread->call && strstr(thread->call, "select") && now->call.arguments[0] > 0);
 }

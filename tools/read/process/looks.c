@@ -62,6 +62,10 @@ static void add_holder(struct look *look, const struct thread_finder *finder, st
         return; /* /proc hides it */
     /* A private lock can bear an unrelated id: fork() copied it, or the id was used again. */
     alive &= now->sleep.shared || identity.pid == now->status.pid;
+    /* Only a living thread proves that the memory was a stream's lock, and not another of glibc's.
+     */
+    if (!alive && now->sleep.use == USE_LIBC)
+        return;
     ids_add(&now->holders, alive ? identity.thread : -holder);
     if (alive)
         ids_add(&look->looks->pids, identity.pid);
@@ -112,6 +116,8 @@ static bool find_in_slot(struct look *look, int32_t thread, struct sighting *now
     now->sleep.timed = now->slot_wait->timed;
     if (now->kind == KIND_MUTEX || now->kind == KIND_RWLOCK)
         now->sleep.use = now->kind == KIND_MUTEX ? USE_MUTEX : USE_RWLOCK;
+    else if (now->kind == KIND_LIBC)
+        now->sleep.use = USE_LIBC;
     if (!futex_sleep_read_holder(thread, &now->sleep))
         add_noted_holders(look, now);
     else if (now->sleep.holder)
@@ -133,10 +139,8 @@ static void find_in_kernel(struct look *look, const struct watched *thread, stru
     /* A backend's naps are not the program's time-out. */
     sleep.timed &= place_role(space_place(thread->space, now->call.pc)) != IMAGE_SHIM;
     free(now->holders.items);
-    *now =
-        (struct sighting){now->status, now->call, WAIT_FOUND_IN_KERNEL, KIND_FUTEX, .sleep = sleep};
-    if (sleep.use == USE_MUTEX || sleep.use == USE_RWLOCK)
-        now->kind = sleep.use == USE_MUTEX ? KIND_MUTEX : KIND_RWLOCK;
+    *now = (struct sighting){now->status, now->call, WAIT_FOUND_IN_KERNEL,
+                             futex_use_kind(sleep.use), .sleep = sleep};
     if (!sleep.holder)
         return;
     if (!*has_finder)

@@ -104,7 +104,7 @@ static void add_site(const struct samples *samples, const struct sampled_sleep *
     const struct frame *frames = places_name(key->places, key->depth, profile->pool, &depth);
     struct profile_site site = {.kind = KIND_FUTEX, .sampled = true, .other_locks = key->lock == 0};
     if (key->use != USE_UNKNOWN && order_texts(frames[0].function, "syscall") != 0)
-        site.kind = key->use == USE_MUTEX ? KIND_MUTEX : KIND_RWLOCK;
+        site.kind = futex_use_kind(key->use);
     place_name_lock(key->lock_place, key->lock, profile->pool, &site);
     if (!sleep_site_describe(&site, frames, depth, key->expected) ||
         (key->spins && site.class != CLASS_CONTENTION))
