@@ -244,6 +244,16 @@ static APART void *upgrade(void *unused)
     return unused;
 }
 
+static APART void *keep_writing(void *unused)
+{
+    while (pthread_rwlock_wrlock(&catalogue) == 0) {
+        usleep(100);
+        pthread_rwlock_unlock(&catalogue);
+        usleep(10);
+    }
+    return unused;
+}
+
 static APART void *await_work(void *unused)
 {
     pthread_mutex_lock(&ledger);
@@ -404,6 +414,9 @@ static void get_stuck(const char *mode, pthread_t pair[2])
         expect(RING);
         for (intptr_t seat = 0; seat < RING; seat++)
             start(join_next, seat);
+    } else if (strcmp(mode, "writers") == 0) {
+        for (long i = 0; i < count; i++)
+            pair[0] = start(keep_writing, 0);
     } else if (strcmp(mode, "upgrade") == 0) {
         start(upgrade, 0);
         puts("ready");

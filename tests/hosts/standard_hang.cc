@@ -1,13 +1,26 @@
-/* Waits for ever for a std::mutex that it holds itself. */
+// standard_hang [MODE]: a thread waits for itself, behind the standard library's wrappers.
 #include <cstdio>
-#include <memory>
+#include <future>
 #include <mutex>
+#include <shared_mutex>
+#include <string>
+#include <thread>
 
-int main()
+int main(int argc, char **argv)
 {
-    const auto mutex = std::make_unique<std::mutex>();
-    const std::lock_guard<std::mutex> outer(*mutex);
-    (void)std::puts("ready");
-    (void)std::fflush(stdout);
-    const std::lock_guard<std::mutex> inner(*mutex);
+    const std::string mode = argv[argc - 1];
+    static std::mutex twice;
+    static std::shared_mutex table;
+    std::lock_guard<std::mutex> outer(twice);
+    std::puts("ready");
+    std::fflush(stdout);
+    if (mode == "promise")
+        std::promise<void>().get_future().wait();
+    if (mode == "async")
+        std::async(std::launch::async, [] { std::lock_guard<std::mutex> task(twice); }).get();
+    if (mode == "reader") {
+        std::shared_lock<std::shared_mutex> reading(table);
+        std::thread([] { std::lock_guard<std::shared_mutex> writing(table); }).join();
+    }
+    std::lock_guard<std::mutex> inner(twice);
 }

@@ -112,6 +112,10 @@ class Sampling(Looking):
         self.assertIn("sampled from outside", text)
         self.assertNotIn("No contention", text)
 
+    def test_an_rwlock_that_keeps_changing_hands_is_one_lock(self):
+        report = self.report(self.hang("writers").pid, "--interval", "1s")
+        self.assertEqual({site["lock"] for site in sampled(report)}, {"catalogue"})
+
     def test_a_sleep_in_unknown_code_is_in_doubt(self):
         process = self.background("waitv", self.preloaded())
         report = self.spinshim("report", process.pid, "-i", "0.4s", status=None).stdout

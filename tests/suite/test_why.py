@@ -104,6 +104,22 @@ class WithoutPreload(Looking):
         text = self.spinshim("why", process.pid).stdout
         self.assertRegex(text, r"held by itself\n +main \(standard_hang.cc:")
 
+    def test_a_wait_for_a_task_shows_the_line_that_waits(self):
+        process = self.hang("async", program=host("standard_hang"))
+        self.assert_cycle(self.stuck(process, 2)[0], 2)
+        text = self.spinshim("why", process.pid).stdout
+        self.assertRegex(text, r"the end of .*\n.*future.*\n +main \(standard_hang.cc:")
+
+    def test_a_promise_that_is_never_kept_is_no_all_clear(self):
+        process = self.hang("promise", program=host("standard_hang"))
+        wait_until(lambda: self.look(process)["in_doubt"], "a thread in doubt")
+
+    def test_a_reader_that_joins_the_writer_is_among_the_guesses(self):
+        process = self.hang("reader", program=host("standard_hang"))
+        wait_until(lambda: states(process.pid) == ["S", "S"], "two sleepers")
+        [waiter] = self.stuck(process, 1)[1]
+        self.assertIn(process.pid, waiter["likely_holders"])
+
     def test_a_cycle_through_the_writer_of_an_rwlock(self):
         for mode in ("rwlock_read", "rwlock_write"):
             with self.subTest(mode):

@@ -64,15 +64,30 @@ static bool starts_thread(const struct frame *frame)
                           "std::*, core::*, alloc::*, execute_native_thread_*");
 }
 
+/* Passes the standard library, which in a wait for a task is deep enough to fill the entry. */
+static size_t first_frame_shown(const struct hang_thread *thread)
+{
+    for (size_t at = first_own_frame(thread); at < thread->depth; at++) {
+        if (!starts_thread(&thread->stack[at]))
+            return at;
+    }
+    return first_own_frame(thread);
+}
+
 static void write_stack(const struct page *page, const struct hang_thread *thread, int indent)
 {
-    size_t first = page->all ? 0 : first_own_frame(thread);
+    size_t first = page->all ? 0 : first_frame_shown(thread);
     size_t end = thread->depth;
     /*
      * The call into glibc is worth a line, unless it is for the lock that the entry has named. Its
      * insides, and how it starts a thread, are not.
      */
     first -= first > 0 && (thread->state != THREAD_WAITING || strcmp(thread->kind, "join") == 0);
+    for (size_t i = first + 1; !page->all && i < end; i++) {
+        /* Rust marks where its own start-up code ends. */
+        if (strstr(thread->stack[i].label, "__rust_begin_short_backtrace"))
+            end = i;
+    }
     while (!page->all && end > first + 1 && starts_thread(&thread->stack[end - 1]))
         end--;
     size_t shown = page->all || end - first <= FRAMES_SHOWN + 1 ? end : first + FRAMES_SHOWN;

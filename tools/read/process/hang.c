@@ -285,7 +285,9 @@ static void judge_waits(struct hang *hang, const struct looks *looks, struct pro
         enum wait_class class = looks->snapshot && watched->now.slot_wait
                                     ? describe_from_slot(thread, &watched->now, looks, profile)
                                     : describe_from_outside(thread, watched, profile);
-        thread->in_doubt = class == CLASS_UNKNOWN;
+        /* A future, a channel or a barrier is no lock, but its waiter may never be woken. */
+        thread->in_doubt = class == CLASS_UNKNOWN ||
+                           (class == CLASS_IDLE && thread->kind && !watched->now.sleep.timed);
         if (class == CLASS_CONTENTION)
             thread->state = THREAD_WAITING;
     }

@@ -75,7 +75,7 @@ static unsigned score(const struct hang *hang, const struct looks *looks, size_t
     else if (thread->state == THREAD_RUNNING || thread->state == THREAD_WAITING)
         base = SCORE_BUSY;
     else if (waits_for_work(thread, &watched->now))
-        return watched->now.sleep.use == USE_JOIN ? 0 : SCORE_IDLE;
+        return SCORE_IDLE;
     return base + (knows_lock(watched, lock->now.sleep.lock) ? SCORE_KNOWS_LOCK : 0);
 }
 

@@ -1,5 +1,6 @@
 #include "tools/read/process/samples.h"
 
+#include <pthread.h>
 #include <zlib.h>
 
 #include "tools/cli/memory.h"
@@ -96,6 +97,20 @@ static total_t time_of(const struct samples *samples, const struct profile *prof
            covered(profile, samples->ticks.ns);
 }
 
+/* An rwlock that was changing hands is not recognised, which leaves only the word inside it. */
+static const struct sleep_key *whole_lock(const struct samples *samples,
+                                          const struct sleep_key *key)
+{
+    for (size_t i = 0; key->use == USE_UNKNOWN && i < samples->count; i++) {
+        const struct sleep_key *other = &samples->sleeps[i].key;
+        if (other->use == USE_RWLOCK && other->lock &&
+            key->lock - other->lock < sizeof(pthread_rwlock_t) &&
+            other->places[0].image == key->places[0].image)
+            return other;
+    }
+    return key;
+}
+
 static void add_site(const struct samples *samples, const struct sampled_sleep *sleep,
                      struct profile *profile, total_t *spinning_ns)
 {
@@ -105,7 +120,8 @@ static void add_site(const struct samples *samples, const struct sampled_sleep *
     struct profile_site site = {.kind = KIND_FUTEX, .sampled = true, .other_locks = key->lock == 0};
     if (key->use != USE_UNKNOWN && order_texts(frames[0].function, "syscall") != 0)
         site.kind = futex_use_kind(key->use);
-    place_name_lock(key->lock_place, key->lock, profile->pool, &site);
+    const struct sleep_key *whole = whole_lock(samples, key);
+    place_name_lock(whole->lock_place, whole->lock, profile->pool, &site);
     if (!sleep_site_describe(&site, frames, depth, key->expected) ||
         (key->spins && site.class != CLASS_CONTENTION))
         return;
