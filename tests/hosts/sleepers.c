@@ -201,7 +201,7 @@ static void hammer(void)
 
 static APART void phase_barrier_wait(void)
 {
-    static unsigned arrived;
+    static _Atomic unsigned arrived;
     pthread_mutex_lock(&mutex);
     const unsigned all = (arrived++ / THREADS + 1) * THREADS;
     if (arrived == all)
