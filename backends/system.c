@@ -10,6 +10,7 @@
 
 struct system system_state = {.read_clock = clock_gettime, .cpus = 2};
 
+#ifndef OWN_SYSTEM_CALL
 long system_call(long number, long a, long b, long c, long d, long e, long f)
 {
     int saved = errno;
@@ -19,6 +20,7 @@ long system_call(long number, long a, long b, long c, long d, long e, long f)
     errno = saved;
     return result;
 }
+#endif
 
 bool system_has_passed(const struct deadline *deadline)
 {

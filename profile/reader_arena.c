@@ -332,8 +332,9 @@ static bool fetch_images(struct reading *reading, const struct header *header,
         free(before.bytes);
         before = *slots;
         *slots = (struct image){0};
-        done = fetch_image(reading, header, records) && fetch_image(reading, header, slots);
-        reader_note_time(reading);
+        done = fetch_image(reading, header, records);
+        reader_note_time(reading); /* before the slots, so that no wait is aged past its end */
+        done = done && fetch_image(reading, header, slots);
         if (attempt == ATTEMPTS ||
             (done && !long_wait_has_ended(&before, slots, reading->copy->taken_ns)))
             break;

@@ -78,10 +78,11 @@ class Counters(SceneryCase):
         scenery.end()
         metrics = self.scrape(service)
         self.assertEqual(len(metrics.by("function", WAITS)), 3)
-        self.assertEqual(
-            [metrics.total("wait_seconds_count"), metrics.total("wait_seconds_sum")],
-            list(map(sum, zip(*self.contention().values()))),
-        )
+        waits, wait_ns = map(sum, zip(*self.contention().values()))
+        self.assertEqual(metrics.total("wait_seconds_count"), waits)
+        # A thread that is pre-empted while it ends a wait seems to wait on, and no counter may fall.
+        self.assertGreaterEqual(metrics.total("wait_seconds_sum"), wait_ns)
+        self.assertLess(metrics.total("wait_seconds_sum"), 1.03 * wait_ns)
 
     def test_a_wait_that_a_scrape_saw_half_written_loses_no_time(self):
         scenery = self.scenery().wait("read_row", 2)

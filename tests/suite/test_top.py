@@ -25,6 +25,13 @@ class Plain(SceneryCase):
         self.assertNotIn("\x1b", text)
         self.assertRegex(text, r"Still waiting: \d\n.* pid \d+ .* stuck_lock in get_stuck")
 
+    def test_a_thread_that_ends_just_after_a_look_has_abandoned_nothing(self):
+        scenery = self.scenery()
+        print("wait 0 1000000 100", file=scenery.process.stdin, flush=True)
+        text = self.spinshim("top", "--count", "150", "--interval", "10ms").stdout
+        self.assertIn("Still waiting", text)
+        self.assertNotIn("Abandoned", text)
+
     def test_a_rate_is_the_count_over_the_time(self):
         scenery = self.scenery()
         top = self.start([COMMAND, "top", "--interval", "200ms"], env=self.environment())

@@ -7,26 +7,48 @@
 #include "tools/read/symbols/cache.h"
 #include "tools/read/symbols/processes.h"
 
-static void keep_live_waits(struct snapshot *snapshot)
+/* The waits whose threads were found dead, each by the time at which it began, in order. */
+struct orphans {
+    uint64_t *started_ns;
+    size_t count;
+};
+
+static int by_time(const void *first, const void *second)
+{
+    return order_numbers(*(const uint64_t *)first, *(const uint64_t *)second);
+}
+
+/*
+ * A thread may have ended its wait and exited since the copy was made. So a wait is abandoned only
+ * if its thread was dead before, as those of `known` were. Returns the others that are dead now.
+ */
+static struct orphans keep_live_waits(struct snapshot *snapshot, const struct orphans *known)
 {
     struct segment_copy *copy = snapshot->copy;
     const struct summary *summary = &copy->header.summary;
     struct thread_finder finder = thread_finder_open(summary->pid_namespace);
+    struct orphans found = {allocate(copy->wait_count, sizeof *found.started_ns), 0};
     struct thread_identity identity;
     size_t kept = 0;
     if (finder.foreign && thread_find(&finder, summary->pid, 0, &identity) && identity.pid)
         snapshot->pid = identity.pid;
     for (size_t i = 0; i < copy->wait_count; i++) {
-        if (!thread_find(&finder, copy->waits[i].thread, copy->waits[i].age_ns, &identity)) {
-            copy->tallies[copy->waits[i].tally].figures[FIGURE_ABANDONED]++;
+        const struct wait_copy wait = copy->waits[i];
+        if (known->count > 0 && bsearch(&wait.started_ns, known->started_ns, known->count,
+                                        sizeof wait.started_ns, by_time)) {
+            copy->tallies[wait.tally].figures[FIGURE_ABANDONED]++;
             continue;
         }
-        copy->waits[kept] = copy->waits[i];
+        if (!thread_find(&finder, wait.thread, wait.age_ns, &identity))
+            found.started_ns[found.count++] = wait.started_ns;
+        copy->waits[kept] = wait;
         copy->waits[kept].thread = identity.thread;
         snapshot->wait_pids[kept++] = identity.pid;
     }
     copy->wait_count = kept;
     thread_finder_close(&finder);
+    sort(found.started_ns, found.count, sizeof *found.started_ns, by_time);
+    return found;
 }
 
 /* With the time so far in the totals, a window gets just the part of a wait that lies inside it. */
@@ -46,7 +68,7 @@ static void count_unfinished(struct segment_copy *copy)
     }
 }
 
-struct snapshot *snapshot_take(int file, char error[ERROR_MAX])
+static struct snapshot *read_snapshot(int file, char error[ERROR_MAX], struct orphans *orphans)
 {
     struct segment_copy *copy = segment_read(file, error);
     if (!copy)
@@ -56,9 +78,24 @@ struct snapshot *snapshot_take(int file, char error[ERROR_MAX])
     snapshot->pid = copy->header.summary.pid;
     (void)fstat(file, &snapshot->status);
     snapshot->wait_pids = allocate(copy->wait_count, sizeof *snapshot->wait_pids);
-    if (copy->running)
-        keep_live_waits(snapshot);
+    if (copy->running) {
+        const struct orphans known = *orphans;
+        *orphans = keep_live_waits(snapshot, &known);
+        free(known.started_ns);
+    }
     count_unfinished(copy);
+    return snapshot;
+}
+
+struct snapshot *snapshot_take(int file, char error[ERROR_MAX])
+{
+    struct orphans orphans = {0};
+    struct snapshot *snapshot = read_snapshot(file, error, &orphans);
+    if (orphans.count > 0) {
+        snapshot_free(snapshot);
+        snapshot = read_snapshot(file, error, &orphans);
+    }
+    free(orphans.started_ns);
     return snapshot;
 }
 
