@@ -36,7 +36,8 @@ bool segment_commit(size_t offset, size_t size)
     return true;
 }
 
-static bool folder_has_room(size_t end, size_t size)
+/* Its large frame is gone before the clock is read, which may take much stack in the vDSO. */
+static __attribute__((noinline)) bool folder_has_room(size_t end, size_t size)
 {
     struct statfs status;
     if (segment.roomy)
