@@ -42,28 +42,31 @@ void slot_flush_count(struct slot *slot, unsigned index)
         record_add(record, FIGURE_ACQUISITIONS, acquisitions);
 }
 
-void slot_close_wait(struct slot_wait *wait)
+void slot_close_wait(struct slot *slot, unsigned index)
 {
+    struct slot_wait *wait = &slot->waits[index];
     const uint32_t state = LOAD(&wait->state);
     struct record *record = record_at(wait->so_far.record);
     STORE(&wait->state, WAIT_NONE);
     order_for_reader();
-    if (state == WAIT_PARKED && record)
-        record_waits(&wait->so_far, 1);
-    else if (state == WAIT_WAITING && record)
-        record_add(record, FIGURE_ABANDONED, 1);
-    else if (state != WAIT_NONE)
+    if (state == WAIT_NONE)
+        return;
+    if (!record)
         sum_add(&overflow_of((enum lock_kind)(wait->kind % KIND_COUNT))->waits, 1);
+    else if (state != WAIT_PARKED)
+        record_add(record, FIGURE_ABANDONED, 1);
+    else if (index != 0 || !slot_batch_wait(slot, &wait->so_far))
+        record_waits(&wait->so_far, 1);
 }
 
 static void empty(struct slot *slot)
 {
+    for (unsigned i = 0; i < SLOT_WAITS; i++)
+        slot_close_wait(slot, i);
     slot_flush_batch(slot);
     slot_flush_stall(slot);
     for (unsigned i = 0; i < SLOT_COUNTS; i++)
         slot_flush_count(slot, i);
-    for (unsigned i = 0; i < SLOT_WAITS; i++)
-        slot_close_wait(&slot->waits[i]);
     memset(slot->holds, 0, sizeof slot->holds);
     memset(slot->name, 0, sizeof slot->name);
 }

@@ -30,9 +30,10 @@ static struct known_site *set_for(uint64_t key)
     return known[key >> (64 - SET_BITS)];
 }
 
-static uint64_t check_for(uint64_t key, uint64_t refs, const uint64_t frames[CALLERS_MAX])
+static inline uint64_t check_for(uint64_t key, uint64_t refs, const uint64_t frames[CALLERS_MAX])
 {
     uint64_t sum = 0;
+#pragma GCC unroll 8
     for (unsigned i = 0; i < CALLERS_MAX; i++)
         sum = (sum << 7 | sum >> 57) + frames[i];
     return mix(mix(key, refs), sum);
@@ -55,11 +56,15 @@ static __attribute__((noinline)) uint64_t recall(const struct known_site *site, 
 {
     uint64_t frames[CALLERS_MAX];
     const uint64_t refs = RELAXED_LOAD(&site->refs);
+#pragma GCC unroll 8
     for (unsigned i = 0; i < CALLERS_MAX; i++)
         frames[i] = RELAXED_LOAD(&site->frames[i]);
     if (RELAXED_LOAD(&site->check) != check_for(key, refs, frames))
         return 0;
-    for (unsigned i = 0; i < CALLERS_MAX && frames[i] != 0; i++) {
+#pragma GCC unroll 8
+    for (unsigned i = 0; i < CALLERS_MAX; i++) {
+        if (frames[i] == 0)
+            break;
         if (frame_at(top, frames[i] >> ADDRESS_BITS) != frames[i])
             return 0;
     }
@@ -95,7 +100,13 @@ static SLOW_PATH void keep(uint64_t key, struct site_entries found, const uintpt
     RELAXED_STORE(&site->key, key);
 }
 
-/* With no `top`, the answer is not kept. */
+/* A host that names its own sites, as PostgreSQL does, needs no callers. */
+static bool needs_callers(const struct origin *origin)
+{
+    return !origin->function && origin->event == 0;
+}
+
+/* With a `key` of 0, the answer is not kept. */
 static SLOW_PATH struct site_entries learn(const struct origin *origin, bool counts_spins,
                                            uint64_t key, const uintptr_t *top)
 {
@@ -103,27 +114,38 @@ static SLOW_PATH struct site_entries learn(const struct origin *origin, bool cou
     const uintptr_t *places[CALLERS_MAX];
     struct origin whole = *origin;
     whole.callers = callers;
-    whole.caller_count = callers_locate(origin->caller, callers, places, CALLERS_MAX);
+    whole.caller_count =
+        needs_callers(origin) ? callers_locate(origin->caller, callers, places, CALLERS_MAX) : 0;
     const struct site_entries found = search(&whole, counts_spins);
-    if (found.detail && top)
+    if (found.detail && key != 0)
         keep(key, found, top, places, whole.caller_count);
     return found;
 }
 
+/* All that decides a wait's record and detail, but for its callers. */
+static uint64_t key_for(const struct origin *origin, bool counts_spins, uint64_t depth)
+{
+    uint64_t key =
+        mix(mix((uintptr_t)origin->caller, (uintptr_t)origin->lock) + depth,
+            mix(own_name[0], own_name[1]) + ((uint64_t)origin->kind << 1 | counts_spins));
+    if (!needs_callers(origin))
+        key = mix(key, (uint64_t)origin->event << 32 | (uint32_t)origin->line);
+    for (unsigned i = 0; origin->context && i < CONTEXT_COUNT; i++)
+        key = mix(key, origin->context[i]);
+    return key | 1;
+}
+
 struct site_entries site_entries_for(const struct origin *origin, bool counts_spins)
 {
-    /* A host that names its own sites, as PostgreSQL does, needs no callers. */
-    if (origin->callers || origin->function || origin->event != 0)
+    if (origin->callers)
         return search(origin, counts_spins);
     const uintptr_t here = (uintptr_t)__builtin_frame_address(0);
-    const uintptr_t end = callers_stack_top(here) / sizeof here * sizeof here;
+    const uintptr_t end =
+        needs_callers(origin) ? callers_stack_top(here) / sizeof here * sizeof here : here;
     const uint64_t depth = (end - here) / sizeof here;
-    if (end == 0 || depth >> (64 - ADDRESS_BITS) != 0 || origin->context)
+    if (end == 0 || depth >> (64 - ADDRESS_BITS) != 0)
         return learn(origin, counts_spins, 0, NULL);
-    const uint64_t key =
-        mix(mix((uintptr_t)origin->caller, (uintptr_t)origin->lock) + depth,
-            mix(own_name[0], own_name[1]) + ((uint64_t)origin->kind << 1 | counts_spins)) |
-        1;
+    const uint64_t key = key_for(origin, counts_spins, depth);
     const struct known_site *set = set_for(key);
     for (const struct known_site *site = set; site < set + WAYS; site++) {
         const uint64_t refs =

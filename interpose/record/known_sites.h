@@ -1,5 +1,5 @@
 /*
- * The record and detail of a wait whose host knows only its caller and its lock.
+ * The record and detail of a wait.
  *
  * Finding them means walking the stack and searching the segment, which takes longer than many a
  * critical section. So the answer is kept, with the places on the stack where the walk found its

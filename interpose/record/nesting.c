@@ -61,7 +61,7 @@ static SLOW_PATH void abandon(unsigned index)
 {
     struct slot *slot = thread_slot();
     if (slot)
-        slot_close_wait(&slot->waits[index]);
+        slot_close_wait(slot, index);
     pop(index);
 }
 

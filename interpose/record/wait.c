@@ -13,14 +13,6 @@
 #include "interpose/record/thread.h"
 #include "profile/stalls.h"
 
-enum {
-    /*
-     * A longer wait goes straight to its record, which costs it under a thousandth. A reader can
-     * miss a batch that moves while it looks, so batches must hold little time.
-     */
-    LONGEST_BATCHED_NS = 500000
-};
-
 static bool measures_cpu(const struct wait *wait)
 {
     return wait->record && wait->level.index == 0 && !kind_has(wait->kind, ABILITY_IDLE);
@@ -157,15 +149,11 @@ static void record(const struct wait *wait, const struct finished_wait *finished
         RELAXED_STORE(&entry->state, WAIT_NONE); /* first, so that no reader counts it twice */
     else if (!wait->slot && wait->thread == thread_id())
         counter_add(&overflow_of(wait->kind)->waiting, UINT64_MAX);
-    const uint32_t batched = entry ? RELAXED_LOAD(&wait->slot->batched) : SLOT_BATCH;
     if (!wait->record) {
         sum_add(&overflow_of(wait->kind)->waits, 1);
         sum_add(&overflow_of(wait->kind)->ns, finished->ns);
-    } else if (batched < SLOT_BATCH && wait->level.index == 0 && !timed_out &&
-               finished->ns <= LONGEST_BATCHED_NS) {
-        wait->slot->batch[batched] = *finished;
-        atomic_store_explicit(&wait->slot->batched, batched + 1, memory_order_release);
-    } else {
+    } else if (!entry || wait->level.index != 0 || timed_out ||
+               !slot_batch_wait(wait->slot, finished)) {
         record_add(wait->record, FIGURE_TIMEOUTS, timed_out);
         record_waits(finished, 1);
     }
