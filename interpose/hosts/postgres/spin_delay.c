@@ -6,6 +6,10 @@
  * is small enough to be inlined, and its callers may count on it to keep scratch registers.
  * Instead the wait so far is parked after every delay, and the last one parked is the whole wait,
  * short of one successful attempt.
+ *
+ * The first delay, a single pause, is left to the server and is no wait by itself. Recording it
+ * would make it ten times as long. A process on its way into an LWLock's queue would then find the
+ * lock free again and stay awake, which costs many clients at one lock a quarter of their speed.
  */
 #include "interpose/hosts/postgres/hooks.h"
 #include "interpose/platform/glibc.h"
@@ -58,6 +62,7 @@ static SLOW_PATH void begin(const struct spin_delay_status *status, const void *
                                   .function = status->function};
     current->status = status;
     current->waiter = (struct waiter){.protocol = &delay_protocol, .spec = choice_for(&origin)};
+    current->waiter.spins = current->waiter.spec.backend == BACKEND_native; /* the first delay */
     wait_begin(&current->wait, &origin);
     current->parked_ns = current->wait.started_ns;
     current->parked_spins = 0;
@@ -71,7 +76,7 @@ static void delay_once(struct spin_delay_status *status, struct waiter *waiter)
         const uint32_t event = spin_delay_show();
         backend->delay(waiter);
         spin_delay_hide(event);
-        status->spins = 1; /* so that the next call is not taken for a new wait */
+        status->spins = 2; /* so that the next call is not taken for a new wait */
         return;
     }
     int delays = status->delays;
@@ -85,7 +90,7 @@ static void spin_delay_hook(struct spin_delay_status *status, uintptr_t unused1,
 {
     (void)unused1, (void)unused2, (void)unused3;
     const int delays = status->delays;
-    if ((modes() & MODE_OFF) || s_lock_owns_delay(status)) {
+    if ((status->spins == 0 && delays == 0) || (modes() & MODE_OFF) || s_lock_owns_delay(status)) {
         ((delay_function *)spin_delay_patch.original)(status);
         if (status->delays != delays)
             cpu_time_after_sleep();
@@ -93,7 +98,7 @@ static void spin_delay_hook(struct spin_delay_status *status, uintptr_t unused1,
     }
     if (!current || RELAXED_LOAD(&current->thread) != thread_id())
         claim_delay();
-    if (current->status != status || (status->spins == 0 && delays == 0) ||
+    if (current->status != status || (status->spins == 1 && delays == 0) ||
         !wait_resume(&current->wait))
         begin(status, caller);
     struct waiter *waiter = &current->waiter;
