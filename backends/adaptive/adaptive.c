@@ -7,6 +7,8 @@
  *    a thread that is retaking it back to back, for as long as a slice.
  * 3. Of the waiters that back off, one stays awake and the rest are parked (parking.h).
  * 4. A waiter that is starving reserves the lock (backends/handoff.h).
+ *
+ * A thread whose spin has just succeeded keeps to that for half a slice, without asking the rules.
  */
 #include "backends/adaptive/constants.h"
 #include "backends/adaptive/parking.h"
@@ -29,6 +31,8 @@ static THREAD_LOCAL struct {
     uint32_t acquisitions;     /* at the last wait */
     uint32_t streak;           /* how many waits in a row were for one lock */
     uintptr_t identity;        /* of that lock */
+    uint64_t brief_until_ns;   /* its waits for that lock take the short cut until then */
+    uint32_t brief_waits;      /* those that did, and that the trial has yet to hear of */
 } self;
 
 static bool looks_free(struct waiter *waiter)
@@ -138,7 +142,7 @@ static void back_off(struct waiter *waiter, struct adaptive_state *state, uint64
 static void back_off_if_it_pays(struct waiter *waiter, struct adaptive_state *state, uint32_t use)
 {
     const struct protocol *protocol = waiter->protocol;
-    if (protocol->acquisitions ? !trial_says_back_off(&state->trial, waiter)
+    if (protocol->acquisitions ? !trial_says_back_off(&state->trial, waiter, self.brief_waits)
                                : protocol->hands_to_sleepers)
         return;
     uint64_t patience_ns =
@@ -155,6 +159,7 @@ static uint32_t recent_use(const struct waiter *waiter)
     const uint32_t taken = thread_acquisitions - self.acquisitions;
     self.acquisitions = thread_acquisitions;
     self.streak = self.identity == waiter->identity ? self.streak + 1 : 0;
+    self.brief_waits = self.identity == waiter->identity ? self.brief_waits : 0;
     self.identity = waiter->identity;
     return waiter->protocol->hides_acquisitions ? self.streak : taken;
 }
@@ -192,6 +197,31 @@ static void adaptive_wait(struct waiter *waiter)
     if (waiter->policy == POLICY_SLEEP && waiter->sleeps == 0)
         repay(debt);
     handoff_finish(waiter);
+    const bool was_brief =
+        waiter->policy == POLICY_SPIN && waiter->sleeps == 0 && waiter->spins < BRIEF_SPINS;
+    self.brief_until_ns = was_brief ? waiter->started_ns + SLICE_NS / 2 : 0;
+    self.brief_waits = 0;
+}
+
+static bool expects_brief_wait(const struct waiter *waiter)
+{
+    return self.identity == waiter->identity && waiter->started_ns < self.brief_until_ns;
+}
+
+/* It reads the clock before each attempt, so that nobody has to with the lock held. */
+static uint64_t wait_briefly(struct waiter *waiter)
+{
+    for (uint64_t now; (now = system_now()) < waiter->started_ns + LOOK_NS;) {
+        if (handoff_poll(waiter)) {
+            self.brief_waits++;
+            waiter->policy = POLICY_SPIN;
+            return now;
+        }
+        if (waiter_spins_left(waiter) == 0)
+            break;
+        waiter_spin(waiter, 1);
+    }
+    return 0;
 }
 
 /* The host makes the attempts and hides their outcome, so there is nothing to learn from. */
@@ -201,5 +231,8 @@ static void adaptive_delay(struct waiter *waiter)
     backoff_backend.delay(waiter);
 }
 
-const struct backend adaptive_backend = {
-    .wait = adaptive_wait, .delay = adaptive_delay, .hands_off = true};
+const struct backend adaptive_backend = {.wait = adaptive_wait,
+                                         .delay = adaptive_delay,
+                                         .expects_brief_wait = expects_brief_wait,
+                                         .wait_briefly = wait_briefly,
+                                         .hands_off = true};

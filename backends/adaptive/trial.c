@@ -85,15 +85,16 @@ static void measure_epoch(struct trial *trial, const struct waiter *waiter, enum
     end_epoch(trial, phase, (uint32_t)(taken * (EPOCH_NS / 2) / length_ns), is_hot);
 }
 
-bool trial_says_back_off(struct trial *trial, const struct waiter *waiter)
+bool trial_says_back_off(struct trial *trial, const struct waiter *waiter, uint32_t untold)
 {
     /* Signed: a thread that was pre-empted after reading the clock comes from the past. */
     uint64_t started = RELAXED_LOAD(&trial->epoch_started_ns);
     const int64_t length = (int64_t)(waiter->started_ns - started);
     if (RELAXED_LOAD(&trial->identity) != waiter->identity && length <= PARK_NS)
         return false;
-    if (waiter->random <= UINT32_MAX / WAIT_SAMPLING)
-        atomic_fetch_add_explicit(&trial->waits, WAIT_SAMPLING, memory_order_relaxed);
+    untold += waiter->random <= UINT32_MAX / WAIT_SAMPLING ? WAIT_SAMPLING : 0;
+    if (untold > 0)
+        atomic_fetch_add_explicit(&trial->waits, untold, memory_order_relaxed);
     const enum phase phase = RELAXED_LOAD(&trial->phase) % (PHASE_LEAVING + 1);
     if (length >= (phase == PHASE_ENTERING || phase == PHASE_LEAVING ? EPOCH_NS / 2 : EPOCH_NS) &&
         atomic_compare_exchange_strong_explicit(&trial->epoch_started_ns, &started,

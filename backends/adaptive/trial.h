@@ -25,7 +25,7 @@ struct trial {
     _Atomic int32_t lead; /* of backing off over spinning, averaged over the trials */
 };
 
-/* Call it at the start of each wait, if the protocol counts acquisitions. */
-bool trial_says_back_off(struct trial *trial, const struct waiter *waiter);
+/* Call it at the start of a wait, if the protocol counts acquisitions. `untold` waits did not. */
+bool trial_says_back_off(struct trial *trial, const struct waiter *waiter, uint32_t untold);
 
 #endif

@@ -201,12 +201,17 @@ static bool is_all_cpu(const struct finished_wait *wait)
     return wait->ns < (wait->sleeps == 0 ? UNBROKEN_NS : TOO_SHORT_TO_SLEEP_NS);
 }
 
+uint16_t cpu_time_of_brief_wait(void)
+{
+    return enabled ? CPU_SHARE_ALL : CPU_SHARE_UNSEEN;
+}
+
 uint16_t cpu_time_so_far(struct record *record, const struct finished_wait *wait,
                          const struct wait_span *span)
 {
     const struct interval interval = interval_of(wait, span);
     if (!enabled || is_all_cpu(wait))
-        return enabled ? CPU_SHARE_ALL : CPU_SHARE_UNSEEN;
+        return cpu_time_of_brief_wait();
     const uint16_t share = measure(&interval, mine.after_sleep);
     return share != CPU_SHARE_UNSEEN ? share : with_class(record, wait->ns, share);
 }
@@ -217,7 +222,7 @@ void cpu_time_after_wait(struct record *record, struct finished_wait *wait,
     const uint64_t since_ns = mine.waiting_since_ns;
     mine.waiting_since_ns = 0;
     if (!enabled || is_all_cpu(wait)) {
-        wait->cpu_share = enabled ? CPU_SHARE_ALL : CPU_SHARE_UNSEEN;
+        wait->cpu_share = cpu_time_of_brief_wait();
         return;
     }
     if (span->was_brief) {

@@ -52,4 +52,7 @@ void cpu_time_after_unlock(const volatile void *lock);
 /* Takes the reading that the last wait still needs, if any. */
 void cpu_time_settle(void);
 
+/* The share of a wait that is too short to have left its CPU. */
+uint16_t cpu_time_of_brief_wait(void);
+
 #endif

@@ -37,11 +37,11 @@ static uint32_t numa_node(void)
 void choice_prepare(struct waiter *waiter, const struct origin *origin, bool shared, uint64_t now)
 {
     waiter->lock = (void *)origin->lock;
+    waiter->started_ns = now;
     if (waiter->spec.backend == BACKEND_native)
         return;
     waiter->identity = (origin->lock ? (uintptr_t)origin->lock : (uintptr_t)origin->caller) ^
                        (shared ? 0 : process_salt);
-    waiter->started_ns = now;
     waiter->random = thread_random();
     waiter->thread = thread_id();
     if (waiter->spec.backend == BACKEND_cna)

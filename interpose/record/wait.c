@@ -13,6 +13,9 @@
 #include "interpose/record/thread.h"
 #include "profile/stalls.h"
 
+/* The time of the waits that took the short cut, which the counters' budget has yet to hear of. */
+static THREAD_LOCAL uint64_t brief_ns;
+
 static bool measures_cpu(const struct wait *wait)
 {
     return wait->record && wait->level.index == 0 && !kind_has(wait->kind, ABILITY_IDLE);
@@ -72,9 +75,9 @@ static void show(const struct wait *wait, const struct origin *origin)
     atomic_store_explicit(&entry->state, WAIT_WAITING, memory_order_release); /* for the reader */
 }
 
-static void begin(struct wait *wait, const struct origin *origin, bool has_backend)
+static void begin(struct wait *wait, const struct origin *origin, bool has_backend, uint64_t now)
 {
-    wait->started_ns = system_now();
+    wait->started_ns = now;
     wait->thread = 0;
     if (!segment.header || (thread_modes & MODE_SAMPLING))
         return;
@@ -103,7 +106,7 @@ static void begin(struct wait *wait, const struct origin *origin, bool has_backe
 
 void wait_begin(struct wait *wait, const struct origin *origin)
 {
-    begin(wait, origin, false);
+    begin(wait, origin, false, system_now());
 }
 
 static struct finished_wait figures_of(const struct wait *wait, uint64_t now, uint64_t spins,
@@ -180,7 +183,8 @@ void wait_end(struct wait *wait, uint64_t spins, uint64_t sleeps, bool timed_out
     record(wait, &finished, timed_out);
     if (finished.ns >= STALL_NS_MIN)
         keep_stall(wait, &finished);
-    counters_end(&wait->counting, wait->record, now, finished.ns);
+    counters_end(&wait->counting, wait->record, now, finished.ns + brief_ns);
+    brief_ns = 0;
     level_leave(&wait->level);
 }
 
@@ -201,16 +205,53 @@ bool wait_is_shown_for(const volatile void *lock)
     return false;
 }
 
+/*
+ * A hot lock can have a million waits a second, each shorter than begin() and wait_end() together.
+ * Such a wait needs no more than its record and two readings of the clock: it is all CPU time, and
+ * over before a reader could look. False if it turns out to last, and has to be recorded in full.
+ */
+static SLOW_PATH bool wait_briefly(struct waiter *waiter, const struct origin *origin,
+                                   const struct backend *backend, struct level *level)
+{
+    struct slot *slot = thread_slot();
+    if (!slot || (modes_hint() & ~(uint32_t)(MODE_FULL | MODE_HOLDING)))
+        return false;
+    level_enter(level, (uintptr_t)__builtin_frame_address(0), false);
+    if (level->index == 0 && RELAXED_LOAD(&slot->batched) >= SLOT_BATCH)
+        slot_flush_batch(slot);
+    const struct site_entries entries = site_entries_for(origin, true);
+    const ref_t record = entry_ref(entries.record);
+    const ref_t detail = entry_ref(entries.detail);
+    const uint64_t ended_ns = record != 0 ? backend->wait_briefly(waiter) : 0;
+    if (ended_ns != 0) {
+        const struct finished_wait finished = {.record = record,
+                                               .detail = detail,
+                                               .ns = ended_ns - waiter->started_ns,
+                                               .spins = waiter->spins,
+                                               .cpu_share = cpu_time_of_brief_wait(),
+                                               .policy = waiter->policy};
+        brief_ns += finished.ns;
+        if (level->index != 0 || thread_slot() != slot || !slot_batch_wait(slot, &finished))
+            record_waits(&finished, 1);
+    }
+    level_leave(level);
+    return ended_ns != 0;
+}
+
 int wait_with_backend(struct waiter *waiter, const struct origin *origin, bool shared)
 {
     struct wait wait;
     waiter->spec = choice_for(origin);
+    choice_prepare(waiter, origin, shared, system_now());
+    const struct backend *backend = backends[waiter->spec.backend];
+    if (backend->expects_brief_wait && backend->expects_brief_wait(waiter) &&
+        wait_briefly(waiter, origin, backend, &wait.level))
+        return waiter->status;
+    begin(&wait, origin, waiter->spec.backend != BACKEND_native, waiter->started_ns);
+    waiter->started_ns = wait.started_ns;
     waiter->after_sleep = cpu_time_after_sleep;
-    begin(&wait, origin, waiter->spec.backend != BACKEND_native);
     if (wait.thread != 0 && wait.has_backend && measures_cpu(&wait))
         waiter->before_lingering = cpu_time_before_lingering;
-    choice_prepare(waiter, origin, shared, wait.started_ns);
-    const struct backend *backend = backends[waiter->spec.backend];
     if (!backend->hands_off)
         handoff_ignore(waiter);
     backend->wait(waiter);

@@ -19,6 +19,7 @@ struct program {
 
 static uint64_t now = SECOND;
 static uint32_t count;
+static uint32_t untold; /* waits that take the short cut for each one that asks */
 
 static uint32_t acquisitions(const struct waiter *waiter)
 {
@@ -33,7 +34,7 @@ static bool ask(struct trial *trial, uintptr_t identity, uint64_t started_ns)
     random += UINT32_C(0x9e3779b9);
     const struct waiter waiter = {
         .protocol = &protocol, .identity = identity, .started_ns = started_ns, .random = random};
-    return trial_says_back_off(trial, &waiter);
+    return trial_says_back_off(trial, &waiter, untold);
 }
 
 /* The percentage of steps in which waiters backed off. */
@@ -58,6 +59,16 @@ static void it_follows_the_faster_policy(void **state)
     assert_in_range(simulate(&trial, (struct program){{100, 110}, 1, 0, 0}), 97, 100);
     assert_in_range(simulate(&trial, (struct program){{110, 100}, 1, 0, 0}), 0, 16);
     assert_in_range(simulate(&trial, (struct program){{100, 300}, 1, 0, 0}), 84, 100);
+}
+
+static void waits_that_took_the_short_cut_make_a_lock_hot(void **state)
+{
+    (void)state;
+    struct trial trial = {0};
+    untold = 9;
+    const unsigned backed_off = simulate(&trial, (struct program){{100, 300}, 10, 0, 0});
+    untold = 0;
+    assert_in_range(backed_off, 84, 100);
 }
 
 static void a_lock_with_few_waits_is_left_alone(void **state)
@@ -108,6 +119,7 @@ int main(void)
         cmocka_unit_test(a_small_gain_is_not_worth_the_delay),
         cmocka_unit_test(another_lock_in_the_bucket_has_its_own_trial_once_the_first_is_quiet),
         cmocka_unit_test(it_follows_the_faster_policy),
+        cmocka_unit_test(waits_that_took_the_short_cut_make_a_lock_hot),
         cmocka_unit_test(a_lock_with_few_waits_is_left_alone),
         cmocka_unit_test(warming_up_favours_neither),
         cmocka_unit_test(a_waiter_from_the_past_wipes_nothing)};
