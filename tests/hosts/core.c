@@ -250,6 +250,64 @@ static void mixed_waits(void)
     printf("%" PRIu64 " %" PRIu64 "\n", burnt, waited);
 }
 
+static struct {
+    struct any_lock *lock;
+    _Atomic unsigned held, wanted, taken; /* each has the number of the latest round */
+    _Atomic bool over;
+} rally;
+
+/* AWAIT sleeps between looks, and these rounds have to follow one another within microseconds. */
+static bool await_round(const _Atomic unsigned *step, unsigned round)
+{
+    while (*step != round && !rally.over)
+        sched_yield();
+    return *step == round;
+}
+
+static void *hold_for_a_moment(void *unused)
+{
+    for (unsigned round = 1; await_round(&rally.taken, round - 1); round++) {
+        ANY_LOCK_ACQUIRE(rally.lock);
+        rally.held = round;
+        (void)await_round(&rally.wanted, round);
+        for (const uint64_t end = now_ns() + 1500; now_ns() < end;)
+            continue;
+        any_lock_release(rally.lock);
+    }
+    return unused;
+}
+
+static NOINLINE void in_even_rounds(void)
+{
+    ANY_LOCK_ACQUIRE(rally.lock);
+    any_lock_release(rally.lock);
+    rally.taken++;
+}
+
+static NOINLINE void in_odd_rounds(void)
+{
+    ANY_LOCK_ACQUIRE(rally.lock);
+    any_lock_release(rally.lock);
+    rally.taken = rally.wanted;
+}
+
+/* VARIETY: waits of about a microsecond, at two sites in turn. Prints how many each site had. */
+static void brief_waits_in_a_row(void)
+{
+    unsigned round = 0;
+    rally.lock = any_lock_create(lock_variety_named(scenario_arguments[0]), false);
+    struct worker holder = worker_start(false, hold_for_a_moment, NULL);
+    for (const uint64_t end = now_ns() + 200 * MILLISECOND;
+         round % 2 != 0 || round < 200 || now_ns() < end;) {
+        (void)await_round(&rally.held, ++round);
+        rally.wanted = round;
+        (round % 2 == 0 ? in_even_rounds : in_odd_rounds)();
+    }
+    rally.over = true;
+    worker_join(holder);
+    printf("%u\n", round / 2);
+}
+
 const struct scenario scenarios[] = {SCENARIO(stuck),
                                      SCENARIO(stuck_in_a_full_folder),
                                      SCENARIO(stuck_in_a_full_profile),
@@ -260,4 +318,5 @@ const struct scenario scenarios[] = {SCENARIO(stuck),
                                      SCENARIO(jumps_out_and_goes_deeper),
                                      SCENARIO(kills_a_waiter),
                                      SCENARIO(mixed_waits),
+                                     SCENARIO(brief_waits_in_a_row),
                                      {0}};

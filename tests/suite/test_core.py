@@ -192,6 +192,19 @@ class Interruptions(CoreCase):
         self.assertNotIn("No contention", self.spinshim("report").stdout)
 
 
+class BriefWaits(CoreCase):
+    def test_those_that_take_the_short_cut_are_counted_at_their_sites(self):
+        for variety in ("normal", "rwlock"):
+            words = [CORE, "brief_waits_in_a_row", variety]
+            rounds = int(run(words, env=self.preloaded("adaptive")).stdout)
+            report = self.report()
+            for function in ("in_even_rounds", "in_odd_rounds"):
+                site = site_of(report, function)
+                # A thread that is interrupted on its way to the lock finds it free.
+                self.assertTrue(0.8 * rounds <= site["contended"] <= rounds, (rounds, site))
+                self.assertGreater(site["wait_ns"], 500 * site["contended"])
+
+
 class CpuShare(CoreCase):
     def test_it_is_weighted_by_time_and_right_for_each_way_of_waiting(self):
         for variety, backend in (
