@@ -95,11 +95,10 @@ struct backend {
     void (*delay)(struct waiter *);
     /*
      * A short cut, or NULL. Where the first says that the wait will be brief, the second may stand
-     * in for `wait`. It polls for a few microseconds at most, and gives the time at which it made
-     * the attempt that took the lock. If it gives 0, `wait` has to follow.
+     * in for `wait`. It polls for a few microseconds at most; if it fails, `wait` has to follow.
      */
     bool (*expects_brief_wait)(const struct waiter *);
-    uint64_t (*wait_briefly)(struct waiter *);
+    bool (*wait_briefly)(struct waiter *);
     bool hands_off; /* it follows backends/handoff.h */
 };
 

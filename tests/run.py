@@ -4,6 +4,7 @@
 import argparse
 import itertools
 import multiprocessing
+import signal
 import sys
 import time
 import unittest
@@ -85,6 +86,8 @@ def main():
     parser.add_argument("--jobs", type=int, default=1, help="classes of tests to run at once")
     parser.add_argument("patterns", nargs="*")
     arguments = parser.parse_args()
+    # A shell's background job ignores SIGINT, and the programs under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     suite = unittest.TestSuite()
     for tier in arguments.tier or ["suite"]:
         loader = unittest.TestLoader()

@@ -208,20 +208,12 @@ static bool expects_brief_wait(const struct waiter *waiter)
     return self.identity == waiter->identity && waiter->started_ns < self.brief_until_ns;
 }
 
-/* It reads the clock before each attempt, so that nobody has to with the lock held. */
-static uint64_t wait_briefly(struct waiter *waiter)
+static bool wait_briefly(struct waiter *waiter)
 {
-    for (uint64_t now; (now = system_now()) < waiter->started_ns + LOOK_NS;) {
-        if (handoff_poll(waiter)) {
-            self.brief_waits++;
-            waiter->policy = POLICY_SPIN;
-            return now;
-        }
-        if (waiter_spins_left(waiter) == 0)
-            break;
-        waiter_spin(waiter, 1);
-    }
-    return 0;
+    const bool over = watch(waiter, handoff_poll, true, LOOK_NS);
+    self.brief_waits += over;
+    waiter->policy = POLICY_SPIN;
+    return over;
 }
 
 /* The host makes the attempts and hides their outcome, so there is nothing to learn from. */

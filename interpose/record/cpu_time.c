@@ -7,8 +7,6 @@
 enum {
     /* Going to sleep and being woken takes longer than this, or is itself nearly all CPU time. */
     TOO_SHORT_TO_SLEEP_NS = 2000,
-    /* A thread that did not choose to sleep has been on its CPU throughout a time this short. */
-    UNBROKEN_NS = 50000,
     /* The CPU time that a backend can have used before its wait began to linger. */
     BRIEF_NS = 10000,
     /* A wait that only sleeps, and lasts this long, costs little beside the work around it. */

@@ -18,6 +18,11 @@
 
 #include "profile/record.h"
 
+enum {
+    /* A thread that did not choose to sleep has been on its CPU throughout a time this short. */
+    UNBROKEN_NS = 50000
+};
+
 void cpu_time_start(void);
 
 /* At the start of a wait that is not nested in another. True if it took time. */

@@ -65,13 +65,18 @@ static SLOW_PATH void abandon(unsigned index)
     pop(index);
 }
 
+void levels_settle(const struct level *entering, uintptr_t frame)
+{
+    for (unsigned top; (top = RELAXED_LOAD(&depth)) > 0 && is_over(top - 1, entering, frame);)
+        abandon(top - 1);
+}
+
 void level_enter(struct level *level, uintptr_t frame, bool calls_out)
 {
-    unsigned index;
-    while ((index = RELAXED_LOAD(&depth)) > 0 && is_over(index - 1, level, frame))
-        abandon(index - 1);
+    if (RELAXED_LOAD(&depth) > 0)
+        levels_settle(level, frame);
     level->mark = mark_for(level);
-    level->index = index = RELAXED_LOAD(&depth);
+    const unsigned index = level->index = RELAXED_LOAD(&depth);
     if (index == SLOT_WAITS)
         return;
     RELAXED_STORE(&depth, index + 1);

@@ -22,6 +22,9 @@ struct level {
  */
 void level_enter(struct level *level, uintptr_t frame, bool calls_out);
 
+/* Ends the waits that the thread has left, as level_enter() does first. `entering` may be NULL. */
+void levels_settle(const struct level *entering, uintptr_t frame);
+
 /* Also ends any level above. False if this one was taken for abandoned meanwhile. */
 bool level_is_current(const struct level *level);
 void level_leave(const struct level *level);

@@ -75,14 +75,8 @@ static void show(const struct wait *wait, const struct origin *origin)
     atomic_store_explicit(&entry->state, WAIT_WAITING, memory_order_release); /* for the reader */
 }
 
-static void begin(struct wait *wait, const struct origin *origin, bool has_backend, uint64_t now)
+static ALWAYS_INLINE void enter(struct wait *wait, const struct origin *origin, bool has_backend)
 {
-    wait->started_ns = now;
-    wait->thread = 0;
-    if (!segment.header || (thread_modes & MODE_SAMPLING))
-        return;
-    choice_follow_stacks();
-    const bool stacks = modes_hint() & MODE_STACKS;
     level_enter(&wait->level, (uintptr_t)__builtin_frame_address(0),
                 !kind_has(origin->kind, ABILITY_BLAME) || (modes_hint() & MODE_CHAINED));
     wait->thread = thread_id();
@@ -91,16 +85,27 @@ static void begin(struct wait *wait, const struct origin *origin, bool has_backe
     wait->has_backend = has_backend;
     wait->lock = origin->lock;
     wait->stack = NULL;
+    wait->meter = NULL;
     wait->policy = POLICY_FIXED;
     wait->was_brief = false;
     wait->own_work_ns = wait->parked_ns = 0;
     find_entries(wait, origin);
+}
+
+static void begin(struct wait *wait, const struct origin *origin, bool has_backend, uint64_t now)
+{
+    wait->started_ns = now;
+    wait->thread = 0;
+    if (!segment.header || (thread_modes & MODE_SAMPLING))
+        return;
+    choice_follow_stacks();
+    const bool stacks = modes_hint() & MODE_STACKS;
+    enter(wait, origin, has_backend);
     if (!kind_has(wait->kind, ABILITY_LOCKED))
         take_samples(wait, stacks);
     show(wait, origin);
-    wait->meter = stacks && kind_has(wait->kind, ABILITY_BLAME)
-                      ? blame_arrive(origin->lock, wait->started_ns)
-                      : NULL;
+    if (stacks && kind_has(wait->kind, ABILITY_BLAME))
+        wait->meter = blame_arrive(origin->lock, wait->started_ns);
     counters_begin(&wait->counting, wait->record, wait->kind, origin->lock, wait->started_ns);
 }
 
@@ -196,6 +201,7 @@ int wait_end_unseen(struct wait *wait, int status)
 
 bool wait_is_shown_for(const volatile void *lock)
 {
+    levels_settle(NULL, (uintptr_t)__builtin_frame_address(0));
     const struct slot *slot = thread_slot();
     for (unsigned i = 0; slot && i < SLOT_WAITS; i++) {
         if (RELAXED_LOAD(&slot->waits[i].state) == WAIT_WAITING &&
@@ -210,32 +216,31 @@ bool wait_is_shown_for(const volatile void *lock)
  * Such a wait needs no more than its record and two readings of the clock: it is all CPU time, and
  * over before a reader could look. False if it turns out to last, and has to be recorded in full.
  */
-static SLOW_PATH bool wait_briefly(struct waiter *waiter, const struct origin *origin,
-                                   const struct backend *backend, struct level *level)
+static SLOW_PATH bool wait_briefly(struct wait *wait, struct waiter *waiter,
+                                   const struct origin *origin, const struct backend *backend)
 {
-    struct slot *slot = thread_slot();
-    if (!slot || (modes_hint() & ~(uint32_t)(MODE_FULL | MODE_HOLDING)))
+    if (!thread_slot() || (modes_hint() & ~(uint32_t)(MODE_FULL | MODE_HOLDING)))
         return false;
-    level_enter(level, (uintptr_t)__builtin_frame_address(0), false);
-    if (level->index == 0 && RELAXED_LOAD(&slot->batched) >= SLOT_BATCH)
-        slot_flush_batch(slot);
-    const struct site_entries entries = site_entries_for(origin, true);
-    const ref_t record = entry_ref(entries.record);
-    const ref_t detail = entry_ref(entries.detail);
-    const uint64_t ended_ns = record != 0 ? backend->wait_briefly(waiter) : 0;
-    if (ended_ns != 0) {
-        const struct finished_wait finished = {.record = record,
-                                               .detail = detail,
-                                               .ns = ended_ns - waiter->started_ns,
-                                               .spins = waiter->spins,
-                                               .cpu_share = cpu_time_of_brief_wait(),
-                                               .policy = waiter->policy};
-        brief_ns += finished.ns;
-        if (level->index != 0 || thread_slot() != slot || !slot_batch_wait(slot, &finished))
-            record_waits(&finished, 1);
+    wait->started_ns = waiter->started_ns;
+    enter(wait, origin, true);
+    if (!wait->record || !wait->slot || wait->level.index != 0 || !backend->wait_briefly(waiter)) {
+        level_leave(&wait->level);
+        return false;
     }
-    level_leave(level);
-    return ended_ns != 0;
+    wait->policy = waiter->policy;
+    struct finished_wait finished = figures_of(wait, system_now(), waiter->spins, 0);
+    finished.cpu_share = cpu_time_of_brief_wait();
+    if (finished.ns < UNBROKEN_NS && thread_slot() == wait->slot &&
+        slot_batch_wait(wait->slot, &finished)) {
+        brief_ns += finished.ns;
+        level_leave(&wait->level);
+        return true;
+    }
+    /* The thread was pre-empted, or ran a signal handler. */
+    wait->was_brief = true;
+    counters_begin(&wait->counting, NULL, wait->kind, wait->lock, wait->started_ns);
+    wait_end(wait, waiter->spins, 0, false);
+    return true;
 }
 
 int wait_with_backend(struct waiter *waiter, const struct origin *origin, bool shared)
@@ -245,7 +250,7 @@ int wait_with_backend(struct waiter *waiter, const struct origin *origin, bool s
     choice_prepare(waiter, origin, shared, system_now());
     const struct backend *backend = backends[waiter->spec.backend];
     if (backend->expects_brief_wait && backend->expects_brief_wait(waiter) &&
-        wait_briefly(waiter, origin, backend, &wait.level))
+        wait_briefly(&wait, waiter, origin, backend))
         return waiter->status;
     begin(&wait, origin, waiter->spec.backend != BACKEND_native, waiter->started_ns);
     waiter->started_ns = wait.started_ns;

@@ -1,4 +1,5 @@
 /* Situations in which a figure could be false, or the profile could cost the host too much. */
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <semaphore.h>
@@ -176,6 +177,20 @@ static void jumps_out_and_goes_deeper(void)
     jumps_out();
 }
 
+static NOINLINE void wait_past_the_hooks(void)
+{
+    int (*lock)(pthread_mutex_t *) = (int (*)(pthread_mutex_t *))dlsym(
+        dlopen("libpthread.so.0", RTLD_NOW), "pthread_mutex_lock");
+    handled = true;
+    REQUIRE(lock && lock(&stuck_lock) == 0);
+}
+
+static void jumps_out_and_bypasses(void)
+{
+    next_wait = wait_past_the_hooks;
+    jumps_out();
+}
+
 /* As when PostgreSQL restarts after a crash. */
 static void kills_a_waiter(void)
 {
@@ -291,12 +306,31 @@ static NOINLINE void in_odd_rounds(void)
     rally.taken = rally.wanted;
 }
 
-/* VARIETY: waits of about a microsecond, at two sites in turn. Prints how many each site had. */
+static void doze(int unused)
+{
+    (void)unused;
+    sleep_ns(2 * MILLISECOND);
+}
+
+static void *interrupt_often(void *thread)
+{
+    for (; !rally.over; sleep_ns(3 * MILLISECOND))
+        pthread_kill(*(pthread_t *)thread, SIGUSR1);
+    return NULL;
+}
+
+/*
+ * VARIETY: waits of about a microsecond, at two sites in turn, of which signal handlers make some
+ * long. Prints how many each site had.
+ */
 static void brief_waits_in_a_row(void)
 {
     unsigned round = 0;
     rally.lock = any_lock_create(lock_variety_named(scenario_arguments[0]), false);
+    pthread_t self = pthread_self();
+    REQUIRE(signal(SIGUSR1, doze) != SIG_ERR);
     struct worker holder = worker_start(false, hold_for_a_moment, NULL);
+    struct worker interrupter = worker_start(false, interrupt_often, &self);
     for (const uint64_t end = now_ns() + 200 * MILLISECOND;
          round % 2 != 0 || round < 200 || now_ns() < end;) {
         (void)await_round(&rally.held, ++round);
@@ -304,6 +338,7 @@ static void brief_waits_in_a_row(void)
         (round % 2 == 0 ? in_even_rounds : in_odd_rounds)();
     }
     rally.over = true;
+    worker_join(interrupter);
     worker_join(holder);
     printf("%u\n", round / 2);
 }
@@ -315,6 +350,7 @@ const struct scenario scenarios[] = {SCENARIO(stuck),
                                      SCENARIO(stuck_through_a_handler),
                                      SCENARIO(exits_in_a_handler),
                                      SCENARIO(jumps_out),
+                                     SCENARIO(jumps_out_and_bypasses),
                                      SCENARIO(jumps_out_and_goes_deeper),
                                      SCENARIO(kills_a_waiter),
                                      SCENARIO(mixed_waits),

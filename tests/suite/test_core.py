@@ -9,7 +9,7 @@ import struct
 import subprocess
 import time
 
-from support import COMMAND, LIBRARY, ROOT, Case, host, run
+from support import COMMAND, LIBRARY, ROOT, Case, host, run, wait_until
 from support.released import released_library
 from support.scenery import read_line
 from support.scripted import ScriptedCase, site_in
@@ -182,6 +182,17 @@ class Interruptions(CoreCase):
             self.begin(scenario)
             self.assertEqual(self.abandoned_and_ongoing(), (1, []))
 
+    def test_a_wait_that_was_jumped_out_of_hides_no_later_one_for_its_lock(self):
+        self.begin("jumps_out_and_bypasses")
+        hooks = {hook["symbol"]: hook for hook in self.report()["hooks"]}
+        if not hooks["glibc's own locks"]["attached"]:
+            self.skipTest("this glibc cannot be patched")
+        wait_until(
+            lambda: [wait["function"] for wait in self.report()["ongoing"]] == ["wait_past_the_hooks"],
+            "the later wait",
+        )
+        self.assertEqual(site_of(self.report(), "get_stuck")["abandoned"], 1)
+
     def test_a_wait_that_passes_through_another_interposer_counts_once(self):
         self.begin("stuck", 1, library=f"{LIBRARY} {host('libsecond_interposer.so')}")
         self.assertEqual([site["function"] for site in self.report()["sites"]], ["get_stuck"])
@@ -203,6 +214,21 @@ class BriefWaits(CoreCase):
                 # A thread that is interrupted on its way to the lock finds it free.
                 self.assertTrue(0.8 * rounds <= site["contended"] <= rounds, (rounds, site))
                 self.assertGreater(site["wait_ns"], 500 * site["contended"])
+                if site["max_ns"] >= 2 * 10**6:  # a handler slept in one of them
+                    self.assertIn(function, [stall["function"] for stall in report["stalls"]])
+                    self.assertLess(site["cpu_share"] or 0, 1)
+
+
+class Spins(CoreCase):
+    def test_all_that_postgresql_makes_are_counted(self):
+        """The stand-in sleeps at every 100th delay, and gets the lock on waking."""
+
+        def some_wait_has_them_all():
+            run([host("spin_arguments")], env=self.preloaded())
+            sites = [site for site in self.report()["sites"] if site["kind"] == "s_lock"]
+            return any(site["spins"] == 100 * site["sleeps"] > 0 for site in sites)
+
+        self.assertTrue(any(some_wait_has_them_all() for _ in range(5)))
 
 
 class CpuShare(CoreCase):

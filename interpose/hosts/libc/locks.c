@@ -118,7 +118,7 @@ static inline void wait_for(_Atomic uint32_t *word, bool is_mutex, bool shared, 
     if (within(&in_library, (uintptr_t)caller) && callers_find(caller, &outer, 1) == 1)
         caller = (const void *)outer;
     if (!segment.header || (modes() & (MODE_OFF | MODE_SAMPLING)) ||
-        (is_mutex && (wait_is_shown_for(word) || !bypassed_hooks(caller))))
+        (is_mutex && (!bypassed_hooks(caller) || wait_is_shown_for(word))))
         (void)sleep_until_taken(word, is_mutex, shared);
     else
         wait_recorded(word, is_mutex, shared, caller);

@@ -90,7 +90,7 @@ static void spin_delay_hook(struct spin_delay_status *status, uintptr_t unused1,
 {
     (void)unused1, (void)unused2, (void)unused3;
     const int delays = status->delays;
-    if ((status->spins == 0 && delays == 0) || (modes() & MODE_OFF) || s_lock_owns_delay(status)) {
+    if ((modes() & MODE_OFF) || s_lock_owns_delay(status) || (status->spins == 0 && delays == 0)) {
         ((delay_function *)spin_delay_patch.original)(status);
         if (status->delays != delays)
             cpu_time_after_sleep();
