@@ -328,7 +328,7 @@ static void brief_waits_in_a_row(void)
     unsigned round = 0;
     rally.lock = any_lock_create(lock_variety_named(scenario_arguments[0]), false);
     pthread_t self = pthread_self();
-    REQUIRE(signal(SIGUSR1, doze) != SIG_ERR);
+    REQUIRE(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = doze}, NULL) == 0);
     struct worker holder = worker_start(false, hold_for_a_moment, NULL);
     struct worker interrupter = worker_start(false, interrupt_often, &self);
     for (const uint64_t end = now_ns() + 200 * MILLISECOND;
