@@ -39,5 +39,5 @@ help: ## list the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' Makefile mk/*.mk | sort | \
 		awk -F'|' '{ printf "  make %-19s %s\n", $$1, $$2 }'
 
-# The tests build an earlier release in there, whose files have the same relative names.
--include $(shell find $(BUILD) -name released -prune -o -name '*.d' -type f -print 2>/dev/null)
+# The tests keep an earlier release and whole systems in there too, with other files of such names.
+-include $(shell find $(wildcard $(BUILD)/*-objects $(BUILD)/peers) /dev/null -name '*.d' -type f)

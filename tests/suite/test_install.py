@@ -58,6 +58,11 @@ class Install(InstallCase):
             self.make("install", *place)
             self.assertNotEqual(os.fstat(loaded.fileno()).st_ino, library.stat().st_ino)
 
+    def test_what_the_tests_keep_in_the_build_folder_is_not_taken_for_rules(self):
+        (self.scratch / "build/cache").mkdir(parents=True)
+        (self.scratch / "build/cache/invoke-rc.d").write_text("a shell script\n")
+        self.assertIn("make test", make(f"BUILD={self.scratch}/build", "help").stdout)
+
     def test_plain_make_names_what_is_missing(self):
         nothing = f"PKG_CONFIG=env PKG_CONFIG_LIBDIR={self.scratch} pkg-config"
         result = make(f"BUILD={self.scratch}/build", nothing, status=2)

@@ -87,7 +87,12 @@ class WithoutPreload(Looking):
         self.assertIn(waiter["thread"], waiter["likely_holders"])
 
     def test_a_deadlock_that_the_kernel_found_names_no_false_lock(self):
-        answer, waiters = self.stuck(self.hang("inheriting"), 3)
+        """Only glibc's debug symbols, or the preload, show that the third thread wants a mutex."""
+        process = self.hang("inheriting")
+        wait_until(lambda: states(process.pid) == ["S"] * 4, "four sleepers")
+        answer = self.look(process)
+        waiters = [thread for thread in answer["threads"] if thread["state"] == "waiting"]
+        self.assertEqual(len(waiters) + len(answer["in_doubt"]), 3, answer)
         for waiter in waiters:
             self.assertEqual(waiter["lock"] is None, waiter["holders"] is None, answer)
 

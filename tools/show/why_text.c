@@ -3,6 +3,7 @@
 
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
+#include "tools/read/process/space.h"
 #include "tools/read/symbols/names.h"
 #include "tools/show/values.h"
 #include "tools/show/why.h"
@@ -68,7 +69,9 @@ static bool starts_thread(const struct frame *frame)
 static size_t first_frame_shown(const struct hang_thread *thread)
 {
     for (size_t at = first_own_frame(thread); at < thread->depth; at++) {
-        if (!starts_thread(&thread->stack[at]))
+        const struct frame *frame = &thread->stack[at];
+        if (!starts_thread(frame) &&
+            !(frame->module && image_role_of(frame->module) == IMAGE_GLIBC))
             return at;
     }
     return first_own_frame(thread);
