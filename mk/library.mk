@@ -17,8 +17,8 @@ CAPSTONE_CFLAGS ?= -isystem $(patsubst %/capstone,%,$(shell $(PKG_CONFIG) --vari
 LIBRARY_CFLAGS = -fPIC -fvisibility=hidden -fasynchronous-unwind-tables -fno-plt $(CAPSTONE_CFLAGS) \
 	-include interpose/platform/substitutes.h
 
-# The library exports a syscall(), which its own calls must not reach. Any that tried would not link.
-LIBRARY_CFLAGS += -DOWN_SYSTEM_CALL -Dsyscall=use_system_call_instead
+# The library exports a syscall(), which its own calls must not reach.
+LIBRARY_CFLAGS += -DOWN_SYSTEM_CALL -Dsyscall=own_syscall
 
 # gcc would clear the small structures of each wait with `rep stos`, which is slow to start.
 SHORT_CLEARS := -mmemset-strategy=unrolled_loop:512:noalign,libcall:-1:noalign

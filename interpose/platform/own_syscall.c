@@ -1,11 +1,19 @@
 /*
  * The library exports a syscall() of its own, which its own calls must not reach. So this replaces
- * the system_call() of backends/system.c. It needs no symbol to have been looked up, and no stack.
+ * the system_call() of backends/system.c, and the build renames any other call to the last function
+ * here. Neither needs a symbol to have been looked up.
  */
 #include <errno.h>
+#include <stdarg.h>
+#include <unistd.h>
 
 #include "backends/system.h"
 #include "interpose/platform/forward.h"
+
+enum {
+    ARGUMENTS = 6,
+    LAST_ERROR = 4095
+};
 
 #if !CAN_FORWARD
 long unhooked_syscall(long number, ...) __asm__("syscall");
@@ -56,4 +64,21 @@ long system_call(long number, long a, long b, long c, long d, long e, long f)
                      : "r9", "r10", "r11", "r12", "cr0", "ctr", "xer", "memory");
     return r3;
 #endif
+}
+
+/* For compat/old_systems.h. Like libc's, it takes six arguments however many were given. */
+long syscall(long number, ...)
+{
+    long given[ARGUMENTS];
+    va_list list;
+    va_start(list, number);
+    for (unsigned i = 0; i < ARGUMENTS; i++)
+        given[i] = va_arg(list, long);
+    va_end(list);
+    const long result =
+        system_call(number, given[0], given[1], given[2], given[3], given[4], given[5]);
+    if (result >= 0 || result < -LAST_ERROR)
+        return result;
+    errno = (int)-result;
+    return -1;
 }

@@ -105,6 +105,18 @@ static bool is_worth_advice(const struct advice_row *row, const struct advice *a
            advice->wait_ns / (advice->waits ? advice->waits : 1) >= row->or_least_mean_ns;
 }
 
+static bool is_side_effect(const struct advice_row *row, const struct advice *advice,
+                           const struct workload *workload)
+{
+    uint64_t cause_ns = 0;
+    for (size_t i = 0; row->side_effect_of && i < workload->part_count; i++) {
+        const struct part *part = &workload->parts[i];
+        if (part->role == STACK_WAITER && any_matches(&row->side_effect_of, 1, part->lock))
+            cause_ns = add_figures(cause_ns, part->ns);
+    }
+    return cause_ns > advice->wait_ns / 2;
+}
+
 static void write_text(const struct advice_row *row, unsigned major, struct advice *advice)
 {
     const char *cure = row->cures[0].text;
@@ -205,7 +217,8 @@ size_t advise(const struct workload *workload, struct advice_scratch scratch,
         in_force[i] =
             !row->one_partition ||
             worst(scratch, count, SUM_BY_INSTANCE, NEARLY_ALL * (double)piece.wait_ns).wait_ns > 0;
-        if (!in_force[i] || !is_worth_advice(row, &piece, workload->cpus))
+        if (!in_force[i] || !is_worth_advice(row, &piece, workload->cpus) ||
+            is_side_effect(row, &piece, workload))
             continue;
         write_text(row, workload->major, &piece);
         gather_evidence(scratch, count, &piece);

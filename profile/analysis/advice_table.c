@@ -26,6 +26,7 @@ const struct advice_row advice_table[] = {
      .kinds = LWLOCKS,
      .locks = {"LockManager"},
      .least_share = MORE_THAN_A_SIDE_EFFECT,
+     .side_effect_of = "XidGen",
      .cause = "Transactions probably lock more tables and indexes than fit a session's fast-path "
               "slots, so the rest go through the shared lock table.",
      .cures = {{0, "This version has 16 slots: prune partitions at planning time, drop unused "

@@ -63,6 +63,17 @@ static void a_queue_for_rows_is_not_taken_for_fast_path_overflow(void **state)
     assert_string_equal(given[0].id, "row_lock");
 }
 
+static void a_flood_of_transaction_ids_is_not_taken_for_fast_path_overflow(void **state)
+{
+    (void)state;
+    struct part parts[] = {waited(KIND_LWLOCK, "LockManager", NULL, 20),
+                           waited(KIND_LWLOCK, "XidGen", NULL, 6)};
+    assert_int_equal(advise_on(15, 2, parts, 2), 2);
+    parts[1].ns = SECONDS(15);
+    assert_int_equal(advise_on(15, 2, parts, 2), 1);
+    assert_string_equal(given[0].id, "transaction_ids");
+}
+
 static void a_queue_for_rows_takes_its_relation_from_the_same_querys_tuple_locks(void **state)
 {
     (void)state;
@@ -152,6 +163,7 @@ int main(void)
         cmocka_unit_test(short_waits_for_rows_are_normal_and_long_ones_hide_nothing),
         cmocka_unit_test(a_queue_for_rows_is_not_taken_for_fast_path_overflow),
         cmocka_unit_test(a_queue_for_rows_takes_its_relation_from_the_same_querys_tuple_locks),
+        cmocka_unit_test(a_flood_of_transaction_ids_is_not_taken_for_fast_path_overflow),
         cmocka_unit_test(the_cure_fits_the_version),
         cmocka_unit_test(a_wait_belongs_to_one_row),
         cmocka_unit_test(sums_keep_what_a_query_suffered_apart_from_what_it_caused)};
