@@ -4,23 +4,15 @@
 #include <linux/futex.h>
 #include <sched.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
 #include "backends/arch/arch.h"
 
 struct system system_state = {.read_clock = clock_gettime, .cpus = 2};
 
-#ifndef OWN_SYSTEM_CALL
 long system_call(long number, long a, long b, long c, long d, long e, long f)
 {
-    int saved = errno;
-    long result = syscall(number, a, b, c, d, e, f);
-    if (result == -1)
-        result = -errno;
-    errno = saved;
-    return result;
+    return arch_system_call(number, a, b, c, d, e, f);
 }
-#endif
 
 bool system_has_passed(const struct deadline *deadline)
 {

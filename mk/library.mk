@@ -18,7 +18,7 @@ LIBRARY_CFLAGS = -fPIC -fvisibility=hidden -fasynchronous-unwind-tables -fno-plt
 	-include interpose/platform/substitutes.h
 
 # The library exports a syscall(), which its own calls must not reach.
-LIBRARY_CFLAGS += -DOWN_SYSTEM_CALL -Dsyscall=own_syscall
+LIBRARY_CFLAGS += -Dsyscall=own_syscall
 
 # gcc would clear the small structures of each wait with `rep stos`, which is slow to start.
 SHORT_CLEARS := -mmemset-strategy=unrolled_loop:512:noalign,libcall:-1:noalign

@@ -8,6 +8,7 @@
  *   arch_swap(), arch_cas() attempts on a 32-bit lock word; both acquire, and return the old value
  *   arch_release_barrier()  what `barrier` adds before a releasing store
  *   arch_thread_pointer()   the register that thread-local storage is found from
+ *   arch_system_call()      returns -errno on failure, and never reaches a hook on syscall()
  *   arch_read_counter()     reads a performance counter, if ARCH_READS_COUNTERS
  *   arch_ticks()            reads the time-stamp counter, if ARCH_HAS_TICKS
  *   ARCH_HAS_VDSO_GETCPU    whether sched_getcpu() never needs a system call
