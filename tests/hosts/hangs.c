@@ -1,5 +1,7 @@
 /* hangs MODE [COUNT]: gets stuck in one way, or is healthy. It prints "ready" once it has begun. */
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -110,6 +112,25 @@ static APART void *compute(void *unused)
         continue;
     return unused;
 }
+
+#ifdef __x86_64__
+/* Stays at the point where gcc's epilogue has popped rbp, and its table still says "saved". */
+void stay_in_epilogue(void);
+__asm__(".pushsection .text\n .type stay_in_epilogue, @function\n stay_in_epilogue:\n"
+        ".cfi_startproc\n push %rbp\n .cfi_def_cfa_offset 16\n .cfi_offset 6, -16\n"
+        "pop %rbp\n .cfi_def_cfa_offset 8\n 1: jmp 1b\n .cfi_endproc\n"
+        ".size stay_in_epilogue, .-stay_in_epilogue\n .popsection");
+
+static APART void *be_returning(void *unused)
+{
+    pthread_mutex_lock(&accounts);
+    meet("returner");
+    stay_in_epilogue();
+    return unused;
+}
+#else
+#define be_returning compute
+#endif
 
 static APART void *leak(void *unused)
 {
@@ -223,6 +244,30 @@ static APART void *complain(void *unused)
     meet("complainer");
     (void)fputs("overdrawn\n", stderr);
     return unused;
+}
+
+/* glibc holds one of the loader's locks while it calls this. */
+static int charge_for_object(struct dl_phdr_info *object, size_t size, void *unused)
+{
+    (void)object;
+    (void)size;
+    (void)unused;
+    meet("lister");
+    return pthread_mutex_lock(&accounts);
+}
+
+static APART void *list_objects(void *unused)
+{
+    dl_iterate_phdr(charge_for_object, NULL);
+    return unused;
+}
+
+static APART void *load_plugin(void *unused)
+{
+    (void)unused;
+    pthread_mutex_lock(&accounts);
+    meet("loader");
+    return dlopen("libanl.so.1", RTLD_NOW);
 }
 
 /* glibc refuses to let two threads join each other, but not three. */
@@ -393,7 +438,8 @@ static void get_stuck(const char *mode, pthread_t pair[2])
         const char *mode;
         void *(*holder)(void *);
     } holders[] = {{"syscall", fetch_remote}, {"running", compute},        {"exited", leak},
-                   {"self", relock},          {"nested", await_with_lock}, {"join", join_handler}};
+                   {"self", relock},          {"nested", await_with_lock}, {"join", join_handler},
+                   {"epilogue", be_returning}};
     for (size_t i = 0; i < sizeof holders / sizeof *holders; i++) {
         if (strcmp(mode, holders[i].mode) == 0) {
             behind(holders[i].holder);
@@ -410,6 +456,8 @@ static void get_stuck(const char *mode, pthread_t pair[2])
         start_two(debit, credit_with_patience, count, pair);
     } else if (strcmp(mode, "stdio") == 0) {
         start_two(write_log, complain, 0, pair);
+    } else if (strcmp(mode, "loader") == 0) {
+        start_two(list_objects, load_plugin, 0, pair);
     } else if (strcmp(mode, "joins") == 0) {
         expect(RING);
         for (intptr_t seat = 0; seat < RING; seat++)

@@ -76,6 +76,12 @@ class WithoutPreload(Looking):
         kinds = {thread["name"]: thread["kind"] for thread in cycle}
         self.assertEqual(kinds, {"logger": "mutex", "complainer": "libc"})
 
+    def test_a_cycle_through_the_dynamic_loader(self):
+        cycle = self.assert_cycle(self.stuck(self.hang("loader"), 2)[0], 2)
+        stacks = {thread["name"]: functions(thread) for thread in cycle}
+        self.assertIn("list_objects", stacks["lister"])
+        self.assertIn("load_plugin", stacks["loader"])
+
     def test_a_holder_that_sleeps_on_a_condition(self):
         process, _ = self.holder_of_three("nested")
         self.assertRegex(self.spinshim("why", process.pid).stdout, "awaiter .* asleep on cond work")
@@ -243,6 +249,18 @@ class Edges(Looking):
         self.assert_cycle(self.stuck(self.hang("join", program=program), 5)[0], 2)
         run(["strip", "-o", self.scratch / "bare", program])
         self.assert_cycle(self.stuck(self.hang("abba", program=self.scratch / "bare"), 2)[0], 2)
+
+    @unittest.skipUnless(os.uname().machine == "x86_64", "it is written for x86-64")
+    def test_a_thread_that_is_stopped_in_an_epilogue_has_its_whole_stack(self):
+        process = self.hang("epilogue", program=self.build("-O0"))
+
+        def stack_in_epilogue():
+            stacks = map(functions, self.look(process, "--all")["threads"])
+            return next((stack for stack in stacks if stack[:1] == ["stay_in_epilogue"]), None)
+
+        stack = wait_until(stack_in_epilogue, "its stack")
+        self.assertEqual(stack[1], "be_returning")
+        self.assertGreater(len(stack), 2)
 
     def test_a_program_that_was_replaced_keeps_its_names(self):
         program = Path(shutil.copy(host("hangs"), self.scratch))

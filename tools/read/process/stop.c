@@ -104,6 +104,8 @@ static void *trace_thread(void *context)
     copy->word_count = task_read_memory(copy->thread, copy->sp, copy->words,
                                         copy->word_count * sizeof *copy->words) /
                        sizeof *copy->words;
+    (void)task_read_memory(copy->thread, copy->sp - sizeof copy->red_zone, copy->red_zone,
+                           sizeof copy->red_zone);
     intptr_t signal = stop.si_status >> EVENT_SHIFT ? 0 : stop.si_status;
     (void)ptrace(PTRACE_DETACH, copy->thread, NULL, (void *)signal);
     return NULL;

@@ -87,6 +87,11 @@ static bool read_word(Dwfl *dwfl, Dwarf_Addr address, Dwarf_Word *word, void *co
     (void)dwfl;
     struct unwinder *unwinder = context;
     const struct thread_stack *copy = unwinder->copy;
+    uint64_t below = (copy->sp - address) / sizeof *word;
+    if (copy->register_count > 0 && below > 0 && below <= RED_ZONE_WORDS) {
+        *word = copy->red_zone[RED_ZONE_WORDS - below];
+        return true;
+    }
     uint64_t index = (address - copy->sp) / sizeof *word;
     unwinder->cut_short |= address > copy->sp && index >= copy->word_count;
     if (index >= copy->word_count)

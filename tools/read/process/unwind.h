@@ -8,7 +8,8 @@
 
 enum {
     REGISTERS_MAX = 66,
-    TRACE_DEPTH_MAX = 64
+    TRACE_DEPTH_MAX = 64,
+    RED_ZONE_WORDS = 36 /* POWER's, which is the largest */
 };
 
 /* Registers go by their DWARF numbers. */
@@ -40,6 +41,8 @@ struct thread_stack {
     uint64_t registers[REGISTERS_MAX];
     uint64_t *words; /* from sp upwards */
     size_t word_count;
+    /* Just below sp, if it was stopped. Unwind tables find there what an epilogue has popped. */
+    uint64_t red_zone[RED_ZONE_WORDS];
 };
 
 struct trace {
