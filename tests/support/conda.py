@@ -1,4 +1,4 @@
-"""Other major versions of PostgreSQL, from conda-forge."""
+"""Other major versions of PostgreSQL, and what Debian lacks, from conda-forge."""
 
 import atexit
 import os
@@ -12,20 +12,22 @@ from . import run
 
 
 @cache
-def postgres_bindir(major):
-    """Installs into a temporary folder: the server's user may be unable to enter the build's.
-
-    $SPINSHIM_TEST_CONDA may name a folder that has prefixes already, each named by its version.
-    """
-    if kept := os.environ.get("SPINSHIM_TEST_CONDA"):
-        if (bindir := Path(kept) / str(major) / "bin").is_dir():
-            return bindir
+def prefix_with(package):
+    """Installs into a temporary folder: a server's user may be unable to enter the build's."""
     if not shutil.which("micromamba"):
-        raise unittest.SkipTest(f"needs micromamba to install conda-forge's PostgreSQL {major}")
+        raise unittest.SkipTest(f"needs micromamba to install conda-forge's {package}")
     folder = Path(tempfile.mkdtemp(prefix="spinshim-conda-", dir="/tmp"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     folder.chmod(0o755)
     create = ["micromamba", "create", "--yes", "--quiet", "--prefix", folder / "prefix"]
     channel = ["--override-channels", "--channel", "conda-forge"]
-    run([*create, *channel, f"postgresql={major}"], timeout=900, umask=0o022)
-    return folder / "prefix" / "bin"
+    run([*create, *channel, package], timeout=900, umask=0o022)
+    return folder / "prefix"
+
+
+def postgres_bindir(major):
+    """$SPINSHIM_TEST_CONDA may name a folder that has prefixes already, each named by its version."""
+    if kept := os.environ.get("SPINSHIM_TEST_CONDA"):
+        if (bindir := Path(kept) / str(major) / "bin").is_dir():
+            return bindir
+    return prefix_with(f"postgresql={major}") / "bin"

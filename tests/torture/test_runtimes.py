@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import support
-from support import COMMAND, finish, run, wait_until
+from support import COMMAND, conda, finish, run, wait_until
 from support.postgres import hand_over, reachable, unprivileged
 from support.postgres_case import PostgresCase
 from support.torture import tell
@@ -19,6 +19,15 @@ LEAST_ACCOUNTED = 0.9
 # An idle server's threads meet at a lock now and then, for longer if the machine is busy.
 IDLE_SECONDS = 2
 MOST_IDLE_CONTENTION_NS = 50_000_000
+
+PARKING_MANIFEST = f"""
+package = {{ name = "parking", version = "0.0.0", edition = "2021" }}
+bin = [{{ name = "parking", path = "{PROGRAMS}/parking.rs" }}]
+dependencies.parking_lot = "0.12"
+profile.release.debug = true
+"""
+DEBIAN_CRATES = ["--offline", "--config", 'source.crates-io.replace-with="debian"']
+DEBIAN_CRATES += ["--config", 'source.debian.directory="/usr/share/cargo/registry"']
 
 TRACED = re.compile(r"(\d+) +([\d.]+) (.*)")
 FUTEX_WAIT = re.compile(r"futex\(\w+, (FUTEX_WAIT\S*),")
@@ -108,8 +117,45 @@ class Languages(RuntimeCase):
         self.assert_lock("Rust RwLock", program, "rwlock", "locks::reprice", "locks::PRICES+0x4")
         self.assert_idle(self.profile(program, "channel")[1], "futex")
         self.assertEqual(self.contention_in(self.profile(program, "pool")[1], "futex"), 0)
+        self.assert_rust_hang_shows_only_its_own_frames(program)
         run(["strip", program])
         self.assertEqual(self.top(self.profile(program, "mutex")[1])[:2], ("contention", "futex"))
+
+    def assert_rust_hang_shows_only_its_own_frames(self, program):
+        process = self.start([program, "hang"], env=self.environment())
+        entry = r"waits for futex locks::LEDGER\n.*\n +locks::post .*\n +locks::main::.*\n\n"
+        wait_until(lambda: re.search(entry, self.spinshim("why", process.pid).stdout), "the entry")
+        support.kill_group(process)
+
+    def test_parking_lot(self):
+        (self.scratch / "Cargo.toml").write_text(PARKING_MANIFEST)
+        run([installed("cargo"), "build", "--release", *DEBIAN_CRATES], TIMEOUT, cwd=self.scratch)
+        program = self.scratch / "target/release/parking"
+        for mode, function in (("mutex", "parking::post"), ("rwlock", "parking::reprice")):
+            self.assert_lock(f"parking_lot {mode}", program, mode, function, "parking_lot lock")
+        self.assert_idle(self.profile(program, "condvar")[1], "futex")
+
+    def test_folly(self):
+        prefix, program = conda.prefix_with("folly"), self.scratch / "folly"
+        flags = ["-std=c++20", "-O2", "-g", "-pthread", "-DGLOG_USE_GLOG_EXPORT", f"-I{prefix}/include"]
+        libraries = [f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib,--allow-shlib-undefined"]
+        libraries += ["-lfolly", "-lglog", "-lfmt"]
+        run([installed("g++"), *flags, PROGRAMS / "folly.cc", "-o", program, *libraries], TIMEOUT)
+        for mode, verdict, function in (
+            ("shared", "contention", "take_turn"),
+            ("synchronized", "contention", "post"),
+            ("distributed", "contention", "take_turn"),
+            ("micro", "contention", "take_turn"),
+            ("baton", "idle", "await_work"),
+            ("semaphore", "idle", "await_work"),
+        ):
+            with self.subTest(mode):
+                printed, report = self.profile(program, mode)
+                top = max(report["sites"], key=lambda site: site["wait_ns"])
+                self.assertEqual((top["class"], top["function"].partition("<")[0]), (verdict, function))
+                # Some of a DistributedMutex's waiters nap, which no futex shows.
+                if verdict == "contention" and mode != "distributed":
+                    self.assertAlmostEqual(report["wait_ns"] / int(printed), 1, delta=0.05)
 
     def test_abseil(self):
         program = self.scratch / "abseil"

@@ -1,5 +1,5 @@
-// locks mutex|rwlock|channel|pool: threads take turns at a lock, and print how long they waited in
-// all; or one waits for messages; or several do, and share the receiver.
+// locks mutex|rwlock|channel|pool|hang: threads take turns at a lock, and print how long they waited
+// in all; or one waits for messages; or several do, and share the receiver; or one locks twice.
 use std::sync::{mpsc, Mutex, RwLock};
 use std::thread::{sleep, spawn};
 use std::time::{Duration, Instant};
@@ -26,6 +26,14 @@ fn reprice() -> Duration {
 
 fn main() {
     let mode = std::env::args().nth(1).unwrap();
+    if mode == "hang" {
+        let poster = spawn(|| {
+            let _guard = LEDGER.lock().unwrap();
+            println!("ready");
+            post()
+        });
+        poster.join().unwrap();
+    }
     if mode == "channel" {
         let (sender, receiver) = mpsc::channel();
         let reader = spawn(move || receiver.iter().count());
