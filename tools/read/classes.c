@@ -8,7 +8,6 @@
 #include "tools/cli/order.h"
 #include "tools/read/assembly.h"
 #include "tools/read/runtimes.h"
-#include "tools/read/symbols/names.h"
 
 enum {
     /* Of the waiting. A lock scores less than all, since each thread begins as an outsider. */
@@ -72,21 +71,24 @@ static void remark_on_herd(struct profile *profile, const struct profile_site *s
                      site->frame.label, frame_location(&site->frame).text);
 }
 
-/*
- * Rust's usual pool shares one receiver, as `queue.lock().unwrap().recv()`. One idle worker sleeps
- * in the channel with the mutex held, and the others sleep on the mutex, as busy ones would too.
- */
-static void doubt_receivers_lock(const struct profile_site *idle, struct profile_site **sites,
-                                 size_t count)
+static int by_frame(const void *left, const void *right)
 {
-    if (idle->class != CLASS_IDLE || !idle->via || idle->frame.line == 0 ||
-        !name_is_listed(idle->via, "std::sync::mpsc::Receiver::recv*"))
-        return;
-    for (size_t i = 0; i < count; i++) {
-        const struct frame *frame = &sites[i]->frame;
-        if (sites[i]->class == CLASS_CONTENTION && frame->line == idle->frame.line &&
-            order_texts(frame->function, idle->frame.function) == 0)
-            sites[i]->class = CLASS_UNKNOWN;
+    return frames_compare(&(*(const struct profile_site *const *)left)->frame,
+                          &(*(const struct profile_site *const *)right)->frame, true);
+}
+
+/* Where a worker idles with a lock held, the others on its line may be idle or busy. */
+static void doubt_locks_held_idly(struct profile_site **sites, size_t count)
+{
+    sort(sites, count, sizeof(struct profile_site *), by_frame);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        bool held_idly = false;
+        for (; end < count && by_frame(&sites[first], &sites[end]) == 0; end++)
+            held_idly |= site_idles_with_lock(sites[end]);
+        for (size_t i = first; held_idly && i < end; i++) {
+            if (sites[i]->class == CLASS_CONTENTION)
+                sites[i]->class = CLASS_UNKNOWN;
+        }
     }
 }
 
@@ -116,7 +118,6 @@ void sites_classify(struct profile *profile, struct profile_site *sites, size_t 
                 order[i]->class = judge(order[i], &line);
         }
     }
-    for (size_t i = 0; i < judged; i++)
-        doubt_receivers_lock(order[i], order, judged);
+    doubt_locks_held_idly(order, judged);
     free(order);
 }

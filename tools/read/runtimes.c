@@ -182,3 +182,13 @@ bool lock_parks_waiters(const char *lock_name)
 {
     return lock_name && strcmp(lock_name, JAVA_PARK) == 0;
 }
+
+/*
+ * Rust's usual pool shares one receiver, as `queue.lock().unwrap().recv()`. One idle worker sleeps
+ * in the channel with the mutex held, and the others sleep on the mutex, as busy ones would too.
+ */
+bool site_idles_with_lock(const struct profile_site *site)
+{
+    return site->class == CLASS_IDLE && site->via && site->frame.line != 0 &&
+           name_is_listed(site->via, "std::sync::mpsc::Receiver::recv*");
+}

@@ -20,4 +20,7 @@ const char *site_set_caller(struct profile_site *site, const struct frame *frame
  */
 bool lock_parks_waiters(const char *lock_name);
 
+/* Whether the site's idle thread is known to hold any lock that is taken on the same line. */
+bool site_idles_with_lock(const struct profile_site *site);
+
 #endif

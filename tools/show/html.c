@@ -87,17 +87,13 @@ static void write_blame_covered(FILE *out, const struct profile *profile)
 {
     double all = (double)profile->wait_ns;
     double blamed = blamed_wait_ns(profile);
-    double heavyweight = heavyweight_wait_ns(profile);
+    struct frame_text heavyweight = heavyweight_note(profile, " ");
     if (blamed < all)
         markup(out,
                "<p class=\"hint\">The holder is known for $, which is $ of all the waiting.</p>\n",
                human_time((total_t)blamed).text, human_share(blamed, all).text);
-    if (heavyweight > 0)
-        markup(out,
-               "<p class=\"hint\">Holders of row, table and other heavyweight locks ($ of the "
-               "waiting) "
-               "are not here; pg_blocking_pids() and the view spinshim_waits name them.</p>\n",
-               human_share(heavyweight, all).text);
+    if (heavyweight.text[0])
+        markup(out, "<p class=\"hint\">$</p>\n", heavyweight.text);
 }
 
 static void write_holders(FILE *out, const struct profile *profile, size_t most)

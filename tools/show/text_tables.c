@@ -99,16 +99,12 @@ static const struct profile_site *most_blamed_site(const struct profile *profile
 static void say_blame_covered(const struct text_report *report, double blamed)
 {
     const struct profile *profile = report->profile;
-    double heavyweight = heavyweight_wait_ns(profile);
+    struct frame_text heavyweight = heavyweight_note(profile, "\n  ");
     if (blamed < (double)profile->wait_ns)
         say(report, "  SHARE is of the %s whose holder is known, which is %s of all the waiting.\n",
             human_time((total_t)blamed).text, human_share(blamed, (double)profile->wait_ns).text);
-    if (heavyweight > 0)
-        say(report,
-            "  Holders of row, table and other heavyweight locks (%s of the waiting) are not "
-            "here;\n"
-            "  pg_blocking_pids() and the view spinshim_waits name them.\n",
-            human_share(heavyweight, (double)profile->wait_ns).text);
+    if (heavyweight.text[0])
+        say(report, "  %s\n", heavyweight.text);
 }
 
 void say_holders(const struct text_report *report)

@@ -119,14 +119,20 @@ double blamed_wait_ns(const struct profile *profile)
     return sum;
 }
 
-double heavyweight_wait_ns(const struct profile *profile)
+struct frame_text heavyweight_note(const struct profile *profile, const char *line_break)
 {
     double sum = 0;
     for (size_t i = 0; i < profile->contended_count; i++) {
         if (profile->sites[i].kind == KIND_PG_LOCK)
             sum += (double)site_wait_ns(&profile->sites[i]);
     }
-    return sum;
+    struct frame_text note = {""};
+    if (sum > 0)
+        (void)snprintf(note.text, sizeof note.text,
+                       "Holders of row, table and other heavyweight locks (%s of the waiting) are "
+                       "not here;%spg_blocking_pids() and the view spinshim_waits name them.",
+                       human_share(sum, (double)profile->wait_ns).text, line_break);
+    return note;
 }
 
 void table_site_cells(struct table *table, const struct profile_site *site)

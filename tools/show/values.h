@@ -49,8 +49,8 @@ struct profile_stall *worst_stalls(const struct profile *profile, size_t *count)
 /* The waiting whose holder is known. From a sample of the holds, it can exceed all the waiting. */
 double blamed_wait_ns(const struct profile *profile);
 
-/* The waiting for PostgreSQL's heavyweight locks, whose holders are never blamed. */
-double heavyweight_wait_ns(const struct profile *profile);
+/* Says where to find the holders of heavyweight locks. Empty if nothing waited for one. */
+struct frame_text heavyweight_note(const struct profile *profile, const char *line_break);
 
 /* Adds the three cells KIND, LOCK and SITE. */
 void table_site_cells(struct table *table, const struct profile_site *site);

@@ -6,6 +6,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "tools/cli/memory.h"
+
 enum {
     /* Older headers lack the names of this operation, and of two calls that all CPUs number alike.
      */
@@ -32,12 +34,24 @@ enum {
     RWLOCK_WORD_SLEPT_ON = 2
 };
 
+static const enum lock_kind kind_of_use[] = {[USE_UNKNOWN] = KIND_FUTEX,
+                                             [USE_MUTEX] = KIND_MUTEX,
+                                             [USE_RWLOCK] = KIND_RWLOCK,
+                                             [USE_LIBC] = KIND_LIBC,
+                                             [USE_JOIN] = KIND_FUTEX};
+
 enum lock_kind futex_use_kind(enum futex_use use)
 {
-    return use == USE_MUTEX    ? KIND_MUTEX
-           : use == USE_RWLOCK ? KIND_RWLOCK
-           : use == USE_LIBC   ? KIND_LIBC
-                               : KIND_FUTEX;
+    return kind_of_use[use];
+}
+
+enum futex_use futex_use_of(enum lock_kind kind)
+{
+    for (enum futex_use use = USE_UNKNOWN; use < COUNT_OF(kind_of_use); use++) {
+        if (kind_of_use[use] == kind)
+            return use;
+    }
+    return USE_UNKNOWN;
 }
 
 static unsigned operation_of(const struct task_call *call)

@@ -22,6 +22,7 @@ struct futex_sleep {
 };
 
 enum lock_kind futex_use_kind(enum futex_use use);
+enum futex_use futex_use_of(enum lock_kind kind);
 
 bool call_is_futex_sleep(const struct task_call *call);
 

@@ -114,10 +114,7 @@ static bool find_in_slot(struct look *look, int32_t thread, struct sighting *now
     now->started_ns = now->slot_wait->started_ns;
     now->sleep.lock = now->slot_wait->lock;
     now->sleep.timed = now->slot_wait->timed;
-    if (now->kind == KIND_MUTEX || now->kind == KIND_RWLOCK)
-        now->sleep.use = now->kind == KIND_MUTEX ? USE_MUTEX : USE_RWLOCK;
-    else if (now->kind == KIND_LIBC)
-        now->sleep.use = USE_LIBC;
+    now->sleep.use = futex_use_of(now->kind);
     if (!futex_sleep_read_holder(thread, &now->sleep))
         add_noted_holders(look, now);
     else if (now->sleep.holder)

@@ -101,7 +101,9 @@ static total_t time_of(const struct samples *samples, const struct profile *prof
 static const struct sleep_key *whole_lock(const struct samples *samples,
                                           const struct sleep_key *key)
 {
-    for (size_t i = 0; key->use == USE_UNKNOWN && i < samples->count; i++) {
+    if (key->use != USE_UNKNOWN || !key->lock)
+        return key;
+    for (size_t i = 0; i < samples->count && i < SLEEPS_WITH_LOCKS; i++) {
         const struct sleep_key *other = &samples->sleeps[i].key;
         if (other->use == USE_RWLOCK && other->lock &&
             key->lock - other->lock < sizeof(pthread_rwlock_t) &&
