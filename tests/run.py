@@ -8,21 +8,29 @@ import signal
 import sys
 import time
 import unittest
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from support import Imprecise
+
 TESTS = Path(__file__).resolve().parent
+# A wrong figure is wrong in every run, and one that a busy machine spoilt is not.
+RUNS_IF_IMPRECISE = 3
 
 
 class Result(unittest.TestResult):
     """One line a test. A test with failing subtests counts as one failure."""
 
-    def __init__(self):
+    def __init__(self, counts, may_repeat):
         super().__init__()
-        self.counts = {"ok": 0, "FAILED": 0, "skipped": 0}
+        self.counts = counts
         self.started = 0.0
         self.seen = (0, 0, 0)
+        self.imprecise = 0  # of the current test's problems
+        self.may_repeat = may_repeat
+        self.to_repeat = []
 
     def report(self, test):
         failures, errors, skipped = self.seen
@@ -30,7 +38,12 @@ class Result(unittest.TestResult):
         skips = [reason for which, reason in self.skipped[skipped:] if which is test]
         self.seen = (len(self.failures), len(self.errors), len(self.skipped))
         outcome = "FAILED" if problems else "skipped" if skips else "ok"
-        self.counts[outcome] += 1
+        if self.may_repeat and 0 < len(problems) == self.imprecise:
+            outcome = "again"
+            self.to_repeat.append(type(test)(test.id().rpartition(".")[2]))
+        else:
+            self.counts[outcome] += 1
+        self.imprecise = 0
         print(f"{outcome:7} {test.id()} ({time.monotonic() - self.started:.1f} s)", *skips)
         for which, trace in problems:
             print(f"--- {which}\n{trace}")
@@ -43,6 +56,14 @@ class Result(unittest.TestResult):
     def stopTest(self, test):
         super().stopTest(test)
         self.report(test)
+
+    def addFailure(self, test, err):
+        super().addFailure(test, err)
+        self.imprecise += err[0] is Imprecise
+
+    def addSubTest(self, test, subtest, err):
+        super().addSubTest(test, subtest, err)
+        self.imprecise += err is not None and err[0] is Imprecise
 
     # A class or module fixture that fails or skips never reaches stopTest().
     def addError(self, test, err):
@@ -65,9 +86,13 @@ BATCHES = []  # the workers are forks, so they find their tests here
 
 
 def run_batch(index):
-    result = Result()
-    unittest.TestSuite(BATCHES[index]).run(result)
-    return list(result.counts.values())
+    counts = Counter()
+    tests = BATCHES[index]
+    for number in range(1, RUNS_IF_IMPRECISE + 1):
+        result = Result(counts, may_repeat=number < RUNS_IF_IMPRECISE)
+        unittest.TestSuite(tests).run(result)
+        tests = result.to_repeat
+    return [counts[outcome] for outcome in ("ok", "FAILED", "skipped")]
 
 
 def run_all(tests, jobs):

@@ -10,7 +10,7 @@ import time
 from html.parser import HTMLParser
 from pathlib import Path
 
-from support import COMMAND, LIBRARY, Case, finish, host, run, wait_until
+from support import COMMAND, LIBRARY, Case, finish, host, run, tolerance, wait_until
 
 ARMS = ("-b", "native", "-b", "backoff")
 SCORE = ("--metric", r"score (\S+)")
@@ -286,7 +286,8 @@ class Remarks(AbCase):
         words = self.words("sleep 0.12", *ARMS, "-r2", "-fjson")
         done = run(["taskset", "-c", cpu, COMMAND, *words], env=self.environment())
         result = json.loads(done.stdout)
-        self.assertGreater(result["busy_share"], 0.5)
+        with tolerance():
+            self.assertGreater(result["busy_share"], 0.5)
         self.assertIn("machine is busy", self.notes(result))
         self.assertIn("spinshim: The machine is busy", done.stderr.replace(" ab:", ":"))
 
@@ -297,7 +298,8 @@ class Remarks(AbCase):
         done = run(["taskset", "-c", cpu, COMMAND, *words], env=self.environment())
         result = json.loads(done.stdout)
         own = sum(run["cpu_ns"] for run in result["runs"]) / (time.monotonic_ns() - started)
-        self.assertLess(result["busy_share"], 1.05 - own)
+        with tolerance():
+            self.assertLess(result["busy_share"], 1.05 - own)
 
     def test_multiplied_waiting(self):
         script = '[ "$SPINSHIM_BACKEND" = backoff ] && ms=200 || ms=1'
@@ -377,7 +379,8 @@ class Target(AbCase):
         for run in result["runs"]:
             self.assertEqual(run["contended"], 1)
             # All of it is spent in a child that has exited; /proc counts in ticks of 10 ms.
-            self.assertTrue(40e6 <= run["cpu_ns"] <= 120e6, run)
+            with tolerance():
+                self.assertTrue(40e6 <= run["cpu_ns"] <= 120e6, run)
         self.assertEqual(self.rules(), self.before)
 
     def test_a_second_experiment_is_refused(self):

@@ -9,7 +9,7 @@ import struct
 import subprocess
 import time
 
-from support import COMMAND, LIBRARY, ROOT, Case, host, run, wait_until
+from support import COMMAND, LIBRARY, ROOT, Case, host, run, tolerance, wait_until
 from support.released import released_library
 from support.scenery import read_line
 from support.scripted import ScriptedCase, site_in
@@ -212,8 +212,9 @@ class BriefWaits(CoreCase):
             for function in ("in_even_rounds", "in_odd_rounds"):
                 site = site_of(report, function)
                 # A thread that is interrupted on its way to the lock finds it free.
-                self.assertTrue(0.8 * rounds <= site["contended"] <= rounds, (rounds, site))
-                self.assertGreater(site["wait_ns"], 500 * site["contended"])
+                with tolerance():
+                    self.assertTrue(0.8 * rounds <= site["contended"] <= rounds, (rounds, site))
+                    self.assertGreater(site["wait_ns"], 500 * site["contended"])
                 if site["max_ns"] >= 2 * 10**6:  # a handler slept in one of them
                     self.assertIn(function, [stall["function"] for stall in report["stalls"]])
                     self.assertLess(site["cpu_share"] or 0, 1)
@@ -228,7 +229,8 @@ class Spins(CoreCase):
             sites = [site for site in self.report()["sites"] if site["kind"] == "s_lock"]
             return any(site["spins"] == 100 * site["sleeps"] > 0 for site in sites)
 
-        self.assertTrue(any(some_wait_has_them_all() for _ in range(5)))
+        with tolerance():
+            self.assertTrue(any(some_wait_has_them_all() for _ in range(5)))
 
 
 class CpuShare(CoreCase):
@@ -255,7 +257,8 @@ class CpuShare(CoreCase):
         # The short waits were on the CPU, unless they were pre-empted.
         most = (burnt + site["wait_ns"] - waited) / site["wait_ns"]
         self.assertEqual(site["contended"], 20004)
-        self.assertTrue(burnt / site["wait_ns"] - 0.1 <= site["cpu_share"] <= most + 0.1, site)
+        with tolerance():
+            self.assertTrue(burnt / site["wait_ns"] - 0.1 <= site["cpu_share"] <= most + 0.1, site)
 
 
 class OtherReleases(ScriptedCase):

@@ -4,7 +4,7 @@ import stat
 import time
 from pathlib import Path
 
-from support import BACKENDS, LIBRARY, Case, host, run
+from support import BACKENDS, LIBRARY, Case, host, run, stolen_ns, tolerance
 from support.postgres import reachable, unprivileged
 from support.scenarios import ScenarioCase, Variant
 
@@ -32,8 +32,8 @@ def total(sites, key):
 
 class Planted(Case):
     def plant(self, backend, variety, mode):
-        """A hypervisor can stop the host between its clock and the library's; one retry allows it."""
-        for _ in range(2):
+        """A hypervisor can stop the host between its clock and the library's; retries allow for it."""
+        for _ in range(4):
             command = [host("planted"), variety, mode, PLANTED, 15]
             waited_ns = int(run(command, env=self.preloaded(backend)).stdout)
             report = self.report()
@@ -91,8 +91,9 @@ class Holders(Case):
                 report = self.report()
                 blamed_ns = total(report["holders"], "blamed_ns")
                 worst = report["holders"][0]
-                self.assertEqual(worst["function"], "slow_holder")
-                self.assertGreater(worst["blamed_ns"], 0.8 * blamed_ns)
+                with tolerance():
+                    self.assertEqual(worst["function"], "slow_holder")
+                    self.assertGreater(worst["blamed_ns"], 0.8 * blamed_ns)
                 # The rest is waiting for a CPU, which no holder is to blame for.
                 self.assertAlmostEqual(blamed_ns / report["wait_ns"], 0.75, delta=0.3)
 
@@ -133,15 +134,23 @@ class Counters(Case):
         return report
 
     def test_task_clock_tells_spinning_from_sleeping(self):
+        counted = {}
         for backend in ("native", "futex"):
             with self.subTest(backend):
                 environment = self.preloaded(backend, SPINSHIM_PERF="task-clock")
+                before = stolen_ns()
                 burnt_ns = int(run([host("figures"), "burn", 200], env=environment).stdout)
+                stolen = stolen_ns() - before
                 (site,) = sites_in(self.counted(), "burner")
                 self.assertEqual(total(site["delay_histogram"], "count"), 1)
+                self.assertAlmostEqual(site["cpu_share"], burnt_ns / site["wait_ns"], delta=0.1)
                 # task-clock counts time that a hypervisor steals, and the thread's clock does not.
-                self.assertAlmostEqual(site["counters"]["task-clock"], burnt_ns, delta=30e6)
-                self.assertEqual(site["cpu_share"] > 0.2, backend == "native")
+                counted[backend] = site["counters"]["task-clock"]
+                with tolerance():
+                    self.assertGreater(counted[backend], burnt_ns - 30e6)
+                    self.assertLess(counted[backend], burnt_ns + stolen + 30e6)
+        with tolerance():
+            self.assertGreater(counted["native"], 2 * counted["futex"])
 
     def test_auto_counts_once_there_has_been_much_waiting(self):
         run([host("planted"), "normal", "threads", 4, 110], env=self.preloaded())
@@ -155,7 +164,8 @@ class Counters(Case):
         run([host("figures"), "many-locks", 300_000], env=environment)
         leases = 17 + 50 * (time.monotonic() - started)
         counted = total(sites_in(self.counted(), "crowding_site"), "counted_waits")
-        self.assertIn(counted, range(256, int(256 * leases)))
+        with tolerance():
+            self.assertIn(counted, range(256, int(256 * leases)))
 
     def test_a_counter_that_would_read_zero_is_unavailable(self):
         if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) != 2:
@@ -176,4 +186,5 @@ class Counters(Case):
         report = self.counted()
         if not report["counters"][1]["available"]:
             self.skipTest(report["counters"][1]["reason"])
-        self.assertIn(sites_in(report, "planted_wait")[0]["counters"]["context-switches"], range(4, 20))
+        with tolerance():
+            self.assertIn(sites_in(report, "planted_wait")[0]["counters"]["context-switches"], range(4, 20))

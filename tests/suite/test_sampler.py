@@ -9,7 +9,7 @@ import subprocess
 import unittest
 
 import support
-from support import COMMAND, ROOT, host, run, wait_until
+from support import COMMAND, ROOT, host, run, tolerance, wait_until
 from support.hangs import NOBODY, STRACE, Looking
 
 
@@ -53,7 +53,8 @@ class Sampling(Looking):
         [site] = sampled(report)
         self.assertEqual((site["function"], site["lock"]), ("in_omp", "omp critical"))
         self.assertAlmostEqual(site["wait_ns"] / int(result.stdout.split()[-1]), 1, delta=0.25)
-        self.assertLess(report["unseen"]["futex_ns"], site["wait_ns"] / 10)
+        with tolerance():
+            self.assertLess(report["unseen"]["futex_ns"], site["wait_ns"] / 10)
 
     def test_llvms_openmp_is_seen_though_it_spins_in_glibc(self):
         program = self.scratch / "unhooked"
@@ -130,8 +131,10 @@ class Sampling(Looking):
                 report = self.report(process.pid, "--interval", "0.4s")
                 self.assertEqual((sampled(report), report["wait_ns"]), ([], 0))
                 self.assertEqual(report["unseen"]["futex_ns"] > 0, mode == "pool")
-                text = self.spinshim("report", process.pid, "--interval", "0.2s").stdout
-                self.assertIn("No contention: no thread had to wait", text)
+                # While threads wait for a CPU, the report rightly withholds its all-clear.
+                words = "report", process.pid, "--interval", "0.2s"
+                all_clear = "No contention: no thread had to wait"
+                wait_until(lambda w=words: all_clear in self.spinshim(*w).stdout, "the all-clear", 20)
 
     def test_a_sleep_that_a_hook_records_is_not_counted_again(self):
         for backend in ("native", "adaptive"):

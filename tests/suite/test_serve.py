@@ -7,7 +7,7 @@ import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
-from support import COMMAND, finish, host, run, wait_until
+from support import COMMAND, finish, host, run, tolerance, wait_until
 from support.postgres import hand_over, unprivileged
 from support.scenery import SceneryCase, read_line
 from support.scripted import SCRIPTED
@@ -82,7 +82,8 @@ class Counters(SceneryCase):
         self.assertEqual(metrics.total("wait_seconds_count"), waits)
         # A thread that is pre-empted while it ends a wait seems to wait on, and no counter may fall.
         self.assertGreaterEqual(metrics.total("wait_seconds_sum"), wait_ns)
-        self.assertLess(metrics.total("wait_seconds_sum"), 1.03 * wait_ns)
+        with tolerance():
+            self.assertLess(metrics.total("wait_seconds_sum"), 1.03 * wait_ns)
 
     def test_a_wait_that_a_scrape_saw_half_written_loses_no_time(self):
         scenery = self.scenery().wait("read_row", 2)

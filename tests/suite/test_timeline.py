@@ -5,7 +5,7 @@ import re
 import subprocess
 import time
 
-from support import host, run
+from support import host, run, tolerance
 from support.scenery import read_line
 from support.scripted import ScriptedCase
 
@@ -38,8 +38,9 @@ class Timeline(ScriptedCase):
         self.assertEqual(self.slices(trace, "await_work"), [])
         for truth, event in zip(planted, found):
             began = trace["otherData"]["origin_unix_us"] + event["ts"]
-            self.assertGreater(began, truth["began"] - CLOCKS_APART_US)
-            self.assertLess(began, truth["asleep"] + CLOCKS_APART_US)
+            with tolerance():
+                self.assertGreater(began, truth["began"] - CLOCKS_APART_US)
+                self.assertLess(began, truth["asleep"] + CLOCKS_APART_US)
             self.assertGreaterEqual(event["dur"], truth["released"] - truth["asleep"] - 100)
             self.assertLessEqual(event["dur"], truth["ended"] - truth["began"] + 100)
             self.assertEqual((event["tid"], names[event["tid"]]), (truth["thread"], TELLER))

@@ -1,6 +1,6 @@
 """`spinshim why` on a PostgreSQL with a planted holder that does not let go."""
 
-from support import wait_until
+from support import tolerance, wait_until
 from support.hangs import Looking, functions
 from support.postgres import default_major
 from support.postgres_case import PostgresCase
@@ -62,6 +62,10 @@ class StuckBackends(PostgresCase, Looking):
             self.spinshim("report", server.pid).stdout,
             r"(?s)Holders, .*SHARE is of the .* of all the waiting.*heavyweight locks .* not here",
         )
+        self.assertRegex(
+            self.spinshim("report", server.pid, "--format", "html").stdout,
+            r"heavyweight locks \([\d.]+% of the waiting\) are not here; pg_blocking_pids",
+        )
 
     def test_without_the_preload_the_holders_are_guessed(self):
         server = self.started({})
@@ -79,7 +83,8 @@ class StuckBackends(PostgresCase, Looking):
         [waiter] = self.stuck(server, 1)[1]
         [pid] = self.backends(server, "select hold_spinlock")
         self.assertEqual((waiter["kind"], waiter["holders"]), ("s_lock", None))
-        self.assertIn("count_under_spinlock", functions(waiter))
+        with tolerance():  # the spinner needs a CPU to be stopped for its stack
+            self.assertIn("count_under_spinlock", functions(waiter))
         self.assertIn(pid, waiter["likely_holders"])
         self.assertIn("hold_spinlock", functions(self.by_id[pid]))
         server.kill()

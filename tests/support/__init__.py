@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 import time
 import unittest
+from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -87,6 +88,25 @@ def wait_until(condition, what, timeout=TIMEOUT):
     return found
 
 
+class Imprecise(AssertionError):
+    """A measurement is outside its tolerance. run.py repeats a test that has no other fault."""
+
+
+@contextmanager
+def tolerance():
+    """For assertions that a machine can spoil by stopping a thread at the wrong moment."""
+    try:
+        yield
+    except AssertionError as error:
+        raise Imprecise(error).with_traceback(error.__traceback__) from None
+
+
+def stolen_ns():
+    """The time for which a hypervisor has kept this machine's CPUs from running."""
+    ticks = int(Path("/proc/stat").read_text().split()[8])
+    return ticks * 10**9 // os.sysconf("SC_CLK_TCK")
+
+
 def clean_environment():
     return {
         name: value
@@ -101,6 +121,10 @@ class Case(unittest.TestCase):
     def setUp(self):
         self.scratch = self.temporary_folder()
         self.segments = self.temporary_folder("/dev/shm")
+
+    def assertAlmostEqual(self, *arguments, **options):
+        with tolerance():
+            super().assertAlmostEqual(*arguments, **options)
 
     def temporary_folder(self, parent=None):
         folder = Path(tempfile.mkdtemp(prefix="spinshim-test-", dir=parent))

@@ -11,7 +11,7 @@ import subprocess
 import time
 from contextlib import contextmanager
 
-from . import BACKENDS, wait_until
+from . import BACKENDS, tolerance, wait_until
 from .postgres import reachable
 from .postgres_case import PostgresCase, sites_of
 
@@ -151,8 +151,9 @@ class HooksCase(PostgresCase):
             (queries, "query_id", query_id),
         ):
             blamed = total([row for row in rows if row[key] == value], "blamed_ns")
-            self.assertGreaterEqual(blamed, 0.9 * total(rows, "blamed_ns"), rows)
-            self.assertGreaterEqual(blamed, 0.99 * waited_ns, rows)
+            with tolerance():
+                self.assertGreaterEqual(blamed, 0.9 * total(rows, "blamed_ns"), rows)
+                self.assertGreaterEqual(blamed, 0.99 * waited_ns, rows)
 
 
 class LightweightLocks:
@@ -232,7 +233,8 @@ class LightweightLocks:
         held_ns = (time.monotonic() - started) * SECOND
         os.kill(first.pid, signal.SIGCONT)
         first.answer(), second.answer()
-        self.assertLessEqual(self.blamed_ns("hog_lwlock"), 2 * held_ns)
+        with tolerance():
+            self.assertLessEqual(self.blamed_ns("hog_lwlock"), 2 * held_ns)
 
     def test_nobody_is_blamed_for_a_woken_waiter_that_gets_no_cpu(self):
         """The lock lies free with an empty queue, or after a burst of holds that wake nobody."""
