@@ -1,6 +1,7 @@
 # libspinshim.so. It needs Capstone's headers, and libunwind's if they are there, but links neither.
 
-TARGET_CPU := $(subst powerpc64le,ppc64le,$(firstword $(subst -, ,$(shell $(CC) -dumpmachine))))
+TARGET_CPU := $(subst powerpc64le,ppc64le,$(firstword $(subst -, ,$(shell \
+	$(CC) -dumpmachine 2>/dev/null))))
 READER_SOURCES := $(wildcard profile/reader*.c)
 PATCHER := interpose/platform/patch
 BACKEND_SOURCES := $(wildcard backends/*.c backends/*/*.c)

@@ -63,6 +63,10 @@ class Install(InstallCase):
         (self.scratch / "build/cache/invoke-rc.d").write_text("a shell script\n")
         self.assertIn("make test", make(f"BUILD={self.scratch}/build", "help").stdout)
 
+    def test_a_machine_that_is_not_set_up_yet_gets_no_stray_error(self):
+        absent = ("CC=absent-cc", "PKG_CONFIG=absent-pkg-config", "PG_CONFIG=absent-pg-config")
+        self.assertEqual(make(f"BUILD={self.scratch}/build", *absent, "help").stderr, "")
+
     def test_plain_make_names_what_is_missing(self):
         nothing = f"PKG_CONFIG=env PKG_CONFIG_LIBDIR={self.scratch} pkg-config"
         result = make(f"BUILD={self.scratch}/build", nothing, status=2)
