@@ -223,7 +223,13 @@ class Doctor(support.Case):
 
     def test_seccomp(self):
         text = self.doctor(before=[host("no_new_code")])
-        self.assertRegex(text, "LIMITED patching.*LIMITED seccomp")
+        self.assertRegex(text, "LIMITED patching.*locks and glibc's own.*LIMITED seccomp")
+
+    def test_a_mend_that_was_made_is_not_asked_for_again(self):
+        probing = self.environment(SPINSHIM_SECCOMP="probe")
+        text = self.doctor(before=[host("no_new_code")], env=probing)
+        self.assertIn("note seccomp", text)
+        self.assertNotIn("set SPINSHIM_SECCOMP", text)
 
     def test_what_it_says_of_perf_is_what_the_library_finds(self):
         environment = self.preloaded(SPINSHIM_PERF="task-clock")

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -11,6 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "backends/words.h"
 #include "tools/doctor/checkup.h"
 
 enum {
@@ -62,7 +64,8 @@ static void check_patching(struct checkup *checkup)
         return;
     }
     checkup_say(checkup, OUTCOME_LIMITED, "patching",
-                "new code may not be made executable, so PostgreSQL's spinlocks cannot be hooked");
+                "new code may not be made executable, so PostgreSQL's locks and glibc's own "
+                "cannot be hooked");
     checkup_advise("lift the ban: MemoryDenyWriteExecute=no in systemd, execmem in SELinux");
 }
 
@@ -88,7 +91,14 @@ static void say_denied(struct checkup *checkup, int cause)
 void checkup_kernel(struct checkup *checkup)
 {
     check_patching(checkup);
-    if (prctl(PR_GET_SECCOMP) > 0) {
+    bool filtered = prctl(PR_GET_SECCOMP) > 0;
+    if (filtered && word_is(word_of(getenv("SPINSHIM_SECCOMP")), "probe")) {
+        checkup_say(checkup, OUTCOME_NOTE, "seccomp",
+                    "a filter is in force, so the library tries its optional system calls in a "
+                    "forked child and leaves out those that fail, as perf counters often do");
+        return;
+    }
+    if (filtered) {
         checkup_say(
             checkup, OUTCOME_LIMITED, "seccomp",
             "a filter is in force, so the library keeps to the system calls that a forked child "
