@@ -324,6 +324,17 @@ class Edges(Looking):
         self.assertIn("Probable deadlock", text)
         self.assertRegex(text, r"debit .* ledger, last seen held by credit.*\n +debit \(hangs.c")
 
+    @unittest.skipUnless(os.geteuid() == 0, "needs two users")
+    def test_root_in_a_container_is_told_why_it_cannot_look_at_a_named_program(self):
+        library = str(self.as_nobody() / "libspinshim.so")
+        environment = self.preloaded(LD_PRELOAD=library, SPINSHIM_NAME="db")
+        self.start(["sleep", "600"], env=environment, **NOBODY)
+        contained = ["setpriv", "--bounding-set=-sys_ptrace,-sys_admin,-perfmon", COMMAND]
+        wait_until(lambda: "sleep" in self.spinshim("report", "db", status=None).stdout, "its start")
+        for words in (["why", "db"], ["report", "db", "--interval", "1s"]):
+            text = run([*contained, *words], env=self.environment()).stdout
+            self.assertIn("--cap-add SYS_PTRACE", text)
+
     def test_targets_that_are_not_running(self):
         self.assertIn("give the pid", self.spinshim("why", status=1).stderr)
         gone = spawn(["true"], env=self.preloaded(SPINSHIM_NAME="over"))

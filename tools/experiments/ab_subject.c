@@ -110,13 +110,10 @@ static void take_waits(struct experiment *experiment, const struct profile *prof
 /* Every arm is sampled, stock too, so that all bear the same small cost. */
 static struct sampler *start_sampling(const struct subject *subject)
 {
-    struct family family = {.kinship = KIN_SEGMENT};
-    if (subject->experiment->target) {
-        (void)fstat(subject->target.file, &family.segment);
-    } else {
-        family = (struct family){.kinship = KIN_DESCENDANTS, .root = getpid()};
-        ids_append(&family.members, family.root);
-    }
+    if (subject->experiment->target)
+        return sampler_start(family_of(subject->target.file, 0), true);
+    struct family family = {.kinship = KIN_DESCENDANTS, .root = getpid()};
+    ids_append(&family.members, family.root);
     return sampler_start(family, true);
 }
 

@@ -1,9 +1,11 @@
 #include "tools/read/process/family.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "profile/folder.h"
 #include "tools/cli/memory.h"
 #include "tools/read/symbols/processes.h"
 
@@ -69,6 +71,27 @@ static bool belongs(const struct family *family, int32_t pid)
     /* Whatever ran before the first look is no daemon of the command's. */
     return descends(family, pid) ||
            (family->group && family->unrelated.count > 0 && is_in_group(pid, family->group));
+}
+
+static bool hides_its_mappings(int32_t pid)
+{
+    FILE *maps = process_open_maps(pid);
+    if (maps)
+        (void)fclose(maps);
+    return !maps && errno == EACCES;
+}
+
+struct family family_of(int segment, int32_t pid)
+{
+    struct family family = {.kinship = KIN_SEGMENT, .root = pid};
+    struct summary summary;
+    if (segment < 0 || fstat(segment, &family.segment) != 0)
+        return (struct family){.kinship = KIN_FORKS, .root = pid};
+    /* Root in a container may read another user's profile, but cannot see who has it mapped. */
+    if (segment_read_summary(segment, &summary) && is_our_pid_namespace(summary.pid_namespace) &&
+        hides_its_mappings(summary.pid) && !process_with_segment(&family.segment))
+        return (struct family){.kinship = KIN_DESCENDANTS, .root = summary.pid};
+    return family;
 }
 
 void family_refresh(struct family *family)

@@ -21,6 +21,9 @@ struct family {
     struct ids unrelated; /* each process is examined only once */
 };
 
+/* The program that records in `segment`, or that of `pid` if `segment` is -1. `pid` may be 0. */
+struct family family_of(int segment, int32_t pid);
+
 void family_refresh(struct family *family);
 void family_free(struct family *family);
 

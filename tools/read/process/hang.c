@@ -341,9 +341,7 @@ static void describe_holders(struct hang *hang, const struct looks *looks, struc
 
 static void find_processes(struct looks *looks, int32_t pid)
 {
-    struct family family = {.kinship = KIN_FORKS, .root = pid};
-    if (looks->segment >= 0 && fstat(looks->segment, &family.segment) == 0)
-        family.kinship = KIN_SEGMENT;
+    struct family family = family_of(looks->segment, pid);
     family_refresh(&family);
     for (size_t i = 0; i < family.members.count; i++)
         ids_add(&looks->pids, family.members.items[i]);

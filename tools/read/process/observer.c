@@ -56,9 +56,6 @@ static bool may_trace(int32_t pid)
 struct observer *observer_start(const struct target *target, int32_t pid, char error[ERROR_MAX])
 {
     struct observer observer = {.segment = target->file, .pid = pid};
-    struct family family = {.kinship = KIN_FORKS, .root = pid};
-    if (target->file >= 0 && fstat(target->file, &family.segment) == 0)
-        family.kinship = KIN_SEGMENT;
     if (target->file < 0 && !(task_read_status(pid, &observer.status) && may_trace(pid))) {
         char *obstacle = trace_obstacle(pid);
         set_error(error, "process %d has no profile that we can read, and cannot be sampled: %s",
@@ -67,7 +64,7 @@ struct observer *observer_start(const struct target *target, int32_t pid, char e
         return NULL;
     }
     if (observer_sees_it_running(&observer))
-        observer.sampler = sampler_start(family, target->file >= 0);
+        observer.sampler = sampler_start(family_of(target->file, pid), target->file >= 0);
     observer.started_ns = monotonic_ns();
     return copy_array(&observer, 1, sizeof observer);
 }

@@ -301,8 +301,9 @@ char *trace_obstacle(int32_t pid)
     if (scope >= 3)
         return copy_text("kernel.yama.ptrace_scope is 3, which forbids all tracing until a reboot");
     if (geteuid() == 0)
-        return copy_text("root lacks CAP_SYS_PTRACE here (in Docker, add --cap-add SYS_PTRACE), "
-                         "or a security module forbids tracing");
+        return copy_text("root lacks CAP_SYS_PTRACE here (in Docker, be the process's user, look "
+                         "from the host, or add --cap-add SYS_PTRACE), or a security module "
+                         "forbids tracing");
     const char *user =
         read_thread_text(pid, "status", text, sizeof text) ? strstr(text, "\nUid:") : NULL;
     if (!user || strtoul(user + strlen("\nUid:"), NULL, 10) != geteuid())

@@ -171,10 +171,15 @@ static uint64_t namespace_of(const char *path)
     return stat(path, &status) == 0 ? status.st_ino : 0;
 }
 
-struct thread_finder thread_finder_open(uint64_t pid_namespace)
+bool is_our_pid_namespace(uint64_t pid_namespace)
 {
     uint64_t ours = namespace_of("/proc/self/ns/pid");
-    struct thread_finder finder = {.foreign = pid_namespace && ours && pid_namespace != ours};
+    return !pid_namespace || !ours || pid_namespace == ours;
+}
+
+struct thread_finder thread_finder_open(uint64_t pid_namespace)
+{
+    struct thread_finder finder = {.foreign = !is_our_pid_namespace(pid_namespace)};
     DIR *processes = finder.foreign ? opendir("/proc") : NULL;
     for (int32_t pid; (pid = next_pid(processes));) {
         char path[PROC_PATH_MAX];

@@ -37,6 +37,9 @@ int32_t process_with_segment(const struct stat *segment);
 /* The name in /proc, to free, of the file that the process mapped from `path`; else NULL. */
 char *process_mapped_file(int32_t pid, const char *path);
 
+/* Also true if either namespace is not known. */
+bool is_our_pid_namespace(uint64_t pid_namespace);
+
 /* Looks up threads by the ids that they have in one pid namespace. */
 struct thread_finder {
     bool foreign; /* the namespace is not ours */
