@@ -111,8 +111,9 @@ struct reading *reading_for_view(void)
         ereport(NOTICE, errmsg(SESSIONS_ONLY_WARNING));
     for (const struct note *note = header->hooks; note < header->hooks + NOTES_MAX; note++) {
         if (note->state == NOTE_FAILED)
-            ereport(WARNING, errmsg("spinshim may miss waits, because %s is not attached: %s",
-                                    note->name, note->reason));
+            ereport(WARNING,
+                    errmsg("spinshim may miss waits, because the hook for %s is not attached: %s",
+                           note->name, note->reason));
     }
     if (header->overflow[0].waits > 0 || header->dropped_details > 0)
         ereport(WARNING,

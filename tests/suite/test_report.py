@@ -99,7 +99,7 @@ class Figures(ScriptedCase):
         report.update(dropped=1234, dropped_ns=5000)
         (self.scratch / "edited").write_text(json.dumps(report))
         text = self.spinshim("report", self.scratch / "edited").stdout
-        self.assertEqual(text.splitlines()[0], "WARNING: late is not attached: forbidden")
+        self.assertEqual(text.splitlines()[0], "WARNING: The hook for late is not attached: forbidden")
         self.assertIn("1,234 waits (5.00 us) dropped", text)
         beside_csv = self.spinshim("report", "-fcsv", self.scratch / "edited").stderr
         self.assertRegex(beside_csv, r"late is not attached: forbidden\n.*1,234 dropped")

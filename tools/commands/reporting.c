@@ -123,6 +123,6 @@ bool write_profile(const struct profile *profile, const struct format *format,
 void warn_of_failed_hooks(const struct profile *profile)
 {
     for (size_t i = 0; i < profile->hook_count && profile->hooks[i].state == NOTE_FAILED; i++)
-        complain("%s is not attached: %s", profile->hooks[i].name,
+        complain("the hook for %s is not attached: %s", profile->hooks[i].name,
                  profile->hooks[i].reason ? profile->hooks[i].reason : "no reason was recorded");
 }

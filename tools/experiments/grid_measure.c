@@ -86,7 +86,7 @@ static bool check_hook(const struct profile *profile, const char *lock, char pro
         bool fits = strcmp(wanted, "spin") == 0 ? strstr(hook->name, "pthread_spin") != NULL
                                                 : strstr(hook->name, wanted) != NULL;
         if (fits && hook->state != NOTE_ON)
-            return set_error(problem, "%s is not attached: %s", hook->name,
+            return set_error(problem, "the hook for %s is not attached: %s", hook->name,
                              hook->reason ? hook->reason : "no reason is recorded");
     }
     return true;

@@ -82,7 +82,7 @@ struct safe_text profile_caveat(const struct profile *profile, size_t index)
         failed++;
     size_t first_warning = failed + (profile->dropped > 0);
     if (index < failed)
-        SAY(text, "%s is not attached: %s", profile->hooks[index].name,
+        SAY(text, "The hook for %s is not attached: %s", profile->hooks[index].name,
             profile->hooks[index].reason ? profile->hooks[index].reason : "no reason was recorded");
     else if (index < first_warning)
         SAY(text,
