@@ -20,6 +20,7 @@ DECISIVE_ERRORS = 3
 # The sampler competes for the CPUs, so the moments that it sees are not quite random.
 DECISIVE_RATIO = 1.5
 
+# The server files its group updates under IPC, and from 17 on it spells one of them differently.
 SAMPLER = f"""
 create temporary table seen (second integer, name text);
 do $$
@@ -28,8 +29,9 @@ declare
 begin
     while elapsed < {SECONDS} loop
         perform pg_stat_clear_snapshot();
-        insert into seen select floor(elapsed), wait_event from pg_stat_get_activity(null)
-            where wait_event_type = 'LWLock';
+        insert into seen select floor(elapsed), replace(wait_event, 'Procarray', 'ProcArray')
+            from pg_stat_get_activity(null)
+            where wait_event_type = 'LWLock' or wait_event like '%GroupUpdate';
         perform pg_sleep(0.002);
         elapsed := extract(epoch from clock_timestamp() - statement_timestamp());
     end loop;
