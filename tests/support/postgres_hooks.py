@@ -349,6 +349,12 @@ class HeavyweightLocks:
         )
         return self.locks(name, kind="pg_lock")
 
+    def assert_two_waits(self, sites):
+        """A deadlock check that sleeps for an LWLock splits the wait around it."""
+        splits = total(self.locks("LockManager"), "contended")
+        self.assertIn(total(sites, "contended"), range(2, 3 + splits))
+        self.assertEqual(total(sites, "abandoned"), 0)
+
     def test_a_wait_for_a_table_is_one_wait_whether_granted_or_cancelled(self):
         server = self.begin({"deadlock_timeout": "20ms"})
         server.psql("create table shelf (n int)")
@@ -365,7 +371,7 @@ class HeavyweightLocks:
         granted.answer()
         bounds = 2 * HOLD_SECONDS * SECOND, 2 * (time.monotonic() - started) * SECOND
         sites = self.heavy("relation")
-        self.assertEqual((total(sites, "contended"), total(sites, "abandoned")), (2, 0))
+        self.assert_two_waits(sites)
         self.assert_between(total(sites), bounds)
         self.assertEqual({detail["mode"] for detail in details(sites)}, {"5"})
         relation = self.profile()["postgres"]["relations"][0]
@@ -382,7 +388,7 @@ class HeavyweightLocks:
                 self.await_waiting([session])
         self.assertIn("deadlock detected", "".join(session.answer() for session in sessions))
         sites = self.heavy("advisory")
-        self.assertEqual((total(sites, "contended"), total(sites, "abandoned")), (2, 0))
+        self.assert_two_waits(sites)
         self.assertGreater(total(sites), SECOND / 10)
 
 
