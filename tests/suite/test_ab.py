@@ -5,12 +5,15 @@ import io
 import json
 import os
 import re
+import shutil
 import signal
 import time
+import unittest
 from html.parser import HTMLParser
 from pathlib import Path
 
 from support import COMMAND, LIBRARY, Case, finish, host, run, tolerance, wait_until
+from support.hangs import NOBODY
 
 ARMS = ("-b", "native", "-b", "backoff")
 SCORE = ("--metric", r"score (\S+)")
@@ -382,6 +385,21 @@ class Target(AbCase):
             with tolerance():
                 self.assertTrue(40e6 <= run["cpu_ns"] <= 120e6, run)
         self.assertEqual(self.rules(), self.before)
+
+    @unittest.skipUnless(os.geteuid() == 0, "needs two users")
+    def test_root_in_a_container_measures_the_cpu_time_of_another_users_server(self):
+        folder = self.temporary_folder()
+        for path in (LIBRARY, host("ab_server")):
+            shutil.copy(path, folder)
+        fifos = [folder / "requests", folder / "answers"]
+        run(["mkfifo", "-m", "666", *fifos])
+        environment = self.preloaded(LD_PRELOAD=str(folder / LIBRARY.name), SPINSHIM_NAME="db")
+        self.start([folder / "ab_server", *fifos], env=environment, **NOBODY).stdout.readline()
+        contained = ["setpriv", "--bounding-set=-sys_ptrace,-sys_admin,-perfmon", COMMAND]
+        words = ["ab", *ARMS, "--target", "db", "-r2", "--format", "json"]
+        done = run([*contained, *words, "--", "sh", "-c", self.LOAD, folder], env=self.environment())
+        times = [each["cpu_ns"] or 0 for each in json.loads(done.stdout)["runs"]]
+        self.assertGreaterEqual(min(times), 40e6)
 
     def test_a_second_experiment_is_refused(self):
         second = f"{COMMAND} ab -btas -bmcs --target server -- true 2>>$0/refusal; [ $? = 1 ]"

@@ -6,20 +6,16 @@
  */
 #include "tools/experiments/ab_cpu_time.h"
 
-#include <dirent.h>
-#include <inttypes.h>
-#include <limits.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "profile/folder.h"
 #include "profile/server.h"
 #include "tools/cli/memory.h"
-#include "tools/cli/units.h"
+#include "tools/read/process/family.h"
 
 enum {
     SCANS_MAX = 50,
@@ -52,17 +48,12 @@ struct family_sum {
     uint64_t reaped_ticks;
 };
 
-static FILE *open_process_file(pid_t pid, const char *name)
-{
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/%s", (int)pid, name);
-    return fopen(path, "re");
-}
-
 static bool read_process(pid_t pid, struct process *process)
 {
     char text[1024] = "";
-    FILE *file = open_process_file(pid, "stat");
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/stat", (int)pid);
+    FILE *file = fopen(path, "re");
     if (!file)
         return false;
     text[fread(text, 1, sizeof text - 1, file)] = '\0';
@@ -88,29 +79,19 @@ static int compare_pids(const void *left, const void *right)
     return ((const struct process *)left)->pid - ((const struct process *)right)->pid;
 }
 
+/* In the order of their pids. */
 static struct process_list list_processes(void)
 {
-    struct process_list list = {0};
-    DIR *folder = opendir("/proc");
-    for (struct dirent *entry; folder && (entry = readdir(folder));) {
-        uint64_t pid = 0;
-        struct process process;
-        if (parse_count(entry->d_name, &pid) && read_process((pid_t)pid, &process)) {
-            list.items = grow(list.items, list.count, sizeof process);
-            list.items[list.count++] = process;
-        }
-    }
-    if (folder)
-        closedir(folder);
-    if (list.items)
-        qsort(list.items, list.count, sizeof *list.items, compare_pids);
+    struct ids all = all_processes();
+    struct process_list list = {allocate(all.count, sizeof *list.items), 0};
+    for (size_t i = 0; i < all.count; i++)
+        list.count += read_process(all.items[i], &list.items[list.count]);
+    free(all.items);
     return list;
 }
 
 static struct process *find_process(const struct process_list *list, pid_t pid)
 {
-    if (!list->items)
-        return NULL;
     return bsearch(&(struct process){.pid = pid}, list->items, list->count, sizeof *list->items,
                    compare_pids);
 }
@@ -121,62 +102,34 @@ static bool parent_is_chosen(const struct process_list *list, const struct proce
     return parent && parent->chosen;
 }
 
-/* By inode and file name: the folder's path differs inside a container. */
-static bool maps_segment(pid_t pid, const char *inode, const char *name)
+struct ids ancestors_find(int segment)
 {
-    FILE *file = open_process_file(pid, "maps");
-    char *line = NULL;
-    size_t size = 0;
-    bool found = false;
-    while (file && !found && getline(&line, &size, file) > 0)
-        found = strstr(line, inode) && strstr(line, name);
-    free(line);
-    if (file)
-        fclose(file);
-    return found;
-}
-
-struct ancestors ancestors_find(int segment)
-{
-    struct ancestors ancestors = {0};
+    struct ids ancestors = {0};
     struct summary summary;
-    /* Its processes load the library one by one, and the server that starts them may never do so.
-     */
+    /* Its processes load the library one by one, and the server that starts them may never do. */
     if (segment_read_summary(segment, &summary) && (summary.flags & HEADER_JOINED)) {
-        if (server_is_alive(segment, &summary)) {
-            ancestors.pids = allocate(1, sizeof *ancestors.pids);
-            ancestors.pids[ancestors.count++] = summary.pid;
-        }
+        if (server_is_alive(segment, &summary))
+            ids_append(&ancestors, summary.pid);
         return ancestors;
     }
-    struct stat status;
-    char link[64];
-    char file[PATH_MAX] = "";
-    snprintf(link, sizeof link, "/proc/self/fd/%d", segment);
-    if (fstat(segment, &status) != 0 || readlink(link, file, sizeof file - 1) < 0)
-        return ancestors;
-    char inode[32];
-    snprintf(inode, sizeof inode, " %ju ", (uintmax_t)status.st_ino);
-
-    struct process_list list = list_processes();
-    for (size_t i = 0; i < list.count; i++)
-        list.items[i].chosen = maps_segment(list.items[i].pid, inode, basename(file));
-    for (size_t i = 0; i < list.count; i++) {
-        if (list.items[i].chosen && !parent_is_chosen(&list, &list.items[i])) {
-            ancestors.pids = grow(ancestors.pids, ancestors.count, sizeof *ancestors.pids);
-            ancestors.pids[ancestors.count++] = list.items[i].pid;
-        }
+    struct family family = family_of(segment, 0);
+    family_refresh(&family);
+    for (size_t i = 0; i < family.members.count; i++) {
+        struct task_status status;
+        if (task_read_status(family.members.items[i], &status) &&
+            !sorted_ids_have(&family.members, status.parent))
+            ids_append(&ancestors, family.members.items[i]);
     }
-    free(list.items);
+    family_free(&family);
     return ancestors;
 }
 
-static struct family_sum sum_family(const struct ancestors *ancestors)
+static struct family_sum sum_family(const struct ids *ancestors)
 {
     struct family_sum sum = {0};
     struct process_list list = list_processes();
     for (size_t i = 0; i < ancestors->count; i++) {
-        struct process *ancestor = find_process(&list, ancestors->pids[i]);
+        struct process *ancestor = find_process(&list, ancestors->items[i]);
         if (ancestor) {
             ancestor->chosen = true;
             sum.ancestors_found++;
@@ -201,7 +154,7 @@ static struct family_sum sum_family(const struct ancestors *ancestors)
     return sum;
 }
 
-double ancestors_cpu_ns(const struct ancestors *ancestors)
+double ancestors_cpu_ns(const struct ids *ancestors)
 {
     if (ancestors->count == 0)
         return NAN;

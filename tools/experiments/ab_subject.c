@@ -68,7 +68,7 @@ bool subject_open(struct subject *subject, struct experiment *experiment, char e
 bool subject_close(struct subject *subject, char error[ERROR_MAX])
 {
     free(subject->library);
-    free(subject->ancestors.pids);
+    free(subject->ancestors.items);
     if (!subject->experiment->target)
         return true;
     bool restored = switch_restore(&subject->target, &subject->rules_before, error) ||

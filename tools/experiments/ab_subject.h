@@ -12,7 +12,7 @@ struct subject {
     struct target target;
     int claim; /* a locked descriptor of the target's segment */
     struct control rules_before;
-    struct ancestors ancestors;
+    struct ids ancestors;
 };
 
 bool subject_open(struct subject *subject, struct experiment *experiment, char error[ERROR_MAX]);
