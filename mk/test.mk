@@ -50,6 +50,9 @@ cross: ## install missing packages, and test the aarch64 and ppc64le builds unde
 
 .SECONDEXPANSION:
 
+# Written out in a pattern rule, this % would be replaced by the rule's stem.
+c_files = $(filter %.c,$1)
+
 $(BUILD)/tests/hosts/lib%.so: tests/hosts/lib%.c $(HOST_HEADERS)
 	@mkdir -p $(@D)
 	$(CC) $(BASE_CFLAGS) $(HOST_FLAGS) -shared -fPIC -o $@ $< $(HOST_lib$*)
@@ -58,7 +61,7 @@ $(BUILD)/tests/hosts/lib%.so: tests/hosts/lib%.cc
 	@mkdir -p $(@D)
 	$(CXX) -std=c++17 -Wall -Wextra $(WERROR) $(HOST_FLAGS) -shared -fPIC -o $@ $< $(HOST_lib$*)
 
-$(BUILD)/tests/hosts/%: tests/hosts/%.c $$(filter %.c,$$(HOST_$$*)) $(HOST_HEADERS)
+$(BUILD)/tests/hosts/%: tests/hosts/%.c $$(call c_files,$$(HOST_$$*)) $(HOST_HEADERS)
 	@mkdir -p $(@D)
 	$(CC) $(BASE_CFLAGS) $(HOST_FLAGS) -o $@ $< $(HOST_$*)
 
@@ -66,7 +69,7 @@ $(BUILD)/tests/hosts/%: tests/hosts/%.cc
 	@mkdir -p $(@D)
 	$(CXX) -std=c++17 -Wall -Wextra $(WERROR) $(HOST_FLAGS) -o $@ $< $(HOST_$*)
 
-$(BUILD)/tests/unit/%: tests/unit/%.c $$(filter %.c,$$(UNIT_$$*)) $(UNIT_HEADERS)
+$(BUILD)/tests/unit/%: tests/unit/%.c $$(call c_files,$$(UNIT_$$*)) $(UNIT_HEADERS)
 	@mkdir -p $(@D)
 	$(CC) $(BASE_CFLAGS) -UNDEBUG $(TOOL_CFLAGS) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $< $(UNIT_$*) \
 		-lcmocka -lm

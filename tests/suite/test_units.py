@@ -3,10 +3,18 @@
 import unittest
 
 from support import BUILD, ROOT, run
+from support.installing import make
 
 
 class Units(unittest.TestCase):
-    pass
+    def test_a_program_is_rebuilt_when_a_source_that_it_tests_changes(self):
+        for program, source in (
+            ("unit/trial", "backends/adaptive/trial.c"),
+            ("hosts/planted", "tests/support/any_lock.c"),
+        ):
+            target = BUILD / "tests" / program
+            plan = make("--dry-run", f"--what-if={source}", f"BUILD={BUILD}", target).stdout
+            self.assertIn(f"-o {target} ", plan)
 
 
 def unit_test(name):
