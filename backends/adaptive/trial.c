@@ -21,7 +21,8 @@ enum {
 /*
  * The verdict goes by a moving average, so that one disturbed epoch does not overturn it. Each
  * trial that agrees with it puts the next one off for longer, and the more so the wider the lead,
- * since that is what a trial loses.
+ * since that is what a trial loses. The lead counts only from the second trial that agrees: a
+ * holder that is pre-empted during the first makes any policy look hopeless.
  */
 static void judge(struct trial *trial, int64_t rate)
 {
@@ -36,8 +37,10 @@ static void judge(struct trial *trial, int64_t rate)
     const uint64_t to_repay = (uint64_t)(lead < 0 ? -lead : lead) * 4 * MARGIN_RATIO / WHOLE;
     if (switches)
         interval = 0;
+    else if (gain > WHOLE / MARGIN_RATIO)
+        interval /= 4;
     else
-        interval = gain > WHOLE / MARGIN_RATIO ? interval / 4 : 4 * interval + 4 + to_repay;
+        interval = 4 * interval + 4 + (interval > 0 ? to_repay : 0);
     interval = interval < LONGEST_INTERVAL ? interval : LONGEST_INTERVAL;
     RELAXED_STORE(&trial->lead, (int32_t)lead);
     RELAXED_STORE(&trial->backs_off, backs_off);

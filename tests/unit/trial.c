@@ -95,6 +95,21 @@ static void a_waiter_from_the_past_wipes_nothing(void **state)
     }
 }
 
+static void a_pre_empted_holder_in_the_first_trial_is_soon_forgotten(void **state)
+{
+    (void)state;
+    struct trial trial = {0};
+    while (!ask(&trial, IDENTITY, now += STEP_NS))
+        count += 100;
+    while (ask(&trial, IDENTITY, now += STEP_NS))
+        continue;
+    assert_true(trial.lead < 0);
+    const uint64_t stalled_ns = now;
+    while (trial.lead <= 0)
+        count += ask(&trial, IDENTITY, now += STEP_NS) ? 300 : 100;
+    assert_in_range(now - stalled_ns, 0, 16 * EPOCH_NS);
+}
+
 static void a_small_gain_is_not_worth_the_delay(void **state)
 {
     (void)state;
@@ -118,6 +133,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_small_gain_is_not_worth_the_delay),
         cmocka_unit_test(another_lock_in_the_bucket_has_its_own_trial_once_the_first_is_quiet),
+        cmocka_unit_test(a_pre_empted_holder_in_the_first_trial_is_soon_forgotten),
         cmocka_unit_test(it_follows_the_faster_policy),
         cmocka_unit_test(waits_that_took_the_short_cut_make_a_lock_hot),
         cmocka_unit_test(a_lock_with_few_waits_is_left_alone),
