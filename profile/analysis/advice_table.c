@@ -29,11 +29,12 @@ const struct advice_row advice_table[] = {
      .side_effect_of = "XidGen",
      .cause = "Transactions probably lock more tables and indexes than fit a session's fast-path "
               "slots, so the rest go through the shared lock table.",
-     .cures = {{0, "This version has 16 slots: prune partitions at planning time, drop unused "
-                   "indexes and use prepared statements, or move to PostgreSQL 18, which can "
-                   "have more."},
+     .cures = {{0, "This version has 16 slots: filter on the partition key so that the planner can "
+                   "prune, use fewer partitions and drop unused indexes, or move to PostgreSQL 18, "
+                   "which can have more."},
                {18, "Raise max_locks_per_transaction, which sets the number of slots (it needs a "
-                    "restart), or prune partitions at planning time and drop unused indexes."}}},
+                    "restart), or filter on the partition key so that the planner can prune, and "
+                    "drop unused indexes."}}},
     {.id = "subtransaction_rate",
      .kinds = LWLOCKS,
      .locks = {"Subtrans*"},
