@@ -54,6 +54,12 @@ class Counters(SceneryCase):
         self.assertEqual(metrics.by("function", WAITS), {"read_row": 3, "(other)": 1})
         self.assertEqual(metrics.total("wait_seconds_count"), 6)
 
+    def test_the_first_scrape_has_a_site_that_was_outweighed_since_the_start(self):
+        scenery = self.scenery().wait("read_row", 2)
+        service = self.serve("--sites", "1")
+        self.outweigh(scenery, "write_row")
+        self.assertEqual(self.scrape(service).by("function", WAITS), {"write_row": 1, "(other)": 2})
+
     def test_the_gauge_counts_a_deadlock_but_not_a_mere_hang(self):
         self.scenery().order("hang")
         locked = self.start([host("hangs"), "abba"], env=self.preloaded(SPINSHIM_NAME="locked"))

@@ -66,6 +66,8 @@ static void answer_metrics(struct request *request)
         refuse(request, MHD_HTTP_INTERNAL_SERVER_ERROR, "%s", error);
         return;
     }
+    /* Only here, or an increase could go to a site that loses its seat before anybody sees it. */
+    ledger_settle(&request->service->watch.ledger);
     const char *accepted =
         MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_ACCEPT);
     bool open = accepted && strstr(accepted, TYPE_OPENMETRICS);

@@ -108,7 +108,6 @@ bool watch_refresh(struct watch *watch, char error[ERROR_MAX])
         watch->segments[count++] = *segment;
     }
     watch->segment_count = count;
-    ledger_settle(&watch->ledger);
     return true;
 }
 

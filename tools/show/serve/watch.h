@@ -12,7 +12,7 @@ struct watch {
     uint64_t refreshed_ns;
 };
 
-/* False if the folder cannot be read; nothing is forgotten then. */
+/* The caller settles the ledger. False if the folder cannot be read; nothing is forgotten then. */
 bool watch_refresh(struct watch *watch, char error[ERROR_MAX]);
 
 void watch_free(struct watch *watch);
