@@ -5,7 +5,6 @@ import io
 import json
 import os
 import re
-import shutil
 import signal
 import time
 import unittest
@@ -13,7 +12,8 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 from support import COMMAND, LIBRARY, Case, finish, host, run, tolerance, wait_until
-from support.hangs import NOBODY
+from support.hangs import CONTAINED
+from support.postgres import reachable, unprivileged
 
 ARMS = ("-b", "native", "-b", "backoff")
 SCORE = ("--metric", r"score (\S+)")
@@ -389,15 +389,13 @@ class Target(AbCase):
     @unittest.skipUnless(os.geteuid() == 0, "needs two users")
     def test_root_in_a_container_measures_the_cpu_time_of_another_users_server(self):
         folder = self.temporary_folder()
-        for path in (LIBRARY, host("ab_server")):
-            shutil.copy(path, folder)
+        library, server = (reachable(path, folder) for path in (LIBRARY, host("ab_server")))
         fifos = [folder / "requests", folder / "answers"]
         run(["mkfifo", "-m", "666", *fifos])
-        environment = self.preloaded(LD_PRELOAD=str(folder / LIBRARY.name), SPINSHIM_NAME="db")
-        self.start([folder / "ab_server", *fifos], env=environment, **NOBODY).stdout.readline()
-        contained = ["setpriv", "--bounding-set=-sys_ptrace,-sys_admin,-perfmon", COMMAND]
-        words = ["ab", *ARMS, "--target", "db", "-r2", "--format", "json"]
-        done = run([*contained, *words, "--", "sh", "-c", self.LOAD, folder], env=self.environment())
+        environment = self.preloaded(LD_PRELOAD=str(library), SPINSHIM_NAME="db")
+        self.start([server, *fifos], env=environment, **unprivileged()).stdout.readline()
+        words = [COMMAND, "ab", *ARMS, "--target", "db", "-r2", "--format", "json"]
+        done = run([*CONTAINED, *words, "--", "sh", "-c", self.LOAD, folder], env=self.environment())
         times = [each["cpu_ns"] or 0 for each in json.loads(done.stdout)["runs"]]
         self.assertGreaterEqual(min(times), 40e6)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import support
 from support import COMMAND, ROOT, finish, host, run, spawn, wait_until
-from support.hangs import NOBODY, STRACE, Looking, functions, states
+from support.hangs import CONTAINED, NOBODY, STRACE, Looking, functions, states
 
 
 class WithoutPreload(Looking):
@@ -329,10 +329,9 @@ class Edges(Looking):
         library = str(self.as_nobody() / "libspinshim.so")
         environment = self.preloaded(LD_PRELOAD=library, SPINSHIM_NAME="db")
         self.start(["sleep", "600"], env=environment, **NOBODY)
-        contained = ["setpriv", "--bounding-set=-sys_ptrace,-sys_admin,-perfmon", COMMAND]
         wait_until(lambda: "sleep" in self.spinshim("report", "db", status=None).stdout, "its start")
         for words in (["why", "db"], ["report", "db", "--interval", "1s"]):
-            text = run([*contained, *words], env=self.environment()).stdout
+            text = run([*CONTAINED, COMMAND, *words], env=self.environment()).stdout
             self.assertIn("--cap-add SYS_PTRACE", text)
 
     def test_targets_that_are_not_running(self):

@@ -8,6 +8,8 @@ from pathlib import Path
 from . import Case, finish, host, wait_until
 
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
+# Runs a command as root in a container is: without the right to look into another user's processes.
+CONTAINED = ["setpriv", "--bounding-set=-sys_ptrace,-sys_admin,-perfmon"]
 # LeakSanitizer, in a build that has it, does not work under a tracer.
 STRACE = ["strace", "-f", "-E", "LSAN_OPTIONS=detect_leaks=0"]
 
