@@ -106,7 +106,7 @@ struct ids ancestors_find(int segment)
 {
     struct ids ancestors = {0};
     struct summary summary;
-    /* Its processes load the library one by one, and the server that starts them may never do. */
+    /* Its processes load the library one by one, and their server may never load it. */
     if (segment_read_summary(segment, &summary) && (summary.flags & HEADER_JOINED)) {
         if (server_is_alive(segment, &summary))
             ids_append(&ancestors, summary.pid);
