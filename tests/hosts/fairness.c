@@ -15,6 +15,9 @@ enum {
     ARRIVAL_GAP_NS = 20000000,
     HOG_HOLD_NS = 1000000,
     VISITS = 20,
+    HAND_OVERS = 100,
+    /* Ample for glibc to learn of a writer, but not for the library to record a first wait. */
+    NOTICE_NS = 3000,
     PASSES_TO_GIVE_UP = 100
 };
 
@@ -167,25 +170,24 @@ static void writers(void)
     pthread_rwlockattr_setkind_np(&attributes, PTHREAD_RWLOCK_PREFER_WRITER_NP);
     pthread_rwlock_init(&preferring, &attributes);
     unsigned writer_first = 0;
-    for (unsigned round = 0; round < VISITS; round++) {
+    for (unsigned round = 0; round < HAND_OVERS; round++) {
         struct worker workers[2];
         first = 0;
         arrivals = 0;
         pthread_rwlock_wrlock(&preferring);
-        for (unsigned i = 0; i < 2; i++)
-            workers[i] = worker_start(false, arrive, &accesses[i]);
-        /* A writer that spins is never seen there, so the wait for it has an end. */
-        const _Atomic unsigned *queued = (_Atomic unsigned *)&preferring.__data.__writers;
+        workers[0] = worker_start(false, arrive, &accesses[0]);
+        sleep_ns(HOG_HOLD_NS);
+        workers[1] = worker_start(false, arrive, &accesses[1]);
         while (arrivals < 2)
-            sleep_ns(HOG_HOLD_NS / 10);
-        for (unsigned naps = 0; naps < 3 && *queued == 0; naps++)
-            sleep_ns(HOG_HOLD_NS);
+            continue;
+        for (const uint64_t end = now_ns() + NOTICE_NS; now_ns() < end;)
+            continue;
         pthread_rwlock_unlock(&preferring);
         for (unsigned i = 0; i < 2; i++)
             worker_join(workers[i]);
         writer_first += first == 'w';
     }
-    printf("%u", writer_first * 100 / VISITS);
+    printf("%u", writer_first * 100 / HAND_OVERS);
 }
 
 static void *time_out_later(void *unused)

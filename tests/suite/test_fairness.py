@@ -29,8 +29,9 @@ class Fairness(Case):
 
     def test_a_writer_hands_over_to_a_writer_where_the_lock_prefers_them(self):
         # A writer that loses its CPU on the way into glibc is overtaken without the library too.
-        with tolerance():
-            self.assertGreaterEqual(self.figure("ttas:spins=1000000", "writers"), 90)
+        for backend in ("native", "ttas:spins=1000000"):
+            with self.subTest(backend), tolerance():
+                self.assertGreaterEqual(self.figure(backend, "writers"), 90)
 
     def test_the_report_shows_what_adaptive_chose(self):
         for backend in ("adaptive", "ttas"):

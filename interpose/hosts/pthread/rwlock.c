@@ -1,6 +1,6 @@
 /*
- * The hooks for rwlocks. Every change to the lock is made by glibc's own functions: a backend
- * spins around its trylock, and sleeps by calling its blocking lock. The word is only looked at.
+ * The hooks for rwlocks. Only glibc's own functions take and release the lock: a backend spins
+ * around its trylock, and sleeps by calling its blocking lock. The word is only looked at.
  */
 #include <errno.h>
 
@@ -119,8 +119,8 @@ static const struct protocol protocols[2] = {
                .hands_to_sleepers = true},
 };
 
-static SLOW_PATH int contend(pthread_rwlock_t *lock, enum access access,
-                             const struct deadline *deadline, const void *caller)
+static int wait_for(pthread_rwlock_t *lock, enum access access, const struct deadline *deadline,
+                    const void *caller)
 {
     /* Relaxed: to others it is only a hint, and only the writer can find its own id there. */
     const uint32_t writer = RELAXED_LOAD((_Atomic uint32_t *)&lock->__data.__cur_writer);
@@ -140,6 +140,24 @@ static SLOW_PATH int contend(pthread_rwlock_t *lock, enum access access,
         return wait_with_backend(&waiter, &origin, lock->__data.__shared);
     wait_begin(&wait, &origin);
     return wait_end_unseen(&wait, lock_natively(lock, access, deadline));
+}
+
+/*
+ * Recording a wait can take microseconds, in which a release would pass a preferred writer over. So
+ * it first joins glibc's count of waiting writers, and a releasing writer keeps the lock for it. It
+ * leaves once it holds the lock, when nobody else can be handing that over. A timed writer might
+ * leave a hand-over untaken, so it does without. Relaxed, as glibc's own changes to the count are.
+ */
+static SLOW_PATH int contend(pthread_rwlock_t *lock, enum access access,
+                             const struct deadline *deadline, const void *caller)
+{
+    if (access == READ || !prefers_writers(lock) || deadline || (modes() & MODE_CHAINED))
+        return wait_for(lock, access, deadline, caller);
+    _Atomic uint32_t *writers = (_Atomic uint32_t *)&lock->__data.__writers;
+    atomic_fetch_add_explicit(writers, 1, memory_order_relaxed);
+    const int status = wait_for(lock, access, NULL, caller);
+    atomic_fetch_sub_explicit(writers, 1, memory_order_relaxed);
+    return status;
 }
 
 static inline int acquire(pthread_rwlock_t *lock, enum access access,
