@@ -12,6 +12,8 @@ enum {
     PLACE_CALLERS = 2,
     /* A thread that is back asleep this soon found nothing to do: it only looked at a condition. */
     AT_ONCE_NS = 20000,
+    /* One that is late after so many such returns has probably only lost its CPU on the way. */
+    RETURNS_PER_EXCUSE = 4,
     /* A thread that has not slept for this long has left the circle. It is a few time slices. */
     IN_CIRCLE_NS = 50000000,
     PLACES = 256
@@ -37,6 +39,7 @@ struct run {
     struct record *record;
     uint64_t ns;
     uint64_t ended_ns;
+    uint32_t returns;   /* those made at once, less what has excused the late ones */
     uint16_t outsiders; /* the word's count when it began */
     bool undisturbed;   /* no outsider has woken the word since, or it looked held throughout */
     bool looks_held;
@@ -90,6 +93,18 @@ static uint16_t place_hash(const struct origin *origin)
     return hash_of(sum);
 }
 
+/* Whether a sleep that begins now belongs to the run. */
+static bool goes_on(struct run *run, uint64_t now)
+{
+    if (now - run->ended_ns <= AT_ONCE_NS)
+        run->returns++;
+    else if (run->returns >= RETURNS_PER_EXCUSE)
+        run->returns -= RETURNS_PER_EXCUSE;
+    else
+        return false;
+    return true;
+}
+
 void sleep_begin(struct sleep *sleep, const struct origin *origin, bool looks_held)
 {
     if (!kind_has(origin->kind, ABILITY_IDLE)) {
@@ -119,7 +134,7 @@ void sleep_begin(struct sleep *sleep, const struct origin *origin, bool looks_he
         return;
     struct run *run = run_of(origin->kind);
     if (run->word != origin->lock || run->record != wait->record ||
-        wait->started_ns - wait->own_work_ns - run->ended_ns > AT_ONCE_NS)
+        !goes_on(run, wait->started_ns - wait->own_work_ns))
         *run = (struct run){.word = origin->lock,
                             .record = wait->record,
                             .outsiders = outsiders,

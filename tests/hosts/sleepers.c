@@ -29,6 +29,9 @@ enum {
     JOB_GAP_US = 8000,
     /* A lock that cannot be held on purpose is used until threads have slept this often. */
     SLEEPS_WANTED = 20,
+    STARVING_THREADS = 3,
+    FUTILE_WAKES = 1000,
+    WAKES_PER_DELAY = 25,
     COROUTINE_STACK = 1 << 16
 };
 
@@ -143,6 +146,37 @@ static APART void take_turns(void)
         mode->leave();
         usleep(HOLD_US / 4);
     }
+}
+
+/* Its waiters now and then lose the CPU on their way back to sleep, as on a busy machine. */
+static APART void starving_lock(void)
+{
+    for (unsigned wakes = 1; atomic_exchange(&word, 1) != 0; wakes++) {
+        if (wakes % WAKES_PER_DELAY == 0)
+            usleep(1);
+        futex(FUTEX_WAIT, 1);
+    }
+}
+
+/*
+ * The first of three threads retakes the lock before any that it wakes can, so it never has to
+ * wait. The last has nobody to wake.
+ */
+static void starve(void)
+{
+    static _Atomic unsigned started, finished;
+    if (started++ >= STARVING_THREADS)
+        return;
+    starving_lock();
+    for (int i = 0; finished == 0 && i < FUTILE_WAKES; i++) {
+        usleep(HOLD_US / 10);
+        futex(FUTEX_WAKE, 1);
+    }
+    usleep(JOB_GAP_US);
+    const bool is_last = ++finished == STARVING_THREADS;
+    word = 0;
+    if (!is_last)
+        futex(FUTEX_WAKE, 1);
 }
 
 static void take_turns_in_coroutine(void)
@@ -287,6 +321,7 @@ static const struct mode modes[] = {
     {"sem_lock", take_turns, sem_lock, sem_unlock},
     {"stream_lock", take_turns, stream_lock, stream_unlock},
     {"elastic_lock", take_turns, elastic_lock, mutex_unlock},
+    {"starving_lock", starve, NULL, NULL},
     {"coroutine", take_turns_in_coroutine, futex_lock, futex_unlock},
     {"list_objects", list_objects, NULL, NULL},
     {"allocate", hammer, allocate, NULL},

@@ -52,6 +52,10 @@ class Classes(HiddenCase):
                 self.assert_top(report, kind, words[0], lock)
                 self.assert_measured(waited_ns, report)
 
+    def test_a_lock_that_one_thread_keeps_retaking_is_contention(self):
+        _, report = self.profile("sleepers", "starving_lock")
+        self.assert_top(report, "futex", "starving_lock", "word")
+
     def test_an_idle_pool_is_idle(self):
         for kind in ("cond", "futex", "sem"):
             with self.subTest(kind=kind):
