@@ -164,7 +164,8 @@ static APART void starving_lock(void)
  */
 static void starve(void)
 {
-    static _Atomic unsigned started, finished;
+    static _Atomic unsigned started;
+    static _Atomic unsigned finished;
     if (started++ >= STARVING_THREADS)
         return;
     starving_lock();
