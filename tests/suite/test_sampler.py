@@ -28,8 +28,14 @@ class Sampling(Looking):
         self.assertEqual(process.stdout.readline(), "ready\n")
         return process
 
+    def main_site(self, report):
+        """The one site that has the sampled waiting, apart from a stray sample or two."""
+        site, *others = sampled(report)
+        self.assertLess(sum(each["wait_ns"] for each in others), site["wait_ns"] / 50, others)
+        return site
+
     def assert_omp(self, report, threads_asleep):
-        [site] = sampled(report)
+        site = self.main_site(report)
         self.assertEqual((site["kind"], site["class"]), ("futex", "contention"))
         self.assertEqual(site["function"], "in_omp")
         self.assertAlmostEqual(site["wait_ns"] / threads_asleep, 1, delta=0.25)
@@ -50,7 +56,7 @@ class Sampling(Looking):
         self.assertNotIn("No contention", result.stderr)
         if "openmp_spinning" in {warning["id"] for warning in report["warnings"]}:
             self.skipTest("perf events are not allowed here")
-        [site] = sampled(report)
+        site = self.main_site(report)
         self.assertEqual((site["function"], site["lock"]), ("in_omp", "omp critical"))
         self.assertAlmostEqual(site["wait_ns"] / int(result.stdout.split()[-1]), 1, delta=0.25)
         with tolerance():
