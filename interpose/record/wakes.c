@@ -13,7 +13,7 @@ enum {
     /* A thread that is back asleep this soon found nothing to do: it only looked at a condition. */
     AT_ONCE_NS = 20000,
     /* One that is late after so many such returns has probably only lost its CPU on the way. */
-    RETURNS_PER_EXCUSE = 4,
+    RETURNS_PER_EXCUSE = 24,
     /* A thread that has not slept for this long has left the circle. It is a few time slices. */
     IN_CIRCLE_NS = 50000000,
     PLACES = 256
@@ -93,11 +93,16 @@ static uint16_t place_hash(const struct origin *origin)
     return hash_of(sum);
 }
 
-/* Whether a sleep that begins now belongs to the run. */
+/*
+ * Whether a sleep that begins now belongs to the run. A worker that comes back late from a job must
+ * not be excused, so only returns to a word that looks held count.
+ */
 static bool goes_on(struct run *run, uint64_t now)
 {
+    /* An outsider's broadcast that left it nothing to do is how a pool is woken. */
+    run->looks_held &= !run->after_broadcast;
     if (now - run->ended_ns <= AT_ONCE_NS)
-        run->returns++;
+        run->returns += run->looks_held;
     else if (run->returns >= RETURNS_PER_EXCUSE)
         run->returns -= RETURNS_PER_EXCUSE;
     else

@@ -29,9 +29,8 @@ enum {
     JOB_GAP_US = 8000,
     /* A lock that cannot be held on purpose is used until threads have slept this often. */
     SLEEPS_WANTED = 20,
-    STARVING_THREADS = 3,
     FUTILE_WAKES = 1000,
-    WAKES_PER_DELAY = 25,
+    WAKES_PER_DELAY = 90,
     COROUTINE_STACK = 1 << 16
 };
 
@@ -41,7 +40,7 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t cond = PTHREAD_COND_INITIALIZER;
 static sem_t semaphore;
 static FILE *stream;
-static bool taken, broadcasts, has_subtasks;
+static bool taken, broadcasts, has_subtasks, passes_on_stop;
 static _Atomic int jobs;
 static _Atomic bool stop;
 
@@ -158,26 +157,17 @@ static APART void starving_lock(void)
     }
 }
 
-/*
- * The first of three threads retakes the lock before any that it wakes can, so it never has to
- * wait. The last has nobody to wake.
- */
+/* The first thread retakes the lock before any that it wakes can, so it never has to wait. */
 static void starve(void)
 {
-    static _Atomic unsigned started;
-    static _Atomic unsigned finished;
-    if (started++ >= STARVING_THREADS)
-        return;
     starving_lock();
-    for (int i = 0; finished == 0 && i < FUTILE_WAKES; i++) {
+    for (int i = 0; !stop && i < FUTILE_WAKES; i++) {
         usleep(HOLD_US / 10);
         futex(FUTEX_WAKE, 1);
     }
-    usleep(JOB_GAP_US);
-    const bool is_last = ++finished == STARVING_THREADS;
+    stop = true;
     word = 0;
-    if (!is_last)
-        futex(FUTEX_WAKE, 1);
+    futex(FUTEX_WAKE, 1);
 }
 
 static void take_turns_in_coroutine(void)
@@ -296,6 +286,20 @@ static void futex_submit(void)
     futex(FUTEX_WAKE, 1);
 }
 
+/* Its word says that there is nothing to do, with the value of a lock that is taken. */
+static APART void flag_await(void)
+{
+    for (word = 1; !take_job(); word = 1)
+        futex(FUTEX_WAIT, 1);
+}
+
+static void flag_submit(void)
+{
+    jobs++;
+    word = 0;
+    futex(FUTEX_WAKE, THREADS);
+}
+
 static APART void serve(void)
 {
     static _Atomic unsigned served;
@@ -305,6 +309,8 @@ static APART void serve(void)
         if (has_subtasks && ++served % 4 != 0)
             mode->leave();
     }
+    if (passes_on_stop)
+        mode->leave();
 }
 
 static void submit_jobs(void)
@@ -331,6 +337,7 @@ static const struct mode modes[] = {
     {"phases", work_in_phases, NULL, NULL},
     {"cond_pool", serve, cond_await, cond_submit},
     {"futex_pool", serve, futex_await, futex_submit},
+    {"flag_pool", serve, flag_await, flag_submit},
     {"sem_pool", serve, sem_lock, sem_unlock}};
 
 static void *work(void *unused)
@@ -347,6 +354,7 @@ int main(int argc, char **argv)
         return 2;
     broadcasts = argc > 2 && strcmp(argv[2], "broadcast") == 0;
     has_subtasks = argc > 2 && strcmp(argv[2], "subtasks") == 0;
+    passes_on_stop = argc > 2 && strcmp(argv[2], "relay") == 0;
     (void)sem_init(&semaphore, 0, mode->work == take_turns);
     stream = fopen("/dev/null", "w");
     pthread_t threads[THREADS];

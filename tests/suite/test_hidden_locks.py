@@ -69,6 +69,10 @@ class Classes(HiddenCase):
                 _, report = self.profile("sleepers", f"{kind}_pool", "subtasks")
                 self.assertIn(self.classes(report, kind), ({"idle"}, {"unknown"}))
 
+    def test_a_pool_whose_workers_wake_each_other_to_stop_is_not_contention(self):
+        _, report = self.profile("sleepers", "flag_pool", "relay")
+        self.assertIn(self.classes(report, "futex"), ({"idle"}, {"unknown"}))
+
     def test_a_home_made_barrier_is_idle(self):
         self.assertEqual(self.classes(self.profile("sleepers", "phases")[1], "cond"), {"idle"})
 

@@ -30,12 +30,11 @@ static bool is_lock(const struct profile_site *site)
     const total_t waited = figures[FIGURE_WAIT_NS];
     /*
      * Where holders are greedy, the first never waits and the last waiter has nobody to wake. Among
-     * three threads, that leaves a third of the waiting to show that peers end it or pass it on.
+     * three threads, that leaves a third of the waiting to show that peers end it.
      */
     const bool starved = figures[FIGURE_QUEUED_NS] > 0 &&
                          reaches(figures[FIGURE_LOOKED_HELD_NS], waited, LOCK_PERCENT) &&
-                         (reaches(figures[FIGURE_PEER_WOKEN_NS], waited, DOUBT_PERCENT) ||
-                          reaches(figures[FIGURE_QUEUED_NS], waited, DOUBT_PERCENT));
+                         reaches(figures[FIGURE_PEER_WOKEN_NS], waited, DOUBT_PERCENT);
     return starved || reaches(figures[FIGURE_QUEUED_NS], waited, LOCK_PERCENT) ||
            (lock_parks_waiters(site->lock_name) &&
             reaches(figures[FIGURE_CIRCLED_NS], waited, LOCK_PERCENT));
