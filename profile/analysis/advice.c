@@ -109,9 +109,10 @@ static bool is_side_effect(const struct advice_row *row, const struct advice *ad
                            const struct workload *workload)
 {
     uint64_t cause_ns = 0;
-    for (size_t i = 0; row->side_effect_of && i < workload->part_count; i++) {
+    for (size_t i = 0; row->side_effect_of[0] && i < workload->part_count; i++) {
         const struct part *part = &workload->parts[i];
-        if (part->role == STACK_WAITER && any_matches(&row->side_effect_of, 1, part->lock))
+        if (part->role == STACK_WAITER &&
+            any_matches(row->side_effect_of, ADVICE_LOCKS_MAX, part->lock))
             cause_ns = add_figures(cause_ns, part->ns);
     }
     return cause_ns > advice->wait_ns / 2;

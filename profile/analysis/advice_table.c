@@ -26,7 +26,8 @@ const struct advice_row advice_table[] = {
      .kinds = LWLOCKS,
      .locks = {"LockManager"},
      .least_share = MORE_THAN_A_SIDE_EFFECT,
-     .side_effect_of = "XidGen",
+     /* Each new transaction or subtransaction locks its own id in the shared table. */
+     .side_effect_of = {"XidGen", "Subtrans*"},
      .cause = "Transactions probably lock more tables and indexes than fit a session's fast-path "
               "slots, so the rest go through the shared lock table.",
      .cures = {{0, "This version has 16 slots: filter on the partition key so that the planner can "

@@ -22,7 +22,8 @@ struct advice_row {
     bool one_partition;
     /* For a lock that trouble with others also makes busy: its least share of all the waiting. */
     double least_share;
-    const char *side_effect_of; /* a lock that explains this one, given half as much waiting */
+    /* Globs on locks that explain this one, if together they have half as much waiting. */
+    const char *side_effect_of[ADVICE_LOCKS_MAX];
     /* For a lock that healthy servers wait for too: how many sessions must be waiting... */
     double least_sessions;
     uint64_t or_least_mean_ns; /* ...unless the average wait is this long */

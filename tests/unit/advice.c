@@ -74,6 +74,16 @@ static void a_flood_of_transaction_ids_is_not_taken_for_fast_path_overflow(void 
     assert_string_equal(given[0].id, "transaction_ids");
 }
 
+static void nor_is_a_flood_of_subtransactions(void **state)
+{
+    (void)state;
+    struct part parts[] = {waited(KIND_LWLOCK, "LockManager", NULL, 20),
+                           waited(KIND_LWLOCK, "SubtransSLRU", "SubTransSetParent", 7),
+                           waited(KIND_LWLOCK, "XidGen", NULL, 6)};
+    assert_int_equal(advise_on(15, 2, parts, 3), 2);
+    assert_string_equal(given[0].id, "subtransaction_rate");
+}
+
 static void a_queue_for_rows_takes_its_relation_from_the_same_querys_tuple_locks(void **state)
 {
     (void)state;
@@ -164,6 +174,7 @@ int main(void)
         cmocka_unit_test(a_queue_for_rows_is_not_taken_for_fast_path_overflow),
         cmocka_unit_test(a_queue_for_rows_takes_its_relation_from_the_same_querys_tuple_locks),
         cmocka_unit_test(a_flood_of_transaction_ids_is_not_taken_for_fast_path_overflow),
+        cmocka_unit_test(nor_is_a_flood_of_subtransactions),
         cmocka_unit_test(the_cure_fits_the_version),
         cmocka_unit_test(a_wait_belongs_to_one_row),
         cmocka_unit_test(sums_keep_what_a_query_suffered_apart_from_what_it_caused)};
