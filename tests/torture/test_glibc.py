@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import unittest
+from itertools import product
 from pathlib import Path
 
 import support
@@ -92,10 +93,14 @@ class Glibc(support.Case):
         tell(f"glibc: left out: {' '.join(left_out) or 'none'}")
         self.assertGreaterEqual(len(usable), FEWEST_USABLE)
 
-        runs = [(program, variant) for program in usable for variant in VARIANTS]
-        results = in_parallel(lambda job: self.attempt(job[0], VARIANTS[job[1]]), runs, AT_ONCE)
+        # In turn, since two runs of one program would share its named semaphores.
+        def attempt_all(program):
+            return {name: self.attempt(program, settings) for name, settings in VARIANTS.items()}
+
+        results = in_parallel(attempt_all, usable, AT_ONCE)
         passed = dict.fromkeys(VARIANTS, 0)
-        for (program, variant), (result, loaded) in results.items():
+        for program, variant in product(usable, VARIANTS):
+            result, loaded = results[program][variant]
             with self.subTest(program=program.name, variant=variant):
                 self.assertEqual(result.returncode, 0, result.stdout[-2000:] + result.stderr)
                 self.assertTrue(loaded, "the library was not loaded")

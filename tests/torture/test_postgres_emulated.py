@@ -45,7 +45,8 @@ class EmulatedPostgres(PostgresCase):
         tell(f"PostgreSQL {major} on {cpu.name}: {passed} of {len(VARIANTS)} variants pass")
 
     def check_lwlocks(self, server, backend):
-        self.spinshim("set", server.pid, backend, "--kind=lwlock")
+        # A running program cannot be given `unlock`, which concerns only its mutexes anyway.
+        self.spinshim("set", server.pid, backend.removesuffix(":unlock=store"), "--kind=lwlock")
         script = f"select count_under_lwlock({QUIET}, 2000)"
         before = int(server.psql(f"select count_under_lwlock({QUIET}, 0)"))
         server.pgbench("--client=4", "--transactions=10", script=script)
