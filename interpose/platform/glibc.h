@@ -50,6 +50,7 @@
     ROW(dlmopen)                \
     ROW(dlclose)                \
     ROW(sem_wait)               \
+    ROW(sem_trywait)            \
     ROW(sem_timedwait)          \
     ROW(sem_clockwait)          \
     ROW(prctl)

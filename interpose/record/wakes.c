@@ -58,6 +58,9 @@ static THREAD_LOCAL uint64_t woken_ns;
 static THREAD_LOCAL uint16_t woken_by;
 static THREAD_LOCAL uint16_t woken_at;
 
+/* The semaphore that the thread last posted as an outsider. */
+static THREAD_LOCAL const volatile void *woke_as_outsider;
+
 static uint16_t hash_of(uintptr_t value)
 {
     const uint16_t hash = (uint16_t)(value * UINT64_C(0x9e3779b97f4a7c15) >> 48);
@@ -83,6 +86,20 @@ void wakes_note_taker(const volatile void *word)
 {
     const uint16_t hash = hash_of((uintptr_t)word);
     own_words[hash % MEMORY_SLOTS] = hash;
+}
+
+static void count(_Atomic uint16_t *counter, int change)
+{
+    RELAXED_STORE(counter, (uint16_t)(RELAXED_LOAD(counter) + change));
+}
+
+void wakes_note_attempt(const volatile void *word)
+{
+    if (word != woke_as_outsider)
+        return;
+    woke_as_outsider = NULL;
+    count(&word_at(word)->outsiders, -1);
+    wakes_note_taker(word);
 }
 
 static uint16_t place_hash(const struct origin *origin)
@@ -203,11 +220,6 @@ static void end_run(struct run *run)
     }
 }
 
-static void count(_Atomic uint16_t *counter)
-{
-    RELAXED_STORE(counter, (uint16_t)(RELAXED_LOAD(counter) + 1));
-}
-
 static SLOW_PATH void note_wake(struct run *run, const volatile void *address, bool wakes_all)
 {
     if (run->word == address && address)
@@ -225,10 +237,12 @@ static SLOW_PATH void note_wake(struct run *run, const volatile void *address, b
     RELAXED_STORE(&word->waker, (uint16_t)thread_id());
     if (place != woken_at || RELAXED_LOAD(&word->sleeper) == woken_by ||
         system_now() - woken_ns > IN_CIRCLE_NS)
-        count(&breaks[place % PLACES]);
-    count(&word->outsiders);
+        count(&breaks[place % PLACES], 1);
+    count(&word->outsiders, 1);
+    if (run == run_of(KIND_SEM))
+        woke_as_outsider = address;
     if (wakes_all)
-        count(&word->broadcasts);
+        count(&word->broadcasts, 1);
     RELAXED_STORE(&word->watched, false);
 }
 

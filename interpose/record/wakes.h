@@ -37,6 +37,12 @@ void sleep_end(struct sleep *sleep, uint64_t sleeps, enum sleep_ending ending);
 /* For a thread that took the word without having to sleep. */
 void wakes_note_taker(const volatile void *word);
 
+/*
+ * For a thread that is about to try for a semaphore. One that has just posted it is a holder coming
+ * back for more, so that post no longer counts as an outsider's.
+ */
+void wakes_note_attempt(const volatile void *word);
+
 /* Goes before the wake itself. It never reads the word, which may have been freed. */
 void wakes_note(enum lock_kind kind, const volatile void *word, bool wakes_all);
 

@@ -6,6 +6,7 @@
 #include <link.h>
 #include <linux/futex.h>
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -40,6 +41,7 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t cond = PTHREAD_COND_INITIALIZER;
 static sem_t semaphore;
 static FILE *stream;
+static size_t first_cpu;
 static bool taken, broadcasts, has_subtasks, passes_on_stop;
 static _Atomic int jobs;
 static _Atomic bool stop;
@@ -102,6 +104,13 @@ static APART void sem_lock(void)
 static void sem_unlock(void)
 {
     (void)sem_post(&semaphore);
+}
+
+/* As CPython takes a threading.Lock. */
+static APART void trying_lock(void)
+{
+    if (sem_trywait(&semaphore) != 0)
+        (void)sem_wait(&semaphore);
 }
 
 static APART void stream_lock(void)
@@ -168,6 +177,21 @@ static void starve(void)
     stop = true;
     word = 0;
     futex(FUTEX_WAKE, 1);
+}
+
+/* On one CPU, and as a batch job, a thread that is woken lets its waker retake the lock. */
+static void keep_retaking(void)
+{
+    cpu_set_t one_cpu;
+    CPU_ZERO(&one_cpu);
+    CPU_SET(first_cpu, &one_cpu);
+    (void)sched_setaffinity(0, sizeof one_cpu, &one_cpu);
+    (void)sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
+    for (int i = 0; i < TURNS; i++) {
+        mode->enter();
+        usleep(HOLD_US);
+        mode->leave();
+    }
 }
 
 static void take_turns_in_coroutine(void)
@@ -326,6 +350,7 @@ static const struct mode modes[] = {
     {"futex_lock", take_turns, futex_lock, futex_unlock},
     {"cond_lock", take_turns, cond_lock, cond_unlock},
     {"sem_lock", take_turns, sem_lock, sem_unlock},
+    {"trying_lock", keep_retaking, trying_lock, sem_unlock},
     {"stream_lock", take_turns, stream_lock, stream_unlock},
     {"elastic_lock", take_turns, elastic_lock, mutex_unlock},
     {"starving_lock", starve, NULL, NULL},
@@ -355,7 +380,8 @@ int main(int argc, char **argv)
     broadcasts = argc > 2 && strcmp(argv[2], "broadcast") == 0;
     has_subtasks = argc > 2 && strcmp(argv[2], "subtasks") == 0;
     passes_on_stop = argc > 2 && strcmp(argv[2], "relay") == 0;
-    (void)sem_init(&semaphore, 0, mode->work == take_turns);
+    (void)sem_init(&semaphore, 0, mode->work != serve);
+    first_cpu = (size_t)sched_getcpu();
     stream = fopen("/dev/null", "w");
     pthread_t threads[THREADS];
     for (int i = 0; i < THREADS; i++)

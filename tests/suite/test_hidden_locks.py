@@ -53,8 +53,9 @@ class Classes(HiddenCase):
                 self.assert_measured(waited_ns, report)
 
     def test_a_lock_that_one_thread_keeps_retaking_is_contention(self):
-        _, report = self.profile("sleepers", "starving_lock")
-        self.assert_top(report, "futex", "starving_lock", "word")
+        for name, kind, lock in (("starving_lock", "futex", "word"), ("trying_lock", "sem", "semaphore")):
+            with self.subTest(name):
+                self.assert_top(self.profile("sleepers", name)[1], kind, name, lock)
 
     def test_an_idle_pool_is_idle(self):
         for kind in ("cond", "futex", "sem"):

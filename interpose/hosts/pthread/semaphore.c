@@ -9,6 +9,7 @@ static void begin(struct sleep *sleep, sem_t *semaphore, const void *caller)
     struct origin origin = {.kind = KIND_SEM, .caller = caller, .lock = semaphore};
     int value = 1;
     sleep->wait.thread = 0;
+    wakes_note_attempt(semaphore);
     /* Only looks, so that the call stays the cancellation point that it is. */
     if ((modes() & MODE_OFF) || !segment.header || sem_getvalue(semaphore, &value) != 0)
         return;
@@ -33,6 +34,12 @@ EXPORT int sem_wait(sem_t *semaphore)
     struct sleep sleep;
     begin(&sleep, semaphore, CALLER());
     return end(&sleep, next()->sem_wait(semaphore));
+}
+
+EXPORT int sem_trywait(sem_t *semaphore)
+{
+    wakes_note_attempt(semaphore);
+    return next()->sem_trywait(semaphore);
 }
 
 EXPORT int sem_timedwait(sem_t *semaphore, const struct timespec *time)
