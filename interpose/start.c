@@ -234,6 +234,9 @@ void library_start(const struct launch *how)
     postgres_start();
     uint32_t mode = attach_to_pthread();
     callers_start();
+    /* Going without a profile is the cure for a strict filter, so the option has to yield. */
+    if (!segment.header && !system_allows(SYS_mremap) && !sandbox_was_probed())
+        settings.unlocks_by_store = false;
     if (!launch.plugin && (segment.header || settings.unlocks_by_store))
         libc_start(settings.libc);
     start_store_unlock(mode);

@@ -86,7 +86,7 @@ class Filters(ScenarioCase):
         name, *words = self.exec_with(HOST_CALLS | LOADER_CALLS, "loading")
         command = [host(name), *words, "one_wait"]
         self.each(
-            [Variant("adaptive"), Variant("cna")],
+            [Variant("adaptive"), Variant("cna"), Variant("adaptive:unlock=store")],
             lambda variant: self.launch(command, variant, False, SPINSHIM_PROFILE="off"),
         )
         # The filter is real: making a profile does end the program.

@@ -1,6 +1,7 @@
 """Runs a scenario of a host (see scenario.h) under several settings, and checks its profile."""
 
 import json
+import re
 import subprocess
 import unittest
 from typing import NamedTuple
@@ -9,6 +10,8 @@ from . import BACKENDS, EVERYTHING_ON, Case, finish, host, run
 from .torture import CHOSEN_BACKENDS, check_each
 
 STATUS_SKIPPED = 77
+# What the library says where that option would not be safe.
+DECLINED_STORE = re.compile(r"spinshim: unlock=store: .*; unlocking as usual\n")
 # Each kind that a backend waits for in a way of its own.
 KINDS = {"normal": "mutex", "spin": "spin", "rwlock": "rwlock", "s_lock": "s_lock"}
 
@@ -101,7 +104,7 @@ class ScenarioCase(Case):
 
         def attempt(variant):
             outcome = self.launch([host(words[0]), *words[1:]], variant, **settings)
-            self.assertEqual(outcome.stderr, "")
+            self.assertEqual(DECLINED_STORE.sub("", outcome.stderr), "")
             self.assert_active(outcome, kinds)
             if check:
                 check(outcome)
