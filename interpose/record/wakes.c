@@ -39,7 +39,7 @@ struct run {
     struct record *record;
     uint64_t ns;
     uint64_t ended_ns;
-    uint32_t returns;   /* those made at once, less what has excused the late ones */
+    uint16_t returns;   /* those made at once, less what has excused the late ones */
     uint16_t outsiders; /* the word's count when it began */
     bool undisturbed;   /* no outsider has woken the word since, or it looked held throughout */
     bool looks_held;
@@ -119,7 +119,7 @@ static bool goes_on(struct run *run, uint64_t now)
     /* An outsider's broadcast that left it nothing to do is how a pool is woken. */
     run->looks_held &= !run->after_broadcast;
     if (now - run->ended_ns <= AT_ONCE_NS)
-        run->returns += run->looks_held;
+        run->returns += run->looks_held && run->returns < UINT16_MAX;
     else if (run->returns >= RETURNS_PER_EXCUSE)
         run->returns -= RETURNS_PER_EXCUSE;
     else
