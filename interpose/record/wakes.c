@@ -118,12 +118,14 @@ static bool goes_on(struct run *run, uint64_t now)
 {
     /* An outsider's broadcast that left it nothing to do is how a pool is woken. */
     run->looks_held &= !run->after_broadcast;
-    if (now - run->ended_ns <= AT_ONCE_NS)
-        run->returns += run->looks_held && run->returns < UINT16_MAX;
-    else if (run->returns >= RETURNS_PER_EXCUSE)
-        run->returns -= RETURNS_PER_EXCUSE;
-    else
+    if (now - run->ended_ns <= AT_ONCE_NS) {
+        if (run->looks_held && run->returns < UINT16_MAX)
+            run->returns++;
+        return true;
+    }
+    if (run->returns < RETURNS_PER_EXCUSE)
         return false;
+    run->returns = (uint16_t)(run->returns - RETURNS_PER_EXCUSE);
     return true;
 }
 
