@@ -16,7 +16,8 @@ class Libraries(ScenarioCase):
                 self.scenario(words, chosen, check, LD_PRELOAD=preload, **options)
 
     def test_another_constructor_locks_first(self):
-        self.in_either_order(host("libeager.so"), ["loading", "contests", "normal"], ANY_BACKEND)
+        words = ["loading", "contests", "normal"]
+        self.in_either_order(host("libeager.so"), words, ANY_BACKEND, unhooked=True)
 
     def allocator(self, name, symbol):
         library = ctypes.util.find_library(name) or self.skipTest(f"{name} is not installed")
@@ -40,7 +41,8 @@ class Libraries(ScenarioCase):
         def is_attached(outcome):
             self.assertTrue(outcome.hook("pthread_mutex_lock")["attached"])
 
-        self.scenario(words, ANY_BACKEND, is_chained, kinds, LD_PRELOAD=f"{LIBRARY} {other}")
+        in_front = f"{LIBRARY} {other}"
+        self.scenario(words, ANY_BACKEND, is_chained, kinds, unhooked=True, LD_PRELOAD=in_front)
         self.scenario(words, ANY_BACKEND, is_attached, kinds, LD_PRELOAD=f"{other} {LIBRARY}")
 
     def test_no_allocation_and_no_interposed_clock(self):

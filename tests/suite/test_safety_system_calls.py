@@ -98,7 +98,7 @@ class Filters(ScenarioCase):
             self.assertIn("forbids", outcome.hook("s_lock")["reason"])
 
         words = ["no_new_code", host("conformance"), "normal,s_lock"]
-        self.scenario(words, ANY_BACKEND[:2], check)
+        self.scenario(words, ANY_BACKEND[:2], check, unhooked=True)
 
 
 class Tracing(ScenarioCase):

@@ -35,7 +35,7 @@ class Sampling(Looking):
         return site
 
     def assert_omp(self, report, threads_asleep):
-        site = self.main_site(report)
+        [site] = sampled(report)
         self.assertEqual((site["kind"], site["class"]), ("futex", "contention"))
         self.assertEqual(site["function"], "in_omp")
         self.assertAlmostEqual(site["wait_ns"] / threads_asleep, 1, delta=0.25)

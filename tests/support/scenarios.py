@@ -99,12 +99,16 @@ class ScenarioCase(Case):
         if skips:
             raise skips[0]
 
-    def scenario(self, words, chosen, check=None, kinds=("mutex",), **settings):
-        """The host must succeed in silence, and the backend must have seen waits of each kind."""
+    def scenario(self, words, chosen, check=None, kinds=("mutex",), unhooked=False, **settings):
+        """The host must succeed in silence, and the backend must have seen waits of each kind.
+
+        `unhooked` says that the scenario keeps a hook off, so `unlock=store` may decline.
+        """
 
         def attempt(variant):
             outcome = self.launch([host(words[0]), *words[1:]], variant, **settings)
-            self.assertEqual(DECLINED_STORE.sub("", outcome.stderr), "")
+            said = DECLINED_STORE.sub("", outcome.stderr) if unhooked else outcome.stderr
+            self.assertEqual(said, "")
             self.assert_active(outcome, kinds)
             if check:
                 check(outcome)
