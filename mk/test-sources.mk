@@ -14,13 +14,13 @@ UNIT_clock := backends/system.c backends/clock.c
 UNIT_counter_page := interpose/record/counters/page.c backends/system.c backends/clock.c
 UNIT_cpu_quota := interpose/platform/cpus.c backends/system.c backends/clock.c backends/words.c
 
-UNIT_names := tools/read/symbols/names.c tools/cli/memory.c profile/control.c -lstdc++ \
-	tools/read/symbols/rust.c $(IBERTY_CFLAGS) $(IBERTY)
+UNIT_names := tools/symbols/names.c tools/cli/memory.c profile/control.c -lstdc++ \
+	tools/symbols/rust.c $(IBERTY_CFLAGS) $(IBERTY)
 UNIT_spelling := tools/cli/text.c tools/cli/units.c tools/cli/memory.c -ljansson
 HOST_spin_arguments := bench/postgres_shape.c -rdynamic
 UNIT_statistics := tools/experiments/statistics.c
 # The ledger needs one function of the profile model; the linker drops the rest.
-UNIT_ledger := tools/show/metrics_ledger.c tools/show/metrics_account.c tools/read/model.c profile/schema.c \
+UNIT_ledger := tools/metrics/ledger.c tools/metrics/account.c tools/model/model.c profile/schema.c \
 	tools/cli/text.c tools/cli/units.c tools/cli/memory.c -ljansson -ffunction-sections -Wl,--gc-sections
 
 # Hosts with -rdynamic pass for PostgreSQL.
@@ -40,8 +40,8 @@ UNIT_advice := $(wildcard profile/analysis/*.c) profile/control.c profile/schema
 
 HOST_passing := -Wl,--enable-new-dtags,-rpath,'$$ORIGIN'
 HOST_standard_locks := -std=c++20 -foptimize-sibling-calls
-UNIT_wrappers := $(addprefix tools/read/,wrappers.c model.c merge.c details.c pool.c) profile/schema.c \
-	tools/cli/text.c tools/cli/memory.c -ljansson -ffunction-sections -Wl,--gc-sections
+UNIT_wrappers := tools/segment/wrappers.c $(addprefix tools/model/,model.c merge.c details.c pool.c) \
+	profile/schema.c tools/cli/text.c tools/cli/memory.c -ljansson -ffunction-sections -Wl,--gc-sections
 HOST_unhooked := -fopenmp
 # Its tests expect GCC's OpenMP runtime, except for one that builds it again with clang.
 $(BUILD)/tests/hosts/unhooked: private override CC := gcc

@@ -8,7 +8,7 @@ PROTOC_C ?= $(if $(shell command -v protoc-gen-c >/dev/null && command -v protoc
 OPTIONAL_PACKAGES := ncursesw libprotobuf-c libmicrohttpd
 USES_ncursesw := $(addprefix tools/show/top/,draw.c screen.c site.c table.c)
 USES_libprotobuf-c := tools/show/pprof.c
-USES_libmicrohttpd := tools/commands/serve.c tools/show/serve/%
+USES_libmicrohttpd := tools/commands/serve.c tools/serve/%
 LEFT_OUT := $(sort $(filter $(OPTIONAL_PACKAGES),$(WITHOUT)) $(shell \
 	for name in $(OPTIONAL_PACKAGES); do $(PKG_CONFIG) --exists $$name || echo $$name; done 2>/dev/null; \
 	command -v $(PROTOC_C) >/dev/null || echo libprotobuf-c))
@@ -65,13 +65,13 @@ $(PAGE_HEADERS): $(GENERATED)/%.h: tools/show/%
 	@mkdir -p $(@D)
 	od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' >$@
 
-$(BUILD)/tool-objects/tools/show/serve/routes.o: $(BUILD)/left-out
+$(BUILD)/tool-objects/tools/serve/routes.o: $(BUILD)/left-out
 ifeq ($(filter libprotobuf-c,$(LEFT_OUT)),)
 GENERATED_HEADERS += $(GENERATED)/pprof.pb-c.h
 TOOL_OBJECTS += $(GENERATED)/pprof.pb-c.o
 $(BUILD)/spinshim: $(GENERATED)/pprof.pb-c.o
 else
-$(BUILD)/tool-objects/tools/show/serve/routes.o: BASE_CFLAGS += -DWITHOUT_PROTOBUF
+$(BUILD)/tool-objects/tools/serve/routes.o: BASE_CFLAGS += -DWITHOUT_PROTOBUF
 endif
 $(BUILD)/tool-objects/tools/show/pprof.o: $(GENERATED)/pprof.pb-c.h
 $(BUILD)/tool-objects/tools/show/html_page.o: $(PAGE_HEADERS)

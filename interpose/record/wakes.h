@@ -9,7 +9,7 @@
  * and wake one another in a circle: nobody comes from outside, and nobody answers its own waker, as
  * a worker does that has finished a job.
  *
- * This file records those facts as figures, and tools/read/classes.c judges them.
+ * This file records those facts as figures, and tools/segment/classes.c judges them.
  */
 #ifndef SPINSHIM_INTERPOSE_RECORD_WAKES_H
 #define SPINSHIM_INTERPOSE_RECORD_WAKES_H

@@ -4,7 +4,7 @@
 
 #include "tests/fuzz/fuzz.h"
 #include "tools/cli/memory.h"
-#include "tools/read/saved.h"
+#include "tools/store/saved.h"
 
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t size_max);
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t size_max, unsigned seed);

@@ -15,7 +15,7 @@
 #include "profile/slots.h"
 #include "tests/fuzz/fuzz.h"
 #include "tools/cli/memory.h"
-#include "tools/read/snapshot.h"
+#include "tools/segment/snapshot.h"
 
 enum {
     SIZE = 1 << 20,

@@ -8,7 +8,12 @@ from support import ROOT
 # Each folder, and the others whose headers it may include. A subfolder that has no row of its own
 # belongs to its parent.
 LIBRARY_BASE = {"backends", "profile"}
-READING = {"profile/analysis", "tools/read", "tools/cli", *LIBRARY_BASE}
+# Each room of the command may include those before it.
+ROOMS = [
+    f"tools/{name}"
+    for name in "cli model proc symbols segment stacks store target sampler postgres metrics "
+    "history show why serve experiments doctor commands without".split()
+]
 MAY_INCLUDE = {
     "backends": set(),
     "profile": set(),
@@ -19,13 +24,10 @@ MAY_INCLUDE = {
     "interpose": {"interpose/hosts", "interpose/record", "interpose/platform", *LIBRARY_BASE},
     "bench": LIBRARY_BASE,
     "extension": {"profile/analysis", *LIBRARY_BASE},
-    "tools/cli": LIBRARY_BASE,
-    "tools/read": READING,
-    "tools/show": READING,
-    "tools/experiments": {"bench", *READING},
-    "tools/doctor": {"tools/experiments", *READING},
-    "tools/commands": {"tools/show", "tools/experiments", "tools/doctor", *READING},
-    "tools/without": {"tools/commands", "tools/show", *READING},
+    **{
+        room: {"bench", "profile/analysis", *LIBRARY_BASE, *ROOMS[:index]}
+        for index, room in enumerate(ROOMS)
+    },
     "tools": {"tools/commands", "tools/cli", *LIBRARY_BASE},
 }
 

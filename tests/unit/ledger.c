@@ -10,7 +10,7 @@
 #include <cmocka.h>
 
 #include "tools/cli/units.h"
-#include "tools/show/metrics_ledger.h"
+#include "tools/metrics/ledger.h"
 
 enum {
     SEATS = 5,

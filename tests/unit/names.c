@@ -7,7 +7,7 @@
 #include <cmocka.h>
 
 #include "tools/cli/memory.h"
-#include "tools/read/symbols/names.h"
+#include "tools/symbols/names.h"
 
 static void symbols_become_readable(void **state)
 {

@@ -1,5 +1,5 @@
 /* Dealing a wrapper's time out among its callers, by sampled stacks. */
-#include "tools/read/assembly.h"
+#include "tools/segment/build.h"
 
 /* Last, since cmocka has a macro named like one of the command's functions. */
 #include "tests/support/unit.h"

@@ -3,7 +3,7 @@
 #include "tools/cli/output.h"
 #include "tools/commands/commands.h"
 #include "tools/experiments/ab_formats.h"
-#include "tools/read/scope.h"
+#include "tools/target/scope.h"
 
 static const char *const format_names[] = {"text", "json", "csv", "html", NULL};
 static experiment_writer *const writers[] = {experiment_write_text, experiment_write_json,

@@ -6,7 +6,7 @@
 #include "profile/folder.h"
 #include "tools/cli/units.h"
 #include "tools/commands/commands.h"
-#include "tools/read/target.h"
+#include "tools/target/target.h"
 
 struct cleaning {
     size_t removed;

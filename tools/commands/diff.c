@@ -3,8 +3,8 @@
 #include "tools/cli/output.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/reporting.h"
-#include "tools/read/target.h"
 #include "tools/show/comparison.h"
+#include "tools/target/target.h"
 
 static int run(const struct arguments *arguments)
 {

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "tools/commands/commands.h"
-#include "tools/read/listing.h"
 #include "tools/show/values.h"
+#include "tools/target/listing.h"
 
 /* Has only totals. NULL if the segment is damaged or gone. */
 static struct profile *read_totals(const struct listed_segment *segment, char error[ERROR_MAX])

@@ -4,9 +4,9 @@
 #include "tools/cli/units.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/reporting.h"
-#include "tools/read/listing.h"
-#include "tools/read/postgres.h"
+#include "tools/model/postgres.h"
 #include "tools/show/verdict.h"
+#include "tools/target/listing.h"
 
 /* Under an exported LD_PRELOAD, the newest profile is often that of some passing `ls`. */
 static void point_to_contention(void)

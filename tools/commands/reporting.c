@@ -6,7 +6,7 @@
 
 #include "tools/cli/output.h"
 #include "tools/cli/units.h"
-#include "tools/read/process/observer.h"
+#include "tools/sampler/observer.h"
 
 /* Some twenty samples of each thread, and not long enough to be a nuisance. */
 #define BRIEF_LOOK_NS (200 * NS_PER_MS)

@@ -14,11 +14,11 @@
 #include "tools/cli/units.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/reporting.h"
-#include "tools/read/group.h"
-#include "tools/read/listing.h"
-#include "tools/read/process/command_watch.h"
-#include "tools/read/process/observer.h"
-#include "tools/read/symbols/program.h"
+#include "tools/sampler/command_watch.h"
+#include "tools/sampler/observer.h"
+#include "tools/symbols/program.h"
+#include "tools/target/group.h"
+#include "tools/target/listing.h"
 
 /* As in the shell. */
 enum {

@@ -2,7 +2,7 @@
 
 #include "tools/commands/commands.h"
 #include "tools/commands/reporting.h"
-#include "tools/read/saved.h"
+#include "tools/store/saved.h"
 
 static int run(const struct arguments *arguments)
 {

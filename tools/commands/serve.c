@@ -11,8 +11,8 @@
 #include "tools/cli/text.h"
 #include "tools/cli/units.h"
 #include "tools/commands/commands.h"
-#include "tools/read/target.h"
-#include "tools/show/serve/routes.h"
+#include "tools/serve/routes.h"
+#include "tools/target/target.h"
 
 #define LOOPBACK "127.0.0.1"
 #define LISTEN_DEFAULT LOOPBACK ":9777"

@@ -5,7 +5,7 @@
 #include "tools/cli/text.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/reporting.h"
-#include "tools/read/scope.h"
+#include "tools/target/scope.h"
 
 static struct switch_request chosen_request(const struct arguments *arguments,
                                             struct backend_spec *spec)

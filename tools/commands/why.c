@@ -2,8 +2,8 @@
 
 #include "tools/cli/memory.h"
 #include "tools/commands/commands.h"
-#include "tools/read/process/observer.h"
-#include "tools/show/why.h"
+#include "tools/sampler/observer.h"
+#include "tools/why/why.h"
 
 /* Under an exported LD_PRELOAD, the newest profile is often that of a command that has finished. */
 static char *newest_running(void)

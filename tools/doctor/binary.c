@@ -11,7 +11,7 @@
 #include "tools/doctor/checkup.h"
 #include "tools/doctor/libraries.h"
 #include "tools/doctor/versions.h"
-#include "tools/read/symbols/binary.h"
+#include "tools/symbols/binary.h"
 
 /* The loader ignores LD_PRELOAD in a program that gains privileges as it starts. */
 static void check_privileges(struct checkup *checkup, int file, const struct stat *status)

@@ -7,8 +7,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "tools/cli/input.h"
 #include "tools/cli/memory.h"
-#include "tools/read/symbols/files.h"
+#include "tools/symbols/files.h"
 
 struct clue {
     const char *pattern;

@@ -17,9 +17,9 @@
 #include "tools/doctor/checkup.h"
 #include "tools/doctor/executable.h"
 #include "tools/doctor/trial.h"
-#include "tools/read/symbols/rust.h"
-#include "tools/read/symbols/server.h"
-#include "tools/read/target.h"
+#include "tools/symbols/rust.h"
+#include "tools/symbols/server.h"
+#include "tools/target/target.h"
 
 #define COMPLAINT "spinshim: "
 

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "tools/doctor/checkup.h"
-#include "tools/read/symbols/program.h"
+#include "tools/symbols/program.h"
 
 enum {
     SCRIPT_LINE_MAX = 256, /* as much as the kernel reads */

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "tools/read/symbols/files.h"
+#include "tools/symbols/files.h"
 
 #define PREFIX "GLIBC_"
 

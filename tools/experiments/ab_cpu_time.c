@@ -15,7 +15,7 @@
 #include "profile/folder.h"
 #include "profile/server.h"
 #include "tools/cli/memory.h"
-#include "tools/read/process/family.h"
+#include "tools/proc/family.h"
 
 enum {
     SCANS_MAX = 50,

@@ -2,7 +2,7 @@
 #ifndef SPINSHIM_TOOLS_EXPERIMENTS_AB_CPU_TIME_H
 #define SPINSHIM_TOOLS_EXPERIMENTS_AB_CPU_TIME_H
 
-#include "tools/read/process/tasks.h"
+#include "tools/proc/tasks.h"
 
 /*
  * The processes of the program that records in `segment` whose parents are not part of it, or a

@@ -6,7 +6,7 @@
 #include "tools/cli/memory.h"
 #include "tools/cli/units.h"
 #include "tools/experiments/ab_experiment.h"
-#include "tools/read/scope.h"
+#include "tools/target/scope.h"
 
 #define TIMEOUT_DEFAULT_NS (600 * NS_PER_SECOND)
 

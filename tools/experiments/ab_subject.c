@@ -7,9 +7,9 @@
 
 #include "profile/folder.h"
 #include "tools/cli/preload.h"
-#include "tools/read/listing.h"
-#include "tools/read/process/sampler.h"
-#include "tools/read/switch.h"
+#include "tools/sampler/sampler.h"
+#include "tools/target/listing.h"
+#include "tools/target/switch.h"
 
 #define TOTALS_ONLY (PROFILE_NO_SYMBOLS | PROFILE_NO_STACKS | PROFILE_NO_ESTIMATES)
 

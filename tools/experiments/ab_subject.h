@@ -4,7 +4,7 @@
 
 #include "tools/experiments/ab_cpu_time.h"
 #include "tools/experiments/ab_experiment.h"
-#include "tools/read/target.h"
+#include "tools/target/target.h"
 
 struct subject {
     struct experiment *experiment;

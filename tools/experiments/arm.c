@@ -6,7 +6,7 @@
 #include "profile/folder.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/preload.h"
-#include "tools/read/group.h"
+#include "tools/target/group.h"
 
 struct arm arm_parse(const char *text)
 {

@@ -4,7 +4,7 @@
 
 #include "backends/catalogue.h"
 #include "tools/experiments/child.h"
-#include "tools/read/switch.h"
+#include "tools/target/switch.h"
 
 struct arm {
     char name[SPEC_TEXT_MAX]; /* as the user wrote it */

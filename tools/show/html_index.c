@@ -1,7 +1,7 @@
 /* The front page of `spinshim serve`. */
 #include "tools/cli/units.h"
-#include "tools/read/listing.h"
 #include "tools/show/html_page.h"
+#include "tools/target/listing.h"
 
 /* Only the file's name is one profile's alone: an exec keeps a pid, and containers repeat them. */
 static void write_link(FILE *out, const char *route, const char *file_name, const char *text)

@@ -4,12 +4,12 @@
 
 #include "tools/cli/text.h"
 #include "tools/cli/units.h"
-#include "tools/read/saved.h"
 #include "tools/show/formats.h"
 #include "tools/show/postgres.h"
 #include "tools/show/threads.h"
 #include "tools/show/values.h"
 #include "tools/show/verdict.h"
+#include "tools/store/saved.h"
 
 #define SET json_object_set_new
 

@@ -1,6 +1,6 @@
 /* One profile as OpenMetrics text, with the same metrics as `spinshim serve`. */
+#include "tools/metrics/exposition.h"
 #include "tools/show/formats.h"
-#include "tools/show/metrics_exposition.h"
 
 bool openmetrics_write(FILE *out, const struct profile *profile,
                        const struct format_options *options)

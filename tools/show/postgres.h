@@ -3,7 +3,7 @@
 #ifndef SPINSHIM_TOOLS_SHOW_POSTGRES_H
 #define SPINSHIM_TOOLS_SHOW_POSTGRES_H
 
-#include "tools/read/postgres.h"
+#include "tools/model/postgres.h"
 #include "tools/show/text_parts.h"
 
 void say_advice(const struct text_report *report, const struct postgres_findings *findings);

@@ -6,7 +6,7 @@
 
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
-#include "tools/read/pool.h"
+#include "tools/model/pool.h"
 
 const char *const view_names[VIEW_COUNT + 1] = {"waiters", "holders", "idle", "unknown", NULL};
 

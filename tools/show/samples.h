@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "tools/read/model.h"
+#include "tools/model/model.h"
 
 /* Each view stands alone: they are never added to one another. */
 enum view {

@@ -3,7 +3,7 @@
 #define SPINSHIM_TOOLS_SHOW_THREADS_H
 
 #include "tools/cli/table.h"
-#include "tools/read/model.h"
+#include "tools/model/model.h"
 
 struct thread_row {
     const char *name;

@@ -3,7 +3,7 @@
 #define SPINSHIM_TOOLS_SHOW_VERDICT_H
 
 #include "tools/cli/text.h"
-#include "tools/read/model.h"
+#include "tools/model/model.h"
 
 struct verdict {
     bool clear; /* nothing contended, and nothing is in doubt */

@@ -3,7 +3,7 @@
 #define SPINSHIM_TOOLS_SHOW_TOP_MONITOR_H
 
 #include "tools/cli/text.h"
-#include "tools/read/process/observer.h"
+#include "tools/sampler/observer.h"
 
 enum column_id {
     COLUMN_SHARE,

@@ -1,0 +1,192 @@
+/* Turns a snapshot's recent long waits into the profile's timeline. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "profile/stalls.h"
+#include "tools/cli/memory.h"
+#include "tools/cli/order.h"
+#include "tools/cli/units.h"
+#include "tools/segment/build.h"
+
+/* Shorter stalls are many, and keep the holder that they began with. */
+#define REVIEWED_NS (10 * NS_PER_MS)
+
+enum {
+    /* One segment's shared rings hold a quarter of this. A group keeps the longest. */
+    STALLS_MAX = 8192
+};
+
+struct profile_stall *profile_add_stall(struct profile *profile)
+{
+    profile->stalls = grow(profile->stalls, profile->stall_count, sizeof *profile->stalls);
+    return &profile->stalls[profile->stall_count++];
+}
+
+/* A holder that has never waited has no slot, but the kernel knows its name while it lives. */
+static const char *name_in_proc(struct pool *pool, const struct snapshot *snapshot, int32_t pid,
+                                int32_t thread)
+{
+    char text[64] = "";
+    if (!snapshot->copy->running || snapshot->pid != snapshot->copy->header.summary.pid)
+        return NULL;
+    (void)snprintf(text, sizeof text, "/proc/%" PRId32 "/task/%" PRId32 "/comm", pid, thread);
+    FILE *file = fopen(text, "re");
+    size_t length = file ? fread(text, 1, THREAD_NAME_MAX, file) : 0;
+    if (file)
+        (void)fclose(file);
+    text[length > 0 ? length - 1 : 0] = '\0';
+    return pool_text(pool, text);
+}
+
+static void name_holder(struct profile *profile, const struct snapshot *snapshot, size_t first,
+                        struct profile_stall *stall)
+{
+    const struct segment_copy *copy = snapshot->copy;
+    for (const struct profile_stall *other = stall; other-- > profile->stalls + first;) {
+        if (other->holder == stall->holder) {
+            stall->holder_pid = other->holder_pid;
+            stall->holder_name = other->holder_name;
+            return;
+        }
+    }
+    for (size_t i = 0; i < copy->thread_count; i++) {
+        if (copy->threads[i].thread == stall->holder) {
+            stall->holder_pid = copy->threads[i].pid;
+            stall->holder_name = pool_text(profile->pool, copy->threads[i].name);
+            return;
+        }
+    }
+    /* A PostgreSQL backend is a process with one thread. */
+    enum lock_kind kind = stall->wait.kind;
+    bool process = kind == KIND_LWLOCK || kind == KIND_PG_LOCK || kind == KIND_S_LOCK;
+    stall->holder_pid = process ? stall->holder : stall->wait.pid;
+    stall->holder_name = name_in_proc(profile->pool, snapshot, stall->holder_pid, stall->holder);
+}
+
+static uint64_t unix_us(const struct summary *summary, uint64_t monotonic_ns)
+{
+    return (summary->started_unix_ns + (monotonic_ns - summary->started_ns)) / NS_PER_US;
+}
+
+static struct stall_copy stall_of_wait(const struct segment_copy *copy,
+                                       const struct wait_copy *wait)
+{
+    const struct thread_copy *owner = &copy->threads[wait->owner];
+    return (struct stall_copy){.detail = wait->detail,
+                               .pid = owner->pid,
+                               .thread = owner->thread,
+                               .holder = wait->holder,
+                               .lock = wait->lock,
+                               .started_ns = wait->started_ns,
+                               .ns = wait->age_ns};
+}
+
+/*
+ * The holder that a wait begins with may let go at once, to one that keeps the lock for long. Each
+ * later waiter saw a holder too, so this takes the last sighting before the stall's middle.
+ */
+static int32_t main_holder(const struct segment_copy *copy, const struct stall_copy *stall)
+{
+    struct stall_copy last = *stall;
+    for (size_t i = 0; i < copy->stall_count + copy->wait_count; i++) {
+        const struct stall_copy other =
+            i < copy->stall_count ? copy->stalls[i]
+                                  : stall_of_wait(copy, &copy->waits[i - copy->stall_count]);
+        if (other.lock == stall->lock && other.pid == stall->pid && other.holder &&
+            other.holder != stall->thread && other.started_ns > last.started_ns &&
+            other.started_ns - stall->started_ns <= stall->ns / 2)
+            last = other;
+    }
+    return last.holder;
+}
+
+static struct profile_stall *add_stall(struct profile *profile, const struct profile_site *site,
+                                       const struct segment_copy *copy,
+                                       const struct stall_copy *source)
+{
+    const struct summary *summary = &copy->header.summary;
+    if (site->class == CLASS_IDLE || source->started_ns < summary->started_ns)
+        return NULL;
+    struct profile_stall *stall = profile_add_stall(profile);
+    stall->wait = wait_at(profile->pool, site, source->lock);
+    stall->wait.pid = source->pid ? source->pid : summary->pid;
+    stall->wait.thread = source->thread;
+    stall->wait.age_ns = source->ns;
+    stall->started_unix_us = unix_us(summary, source->started_ns);
+    bool reviewed =
+        (site->kind == KIND_MUTEX || site->kind == KIND_RWLOCK) && source->ns >= REVIEWED_NS;
+    stall->holder = reviewed ? main_holder(copy, source) : source->holder;
+    if (source->detail != NO_DETAIL) {
+        struct profile_detail detail = detail_from(profile->pool, &copy->details[source->detail]);
+        stall->wait.thread_name = detail.thread_name;
+        stall->query = detail.context[CONTEXT_QUERY];
+    }
+    if (source->oldest_kept && stall_end_us(stall) > profile->stalls_lost_until_us)
+        profile->stalls_lost_until_us = stall_end_us(stall);
+    return stall;
+}
+
+void profile_add_stalls(struct profile *profile, const struct profile_site *sites,
+                        const struct snapshot *snapshot)
+{
+    const struct segment_copy *copy = snapshot->copy;
+    size_t first = profile->stall_count;
+    for (size_t i = 0; i < copy->stall_count; i++)
+        (void)add_stall(profile, &sites[copy->stalls[i].tally], copy, &copy->stalls[i]);
+    for (size_t i = 0; i < copy->wait_count; i++) {
+        const struct wait_copy *wait = &copy->waits[i];
+        const struct stall_copy source = stall_of_wait(copy, wait);
+        struct profile_stall *stall = wait->age_ns != UNSEEN && wait->age_ns >= STALL_NS_MIN
+                                          ? add_stall(profile, &sites[wait->tally], copy, &source)
+                                          : NULL;
+        if (stall)
+            stall->unfinished = true;
+    }
+    for (size_t i = first; i < profile->stall_count; i++) {
+        if (profile->stalls[i].holder)
+            name_holder(profile, snapshot, first, &profile->stalls[i]);
+    }
+}
+
+static int by_start(const void *left, const void *right)
+{
+    const struct profile_stall *a = left;
+    const struct profile_stall *b = right;
+    return FIRST_DIFFERENCE(order_numbers(a->started_unix_us, b->started_unix_us),
+                            order_numbers((uint32_t)a->wait.thread, (uint32_t)b->wait.thread),
+                            order_numbers(b->wait.age_ns, a->wait.age_ns));
+}
+
+int stalls_longest_first(const void *left, const void *right)
+{
+    const struct profile_stall *a = left;
+    const struct profile_stall *b = right;
+    return FIRST_DIFFERENCE(order_numbers(b->wait.age_ns, a->wait.age_ns), by_start(a, b));
+}
+
+void profile_settle_stalls(struct profile *profile)
+{
+    uint64_t from_us = profile->window ? profile->started_unix_ns / NS_PER_US : 0;
+    size_t kept = 0;
+    sort(profile->stalls, profile->stall_count, sizeof *profile->stalls, by_start);
+    /* A stall that was on its way from a slot to its ring can have been seen in both. */
+    for (size_t i = 0; i < profile->stall_count; i++) {
+        const struct profile_stall *stall = &profile->stalls[i];
+        const struct profile_stall *last = kept > 0 ? &profile->stalls[kept - 1] : NULL;
+        if (stall_end_us(stall) >= from_us &&
+            !(last && last->started_unix_us == stall->started_unix_us &&
+              last->wait.thread == stall->wait.thread))
+            profile->stalls[kept++] = *stall;
+    }
+    if (kept > STALLS_MAX) {
+        sort(profile->stalls, kept, sizeof *profile->stalls, stalls_longest_first);
+        for (; kept > STALLS_MAX; kept--) {
+            if (stall_end_us(&profile->stalls[kept - 1]) > profile->stalls_lost_until_us)
+                profile->stalls_lost_until_us = stall_end_us(&profile->stalls[kept - 1]);
+        }
+        sort(profile->stalls, kept, sizeof *profile->stalls, by_start);
+    }
+    profile->stall_count = kept;
+    if (profile->stalls_lost_until_us < from_us)
+        profile->stalls_lost_until_us = 0;
+}

@@ -1,0 +1,155 @@
+#include "tools/store/saved.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "tools/cli/memory.h"
+#include "tools/model/assembly.h"
+#include "tools/store/fields.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+enum {
+    /* Room for a byte order mark and stray blank lines. */
+    SNIFFED_BYTES = 256
+};
+
+static bool check_version(const json_t *root, char error[ERROR_MAX])
+{
+    const char *type = json_string_value(json_object_get(root, "type"));
+    json_int_t format = json_integer_value(json_object_get(root, "format"));
+    if (format > SAVED_FORMAT && (!type || strcmp(type, SAVED_TYPE) == 0))
+        return set_error(error,
+                         "it has format version %lld, from a newer spinshim; this one reads %d",
+                         (long long)format, SAVED_FORMAT);
+    if (!type || strcmp(type, SAVED_TYPE) != 0)
+        return set_error(error, "it is JSON, but not a spinshim profile");
+    if (format != SAVED_FORMAT)
+        return set_error(error, "the saved profile is damaged: \"format\" is not a version");
+    if (json_integer_value(json_object_get(root, "sites_omitted")) != 0)
+        return set_error(error, "it was written with --top and lacks sites; use 'spinshim save'");
+    return true;
+}
+
+static struct profile *profile_from(const json_t *root, char error[ERROR_MAX])
+{
+    if (!check_version(root, error))
+        return NULL;
+    struct profile *profile = profile_new();
+    struct fields fields = {.pool = profile->pool};
+    fields_read_profile(&fields, root, profile);
+    if (fields.problem[0]) {
+        set_error(error, "the saved profile is damaged: %s", fields.problem);
+        profile_free(profile);
+        return NULL;
+    }
+    if (fields.passed_over > 0)
+        profile_warn(profile, "unknown_role",
+                     "%zu stacks or details of the saved profile were left out, because their "
+                     "\"role\" is neither \"waiter\" nor \"holder\".",
+                     fields.passed_over);
+    profile_finish(profile);
+    return profile;
+}
+
+/* Where the text starts, or -1 if it does not start as a JSON object. */
+static off_t text_start(int file, bool *wide)
+{
+    char start[SNIFFED_BYTES] = "";
+    if (pread(file, start, sizeof start - 1, 0) < 0)
+        return -1;
+    /* Windows PowerShell writes redirected output as UTF-16. */
+    *wide = memcmp(start, "\xff\xfe{", 3) == 0 || memcmp(start, "\xfe\xff\0{", 4) == 0;
+    size_t mark = strlen(BYTE_ORDER_MARK);
+    size_t at = strncmp(start, BYTE_ORDER_MARK, mark) == 0 ? mark : 0;
+    return *wide || start[at + strspn(start + at, " \t\r\n")] == '{' ? (off_t)at : -1;
+}
+
+bool saved_recognise(int file)
+{
+    bool wide;
+    return text_start(file, &wide) >= 0;
+}
+
+/* The file's text, to free; NULL on failure. */
+static char *read_text(int file, size_t *length, char error[ERROR_MAX])
+{
+    struct stat status;
+    bool wide = false;
+    off_t start = text_start(file, &wide);
+    if (start < 0 || fstat(file, &status) != 0 || status.st_size < start) {
+        set_error(error, "not a spinshim profile");
+        return NULL;
+    }
+    if (wide) {
+        set_error(error, "it is in UTF-16; convert it with 'iconv -f UTF-16 -t UTF-8'");
+        return NULL;
+    }
+    if (status.st_size > (off_t)SAVED_MIB_MAX << 20) {
+        set_error(error, "the file is oversized: a saved profile has at most %d MiB",
+                  SAVED_MIB_MAX);
+        return NULL;
+    }
+    size_t size = (size_t)(status.st_size - start);
+    char *text = allocate(size + 1, 1);
+    ssize_t got = 1;
+    for (*length = 0; *length < size && got > 0; *length += got > 0 ? (size_t)got : 0)
+        got = pread(file, text + *length, size - *length, start + (off_t)*length);
+    if (got >= 0)
+        return text;
+    set_error(error, "cannot read it: %s", strerror(errno));
+    free(text);
+    return NULL;
+}
+
+/* The length of the string, the number or the single character that `text` starts with. */
+static size_t token_length(const char *text, size_t left)
+{
+    size_t length = 1;
+    if (*text == '-' || isdigit((unsigned char)*text))
+        return strspn(text, "0123456789+-.eE");
+    while (*text == '"' && length < left && text[length] != '"')
+        length += text[length] == '\\' ? 2 : 1;
+    length += *text == '"';
+    return length < left ? length : left;
+}
+
+/* jansson refuses whole numbers beyond 63 bits, so they are put in quotes first. Frees `text`. */
+static char *quote_long_numbers(char *text, size_t *length)
+{
+    char *quoted = allocate(*length + 2 * (*length / LONG_NUMBER_DIGITS) + 1, 1);
+    char *end = quoted;
+    for (size_t at = 0, size; at < *length; at += size) {
+        size = token_length(text + at, *length - at);
+        bool is_long = size >= LONG_NUMBER_DIGITS && strspn(text + at, "-0123456789") == size;
+        end = mempcpy(end, "\"", is_long);
+        end = mempcpy(end, text + at, size);
+        end = mempcpy(end, "\"", is_long);
+    }
+    *length = (size_t)(end - quoted);
+    free(text);
+    return quoted;
+}
+
+struct profile *saved_read(int file, char error[ERROR_MAX])
+{
+    size_t length;
+    json_error_t problem;
+    char *text = read_text(file, &length, error);
+    if (!text)
+        return NULL;
+    text = quote_long_numbers(text, &length);
+    json_t *root = json_loadb(text, length, JSON_REJECT_DUPLICATES, &problem);
+    free(text);
+    struct profile *profile = root ? profile_from(root, error) : NULL;
+    if (!root && (size_t)problem.position >= length)
+        set_error(error, "the file is truncated: its JSON breaks off in line %d", problem.line);
+    else if (!root)
+        set_error(error, "the file is damaged, or not a spinshim profile: line %d: %s",
+                  problem.line, problem.text);
+    json_decref(root);
+    return profile;
+}

@@ -1,0 +1,188 @@
+/*
+ * The stacks of a hang. A sleeping thread's is read where it lies. A thread is stopped only if it
+ * runs, or if its stack cannot be followed without its registers.
+ */
+#include <time.h>
+
+#include "tools/cli/memory.h"
+#include "tools/cli/order.h"
+#include "tools/cli/units.h"
+#include "tools/stacks/sleep_site.h"
+#include "tools/stacks/stop.h"
+#include "tools/why/looks.h"
+
+/* A thread has to get a CPU before it can stop. Each round of stops has a budget, too. */
+#define STOP_PATIENCE_NS (250 * NS_PER_MS)
+#define STOPS_BUDGET_NS (500 * NS_PER_MS)
+#define SPIN_INTERVAL_NS (25 * NS_PER_MS)
+
+enum {
+    STACK_WORDS = 16384,
+    /* How many times in a row a thread must be found spinning. */
+    SPIN_LOOKS = 5
+};
+
+struct named_trace {
+    const struct space *space;
+    struct trace trace;
+    const struct frame *frames;
+    size_t depth;
+};
+
+struct stack_taker {
+    struct hang *hang;
+    struct looks *looks;
+    uint64_t spent_ns; /* on stops */
+    struct named_trace *named;
+    size_t named_count;
+    struct thread_stack copy;
+    uint64_t words[STACK_WORDS];
+};
+
+static struct stack_taker *taker_new(struct hang *hang, struct looks *looks)
+{
+    struct stack_taker *taker = allocate(1, sizeof *taker);
+    taker->hang = hang;
+    taker->looks = looks;
+    return taker;
+}
+
+static void taker_free(struct stack_taker *taker)
+{
+    free(taker->named);
+    free(taker);
+}
+
+static void unwind_and_name(struct stack_taker *taker, size_t index)
+{
+    struct watched *watched = &taker->looks->threads[index];
+    struct named_trace found = {.space = watched->space};
+    unwind(watched->space, &taker->copy, &found.trace);
+    watched->stack_is_whole = found.trace.whole && !found.trace.guessed;
+    size_t at = 0;
+    while (at < taker->named_count &&
+           (taker->named[at].space != found.space ||
+            taker->named[at].trace.depth != found.trace.depth ||
+            memcmp(taker->named[at].trace.addresses, found.trace.addresses,
+                   found.trace.depth * sizeof *found.trace.addresses) != 0))
+        at++;
+    if (at == taker->named_count) {
+        struct image_place places[TRACE_DEPTH_MAX];
+        trace_places(found.space, &found.trace, places);
+        found.frames = places_name(places, found.trace.depth, taker->hang->pool, &found.depth);
+        taker->named = grow(taker->named, taker->named_count, sizeof found);
+        taker->named[taker->named_count++] = found;
+    }
+    taker->hang->threads[index].stack = taker->named[at].frames;
+    taker->hang->threads[index].depth = taker->named[at].depth;
+}
+
+/* False if the thread runs, or woke while its stack was being read. */
+static bool read_in_place(struct stack_taker *taker, size_t index)
+{
+    const struct watched *watched = &taker->looks->threads[index];
+    struct task_call before;
+    struct task_call after;
+    if (!task_call_now(watched->pid, watched->thread, &before) || !before.pc)
+        return false;
+    taker->copy =
+        (struct thread_stack){watched->thread, before.pc, before.sp, .words = taker->words};
+    taker->copy.word_count =
+        task_read_memory(watched->thread, before.sp, taker->words, sizeof taker->words) /
+        sizeof *taker->words;
+    if (!task_call_now(watched->pid, watched->thread, &after) || after.pc != before.pc ||
+        after.sp != before.sp)
+        return false;
+    unwind_and_name(taker, index);
+    return true;
+}
+
+static bool read_by_stopping(struct stack_taker *taker, size_t index)
+{
+    taker->copy = (struct thread_stack){taker->looks->threads[index].thread, .words = taker->words,
+                                        .word_count = STACK_WORDS};
+    uint64_t started_ns = monotonic_ns();
+    if (taker->spent_ns >= STOPS_BUDGET_NS)
+        return false;
+    bool stopped = thread_stop_and_copy(&taker->copy, STOP_PATIENCE_NS);
+    taker->spent_ns += monotonic_ns() - started_ns;
+    if (stopped)
+        unwind_and_name(taker, index);
+    return stopped;
+}
+
+/* Where no hook sees it, a thread that spins for a lock shows it only by where it is. */
+static bool is_spinning(struct stack_taker *taker, size_t index)
+{
+    struct watched *watched = &taker->looks->threads[index];
+    const struct hang_thread *thread = &taker->hang->threads[index];
+    enum lock_kind kind;
+    if (!stack_spins(thread->stack, thread->depth, &kind))
+        return false;
+    /* glibc's loop calls nothing, so its argument is still in place. */
+    bool has_address = kind == KIND_SPIN && taker->copy.register_count > 0;
+    uint64_t lock = has_address ? taker->copy.registers[REGISTER_ARGUMENT] : 0;
+    if (watched->now.source == WAIT_FOUND_IN_STACK)
+        return watched->now.sleep.lock == lock;
+    watched->now.source = WAIT_FOUND_IN_STACK;
+    watched->now.kind = kind;
+    watched->now.sleep = (struct futex_sleep){.lock = lock};
+    return true;
+}
+
+static void confirm_spinners(struct stack_taker *taker, struct thread_list *spinners)
+{
+    for (unsigned look = 1; look < SPIN_LOOKS && spinners->count > 0; look++) {
+        size_t kept = 0;
+        (void)nanosleep(&(struct timespec){0, (long)SPIN_INTERVAL_NS}, NULL);
+        for (size_t i = 0; i < spinners->count; i++) {
+            size_t index = spinners->items[i];
+            /* With no time left for stops, what was seen so far stands. */
+            if (!(read_in_place(taker, index) || read_by_stopping(taker, index)) ||
+                is_spinning(taker, index))
+                spinners->items[kept++] = index;
+        }
+        spinners->count = kept;
+    }
+    for (size_t i = 0; i < spinners->count; i++) {
+        taker->looks->threads[spinners->items[i]].same_wait = true;
+        taker->looks->threads[spinners->items[i]].looks = SPIN_LOOKS;
+    }
+}
+
+void hang_take_stacks(struct hang *hang, struct looks *looks)
+{
+    struct stack_taker *taker = taker_new(hang, looks);
+    struct thread_list spinners = {0};
+    for (size_t i = 0; i < looks->count; i++) {
+        const struct watched *watched = &looks->threads[i];
+        if (!watched->space || hang->threads[i].state == THREAD_EXITED)
+            continue;
+        bool may_spin =
+            watched->now.source == WAIT_FOUND_NOWHERE &&
+            (watched->space->has_openmp || !(looks->snapshot && watched->space->profiled));
+        if ((read_in_place(taker, i) || (may_spin && read_by_stopping(taker, i))) && may_spin &&
+            is_spinning(taker, i))
+            thread_list_add(&spinners, i);
+    }
+    confirm_spinners(taker, &spinners);
+    free(spinners.items);
+    taker_free(taker);
+}
+
+void hang_stop_for_stacks(struct hang *hang, struct looks *looks, bool of_all)
+{
+    struct stack_taker *taker = taker_new(hang, looks);
+    /* If time runs out, the threads that others wait for have had their turn. */
+    for (unsigned round = 0; round < 2U + of_all; round++) {
+        for (size_t i = 0; i < looks->count; i++) {
+            const struct hang_thread *thread = &hang->threads[i];
+            unsigned turn =
+                thread->involved ? thread->state == THREAD_WAITING && !thread->in_cycle : 2;
+            if (turn == round && looks->threads[i].space && !looks->threads[i].stack_is_whole &&
+                thread->state != THREAD_EXITED && looks->threads[i].now.status.state != 'D')
+                (void)read_by_stopping(taker, i);
+        }
+    }
+    taker_free(taker);
+}

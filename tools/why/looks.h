@@ -1,0 +1,78 @@
+/* The evidence behind a `struct hang`: each thread, as several looks in a row found it. */
+#ifndef SPINSHIM_TOOLS_WHY_LOOKS_H
+#define SPINSHIM_TOOLS_WHY_LOOKS_H
+
+#include "tools/proc/futexes.h"
+#include "tools/segment/build.h"
+#include "tools/stacks/space.h"
+#include "tools/why/hang.h"
+
+enum wait_source {
+    WAIT_FOUND_NOWHERE,
+    WAIT_FOUND_IN_SLOT,
+    WAIT_FOUND_IN_KERNEL,
+    WAIT_FOUND_IN_STACK,
+    WAIT_FOUND_AT_FILE
+};
+
+struct sighting {
+    struct task_status status;
+    struct task_call call;
+    enum wait_source source;
+    enum lock_kind kind;
+    struct futex_sleep sleep;
+    const struct wait_copy *slot_wait; /* valid until the next look */
+    uint64_t started_ns;               /* if it is from a slot */
+    struct ids holders;                /* as this command numbers them */
+    bool holders_noted;
+    int32_t file_locker; /* the process that took the file lock which it waits for, or 0 */
+    uint64_t cpu_ns;     /* only of a thread that is awake and seems to wait for itself; else 0 */
+};
+
+struct watched {
+    int32_t pid;
+    int32_t thread;
+    struct space *space; /* NULL if it is not needed or cannot be read */
+    struct sighting now;
+    unsigned looks;
+    bool stack_is_whole;
+    bool waited_at_first;
+    bool same_wait;    /* one wait has lasted through all the looks */
+    bool same_holders; /* each look found it waiting for the same lock, in the same hands */
+};
+
+struct looks {
+    int segment;               /* or -1 */
+    bool slots_only;           /* leave out the threads that have no wait in their slots */
+    struct snapshot *snapshot; /* of the latest look */
+    struct ids pids;           /* grows when a lock's holder is in another process */
+    struct watched *threads;   /* in the order of their ids, between looks */
+    size_t count;
+    unsigned taken;
+    int32_t refused; /* a process that we may not trace, or 0 */
+    struct spaces spaces;
+    struct pool *pool;
+};
+
+void looks_take(struct looks *looks);
+void looks_free(struct looks *looks);
+
+/* NULL if no look has found it. */
+struct watched *looks_find(const struct looks *looks, int32_t thread);
+
+/* Whether it has stayed in its wait, or keeps returning to it, as under a stream of signals. */
+bool watched_is_stuck(const struct looks *looks, const struct watched *thread);
+
+/* Whether more looks could make a difference. */
+bool looks_are_enough(const struct looks *looks);
+
+/* hang_stacks.c. `hang->threads` starts with one for each of the looks', in the same order. */
+void hang_take_stacks(struct hang *hang, struct looks *looks);
+void hang_stop_for_stacks(struct hang *hang, struct looks *looks, bool of_all);
+
+/* hang_guess.c */
+void hang_guess_holders(struct hang *hang, const struct looks *looks);
+
+void thread_list_add(struct thread_list *list, size_t index);
+
+#endif
