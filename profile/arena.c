@@ -56,9 +56,9 @@ static bool describe(void)
     return true;
 }
 
-static _Atomic ref_t *chain_of(uint64_t key)
+static _Atomic uint32_t *chain_of(uint64_t key)
 {
-    _Atomic ref_t *index = (void *)((char *)segment.header + segment.geometry.index);
+    _Atomic uint32_t *index = (void *)((char *)segment.header + segment.geometry.index);
     const uint64_t chains = (segment.geometry.arena - segment.geometry.index) / sizeof *index;
     return &index[(key >> 32) * chains >> 32];
 }
@@ -116,23 +116,23 @@ void *entry_reserve(enum entry_type type, size_t size)
     atomic_fetch_add_explicit(&header->used_by_type[share_holder(type)], lines,
                               memory_order_relaxed);
     struct arena_entry *entry = (void *)((char *)header + offset);
-    atomic_store_explicit(&entry->head, entry_head(entry_ref(entry), type, lines),
+    atomic_store_explicit(&entry->head, entry_head(ref_line(entry_ref(entry)), type, lines),
                           memory_order_relaxed);
     return entry;
 }
 
 void *entry_publish(struct arena_entry *entry, uint64_t key, size_t size)
 {
-    _Atomic ref_t *chain = chain_of(key);
+    _Atomic uint32_t *chain = chain_of(key);
     atomic_store_explicit(&entry->key, key, memory_order_release); /* for the reader */
     /* Acquire, to search the entries of others; release, to show them this one. */
-    ref_t first = atomic_load_explicit(chain, memory_order_acquire);
+    uint32_t first = atomic_load_explicit(chain, memory_order_acquire);
     do {
         void *earlier = search(first, key, size);
         if (earlier)
             return earlier;
         atomic_store_explicit(&entry->next, first, memory_order_relaxed);
-    } while (!atomic_compare_exchange_strong_explicit(chain, &first, entry_ref(entry),
+    } while (!atomic_compare_exchange_strong_explicit(chain, &first, ref_line(entry_ref(entry)),
                                                       memory_order_acq_rel, memory_order_acquire));
     return entry;
 }

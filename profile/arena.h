@@ -22,7 +22,7 @@ static inline uint64_t key_of_text(uint64_t key, const char *text)
 /* NULL unless `size` bytes from there lie in the arena. Use it on every reference that is read. */
 static inline void *entry_at(ref_t ref, size_t size)
 {
-    const size_t offset = (size_t)ref * CACHE_LINE;
+    const size_t offset = (size_t)ref_line(ref) * CACHE_LINE;
     if (offset < segment.geometry.arena || offset + size > segment.size)
         return NULL;
     return (char *)segment.header + offset;

@@ -9,9 +9,7 @@
 enum {
     /* A writer holds the lock for microseconds, so two seconds of trying is plenty. */
     LOCK_TRIES = 2000,
-    LOCK_RETRY_NS = 1000000,
-    /* The first version of the segment has the same rules in another place, for five kinds. */
-    VERSION_1_KINDS = 0x1f
+    LOCK_RETRY_NS = 1000000
 };
 
 struct rule *control_add(struct control *control, uint64_t spec, uint32_t kinds,
@@ -81,15 +79,14 @@ static int error_of(ssize_t done, size_t wanted)
     return (size_t)done == wanted ? 0 : EIO;
 }
 
-/* Where the rules are, in a segment of any release; 0 if the header makes no sense. */
+/* Where the rules are, or 0 if the header makes no sense or is of another release. */
 static off_t control_offset(int file)
 {
     struct header header;
     if (pread(file, &header, offsetof(struct header, switchable_kinds), 0) !=
-        offsetof(struct header, switchable_kinds))
+            offsetof(struct header, switchable_kinds) ||
+        header.summary.version != SEGMENT_VERSION)
         return 0;
-    if (header.summary.version == 1)
-        return VERSION_1_CONTROL;
     const size_t offset = header.geometry.control;
     return offset >= offsetof(struct header, notes) && offset + sizeof header.control < 1 << 20
                ? (off_t)offset
@@ -108,8 +105,8 @@ static int load(int file, struct control *control)
 
 uint32_t control_switchable_kinds(int file)
 {
-    uint32_t kinds = VERSION_1_KINDS;
-    if (control_offset(file) != VERSION_1_CONTROL &&
+    uint32_t kinds;
+    if (control_offset(file) == 0 ||
         pread(file, &kinds, sizeof kinds, offsetof(struct header, switchable_kinds)) !=
             sizeof kinds)
         return 0;
@@ -184,7 +181,7 @@ int control_commit(int file, const struct control *control)
     generation++;
     if (error == 0)
         error = store(file, &generation, sizeof generation, offset);
-    if (error == 0 && offset != VERSION_1_CONTROL && control_rules_differ(&before, control))
+    if (error == 0 && control_rules_differ(&before, control))
         error = log_switch(file, &before);
     return error;
 }

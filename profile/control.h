@@ -36,8 +36,4 @@ uint32_t control_switchable_kinds(int file);
 
 bool control_rules_differ(const struct control *a, const struct control *b);
 
-enum {
-    VERSION_1_CONTROL = 5120 /* the offset of `struct control` in a segment of version 1 */
-};
-
 #endif

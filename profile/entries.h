@@ -22,8 +22,17 @@ enum {
     SLOT_COUNTS = 8
 };
 
-/* Names an entry: its offset in the segment, in cache lines. 0 means none. */
-typedef uint32_t ref_t;
+/* Names one life of an entry: a serial number, above its offset in cache lines. 0 means none. */
+typedef uint64_t ref_t;
+
+enum {
+    REF_LINE_BITS = 24
+};
+
+static inline uint32_t ref_line(ref_t ref)
+{
+    return (uint32_t)(ref & ((1 << REF_LINE_BITS) - 1));
+}
 
 /*
  * A row is a type, and how many sixteenths of the arena its entries may take, so that no type can
@@ -48,14 +57,14 @@ enum entry_type {
 struct arena_entry {
     _Atomic uint64_t head; /* entry_head() */
     _Atomic uint64_t key;
-    _Atomic ref_t next;     /* in its chain of the index, or in the list of slots */
+    _Atomic uint32_t next;  /* in its chain of the index, or in the list of slots */
     _Atomic uint32_t quota; /* for the writer: what has been handed out in this entry's name */
 };
 
 /* The check bits let a reader step over a hole or scribbles, and find the next entry. */
-static inline uint64_t entry_head(ref_t ref, unsigned type, size_t lines)
+static inline uint64_t entry_head(uint32_t line, unsigned type, size_t lines)
 {
-    return (uint64_t)(ref * UINT32_C(0x9e3779b1) | 1) << 32 | (uint64_t)type << 24 | lines;
+    return (uint64_t)(line * UINT32_C(0x9e3779b1) | 1) << 32 | (uint64_t)type << 24 | lines;
 }
 
 struct module_entry {

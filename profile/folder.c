@@ -35,8 +35,7 @@ bool segment_read_summary(int file, struct summary *summary)
     summary->name[NAME_MAX_BYTES - 1] = '\0';
     summary->program[NAME_MAX_BYTES - 1] = '\0';
     summary->group[NAME_MAX_BYTES - 1] = '\0';
-    return memcmp(summary->magic, SEGMENT_MAGIC, sizeof summary->magic) == 0 &&
-           summary->version >= 1 && summary->version <= SEGMENT_VERSION;
+    return memcmp(summary->magic, SEGMENT_MAGIC, sizeof summary->magic) == 0;
 }
 
 bool is_segment_name(const char *name)
@@ -183,7 +182,6 @@ static void enforce_limits(struct pruning *pruning, int folder)
 static bool is_abandoned(const struct folder_entry *entry)
 {
     static const char blank[sizeof entry->summary.magic];
-    /* A header that is there but unreadable may be another release's, which prunes its own. */
     return memcmp(entry->summary.magic, blank, sizeof blank) == 0 &&
            time(NULL) - entry->status.st_mtime >= UNFINISHED_SECONDS;
 }

@@ -26,7 +26,7 @@
 #define SEGMENT_MAGIC "SPINSHIM"
 
 enum {
-    SEGMENT_VERSION = 2,
+    SEGMENT_VERSION = 3,
     SEGMENT_MIB_DEFAULT = 10,
     SEGMENT_MIB_MIN = 1,
     SEGMENT_MIB_MAX = 256,
@@ -145,7 +145,7 @@ struct summary {
     char name[NAME_MAX_BYTES];
     char program[NAME_MAX_BYTES];
     char group[NAME_MAX_BYTES]; /* SPINSHIM_GROUP: marks all that one command started */
-    uint32_t version_1_used[3];
+    uint32_t unused[3];
     _Atomic uint32_t contended; /* not 0 once there is more to see than idle waits */
 };
 

@@ -42,7 +42,7 @@ void *reader_append(struct reading *reading, void *array, size_t *count, size_t 
     return memset(items + (*count)++ * size, 0, size);
 }
 
-struct tally *reader_add_tally(struct reading *reading, uint32_t record, const struct site *site)
+struct tally *reader_add_tally(struct reading *reading, ref_t record, const struct site *site)
 {
     struct tally *tally = APPEND(reading, tallies, tally_count);
     if (!tally)
@@ -58,19 +58,19 @@ struct tally *reader_add_tally(struct reading *reading, uint32_t record, const s
 /* Tallies and details both begin with the number that they are in the order of. */
 static int by_number(const void *wanted, const void *item)
 {
-    const uint32_t a = *(const uint32_t *)wanted;
-    const uint32_t b = *(const uint32_t *)item;
+    const ref_t a = *(const ref_t *)wanted;
+    const ref_t b = *(const ref_t *)item;
     return (a > b) - (a < b);
 }
 
-struct tally *reader_find_tally(const struct segment_copy *copy, uint32_t record)
+struct tally *reader_find_tally(const struct segment_copy *copy, ref_t record)
 {
     return copy->tallies && record != NO_RECORD ? bsearch(&record, copy->tallies, copy->tally_count,
                                                           sizeof *copy->tallies, by_number)
                                                 : NULL;
 }
 
-struct detail_copy *reader_find_detail(const struct segment_copy *copy, uint32_t entry)
+struct detail_copy *reader_find_detail(const struct segment_copy *copy, ref_t entry)
 {
     return copy->details ? bsearch(&entry, copy->details, copy->detail_count, sizeof *copy->details,
                                    by_number)
@@ -104,7 +104,7 @@ void reader_add_finished(struct reading *reading, const struct finished_wait *wa
     }
 }
 
-void reader_add_stack(struct reading *reading, uint32_t entry, const struct stack_entry *source)
+void reader_add_stack(struct reading *reading, ref_t entry, const struct stack_entry *source)
 {
     const struct tally *tally = reader_find_tally(reading->copy, source->record);
     if (!tally || source->samples == 0 || source->depth == 0 || source->depth > FRAMES_MAX ||
@@ -174,10 +174,9 @@ void reader_add_wait(struct reading *reading, const struct slot_wait *wait)
                                                   : age_of(copy, wait->started_ns)};
 }
 
-static bool check_file(struct reading *reading)
+static bool check_summary(struct reading *reading, struct summary *summary)
 {
     struct stat status;
-    struct summary *summary = &reading->copy->header.summary;
     if (fstat(reading->file, &status) != 0)
         return FAIL(reading, "cannot read it: %s", strerror(errno));
     if (!S_ISREG(status.st_mode))
@@ -187,9 +186,12 @@ static bool check_file(struct reading *reading)
     bool valid = segment_read_summary(reading->file, summary);
     if (memcmp(summary->magic, SEGMENT_MAGIC, sizeof summary->magic) != 0)
         return FAIL(reading, "not a spinshim profile");
-    if (summary->version > SEGMENT_VERSION)
-        return FAIL(reading, "the profile has version %u, from a newer spinshim; this one reads %d",
-                    summary->version, SEGMENT_VERSION);
+    if (summary->version != SEGMENT_VERSION && (size_t)status.st_size >= sizeof *summary)
+        return FAIL(reading,
+                    "the profile of %.40s (pid %d) has version %u, from %s spinshim, and this one "
+                    "reads %d: use that release's command, or restart the program",
+                    summary->name, summary->pid, summary->version,
+                    summary->version < SEGMENT_VERSION ? "an older" : "a newer", SEGMENT_VERSION);
     if ((size_t)status.st_size < sizeof *summary)
         return FAIL(reading, "the profile is truncated");
     if (!valid || !segment_size_is_valid(summary->size))
@@ -198,6 +200,19 @@ static bool check_file(struct reading *reading)
         return FAIL(reading, "the profile is %s: %jd bytes where its header says %" PRIu64,
                     (uint64_t)status.st_size < summary->size ? "truncated" : "oversized",
                     (intmax_t)status.st_size, summary->size);
+    return true;
+}
+
+bool segment_check(int file, struct summary *summary, char error[READER_ERROR_MAX])
+{
+    return check_summary(&(struct reading){.file = file, .error = error}, summary);
+}
+
+static bool check_file(struct reading *reading)
+{
+    struct summary *summary = &reading->copy->header.summary;
+    if (!check_summary(reading, summary))
+        return false;
     reading->copy->running = segment_is_running(reading->file, summary);
     /* It may have exited just now, and written the time of that. */
     summary->exited_ns = 0;
@@ -254,8 +269,7 @@ static bool read_all(struct reading *reading)
 {
     struct segment_copy *copy = reading->copy;
     struct header_copy *header = &copy->header;
-    if (!check_file(reading) ||
-        !(header->summary.version == 1 ? reader_read_version_1 : reader_read_arena)(reading))
+    if (!check_file(reading) || !reader_read_arena(reading))
         return false;
     check_notes(header->hooks, NOTES_MAX);
     check_notes(header->counters, COUNTERS_MAX);

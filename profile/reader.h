@@ -19,7 +19,7 @@ enum {
  * FIGURE_COUNTED_WAITS. The figures leave out the waits that are still going on.
  */
 struct tally {
-    uint32_t record; /* the same in every copy, and tallies are in this order; or NO_RECORD */
+    ref_t record; /* the same in every copy, and tallies are in this order; or NO_RECORD */
     struct site site;
     char kind_name[sizeof((struct schema_row *)NULL)->name]; /* only for KIND_OTHER */
     uint64_t waits;
@@ -28,10 +28,10 @@ struct tally {
 };
 
 /* For a tally that only says where a wait is going on, as there was no room for its record. */
-#define NO_RECORD UINT32_MAX
+#define NO_RECORD UINT64_MAX
 
 struct detail_copy {
-    uint32_t entry; /* likewise the same in every copy, and in order */
+    ref_t entry; /* likewise the same in every copy, and in order */
     size_t tally;
     enum stack_role role;
     uint64_t count;
@@ -40,7 +40,7 @@ struct detail_copy {
 };
 
 struct stack_copy {
-    uint32_t entry; /* likewise */
+    ref_t entry; /* likewise */
     size_t tally;
     enum stack_role role;
     unsigned depth;
@@ -51,7 +51,7 @@ struct stack_copy {
 
 /* A thread that has a slot. It may have been killed since: look it up before showing it. */
 struct thread_copy {
-    int32_t pid; /* both in the program's pid namespace; a segment of version 1 gives no pid */
+    int32_t pid; /* both in the program's pid namespace */
     int32_t thread;
     char name[THREAD_NAME_MAX];
     struct slot_hold holds[SLOT_HOLDS];
@@ -133,6 +133,9 @@ struct segment_copy {
     struct stall_copy *stalls;
     size_t stall_count;
 };
+
+/* Whether this release can read the file. If not, `error` has the cause. */
+bool segment_check(int file, struct summary *summary, char error[READER_ERROR_MAX]);
 
 /* NULL on failure, with the cause in `error`. */
 struct segment_copy *segment_read(int file, char error[READER_ERROR_MAX]);

@@ -62,7 +62,8 @@ static struct view view_at(const struct image *image, ref_t ref)
     memcpy(&entry, image->bytes + at, sizeof entry);
     const unsigned type = (uint8_t)(entry.head >> 24);
     const size_t lines = entry.head & 0xffffff;
-    if (entry.head != entry_head(ref, type, lines) || lines * CACHE_LINE > image->size - at)
+    if (entry.head != entry_head(ref_line(ref), type, lines) ||
+        lines * CACHE_LINE > image->size - at)
         return (struct view){0};
     return (struct view){ref, entry.key ? type : ENTRY_NONE, image->bytes + at, lines * CACHE_LINE};
 }

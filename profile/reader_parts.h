@@ -28,20 +28,19 @@ void *reader_append(struct reading *reading, void *array, size_t *count, size_t 
                   sizeof *(reading)->copy->array)
 
 /* Each gives NULL if there is none. */
-struct tally *reader_add_tally(struct reading *reading, uint32_t record, const struct site *site);
-struct tally *reader_find_tally(const struct segment_copy *copy, uint32_t record);
-struct detail_copy *reader_find_detail(const struct segment_copy *copy, uint32_t entry);
+struct tally *reader_add_tally(struct reading *reading, ref_t record, const struct site *site);
+struct tally *reader_find_tally(const struct segment_copy *copy, ref_t record);
+struct detail_copy *reader_find_detail(const struct segment_copy *copy, ref_t entry);
 
 void reader_add_figure(struct tally *tally, unsigned figure, total_t value);
 
 /* These take references as the segment has them, and pass over any that name nothing. */
 void reader_add_finished(struct reading *reading, const struct finished_wait *wait);
-void reader_add_stack(struct reading *reading, uint32_t entry, const struct stack_entry *stack);
+void reader_add_stack(struct reading *reading, ref_t entry, const struct stack_entry *stack);
 
 /* Adds a wait of the thread that was appended last. Its kind has this release's number. */
 void reader_add_wait(struct reading *reading, const struct slot_wait *wait);
 
-bool reader_read_version_1(struct reading *reading);
 bool reader_read_arena(struct reading *reading);
 
 #endif

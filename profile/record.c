@@ -229,7 +229,7 @@ static uint32_t record_alike(const struct finished_wait *waits, uint32_t left)
     ADD(WAIT_NS), ADD(SPINS), ADD(SLEEPS), ADD(SLEEPS_UNSEEN), ADD(CPU_NS), ADD(CPU_KNOWN_NS);
     ADD(SPIN_POLICY_NS), ADD(BACK_OFF_POLICY_NS), ADD(SLEEP_POLICY_NS);
     record_raise(record, FIGURE_MAX_NS, figures[FIGURE_MAX_NS]);
-    detail_add(entry_at(first.detail, sizeof(struct detail)), count, figures[FIGURE_WAIT_NS]);
+    detail_add(detail_at(first.detail), count, figures[FIGURE_WAIT_NS]);
     record_samples(record, HISTOGRAM_SPIN, spins, with_spins);
     record_samples(record, HISTOGRAM_WAIT, times, count); /* last: it makes the waits count */
     return rest;

@@ -39,6 +39,11 @@ static inline struct record *record_at(ref_t ref)
     return entry_at(ref, sizeof(struct record));
 }
 
+static inline struct detail *detail_at(ref_t ref)
+{
+    return entry_at(ref, sizeof(struct detail));
+}
+
 static inline void counter_add(_Atomic uint64_t *counter, uint64_t amount)
 {
     if (amount != 0)

@@ -101,7 +101,7 @@ static struct slot *reuse(const struct slot_request *request, bool full)
     unsigned questions = request->is_gone ? QUESTIONS : 0;
     const struct slot *first = NULL;
     /* Acquire, all three: pairs with the release in make(), for the slots' links. */
-    ref_t ref = atomic_load_explicit(&header->slot_cursor, memory_order_acquire);
+    uint32_t ref = atomic_load_explicit(&header->slot_cursor, memory_order_acquire);
     for (unsigned looks = full ? LOOKS_WHEN_FULL : LOOKS; looks > 0; looks--) {
         ref = ref ? ref : atomic_load_explicit(&header->newest_slot, memory_order_acquire);
         struct slot *slot = entry_at(ref, sizeof *slot);
@@ -125,7 +125,7 @@ static struct slot *reuse(const struct slot_request *request, bool full)
 
 static struct slot *make(const struct slot_request *request)
 {
-    _Atomic ref_t *newest = &segment.header->newest_slot;
+    _Atomic uint32_t *newest = &segment.header->newest_slot;
     struct slot *slot = request->idle && arena_is_over(ENTRY_SLOT, IDLE_EIGHTHS)
                             ? NULL
                             : entry_reserve(ENTRY_SLOT, sizeof *slot);
@@ -135,10 +135,10 @@ static struct slot *make(const struct slot_request *request)
     STORE(&slot->thread, request->thread);
     STORE(&slot->active_ns, request->now);
     entry_publish_unlisted(&slot->entry);
-    ref_t next = LOAD(newest);
+    uint32_t next = LOAD(newest);
     do
         STORE(&slot->entry.next, next);
-    while (!atomic_compare_exchange_weak_explicit(newest, &next, entry_ref(slot),
+    while (!atomic_compare_exchange_weak_explicit(newest, &next, ref_line(entry_ref(slot)),
                                                   memory_order_release, memory_order_relaxed));
     return slot;
 }

@@ -16,7 +16,7 @@ enum {
 static struct known_site {
     _Atomic uint64_t key; /* 0 if it is free */
     _Atomic uint64_t check;
-    _Atomic uint64_t refs;                /* the record's, above the detail's */
+    _Atomic ref_t detail;                 /* which names the record */
     _Atomic uint64_t frames[CALLERS_MAX]; /* then 0 */
 } known[1 << SET_BITS][WAYS];
 
@@ -30,13 +30,13 @@ static struct known_site *set_for(uint64_t key)
     return known[key >> (64 - SET_BITS)];
 }
 
-static inline uint64_t check_for(uint64_t key, uint64_t refs, const uint64_t frames[CALLERS_MAX])
+static inline uint64_t check_for(uint64_t key, ref_t detail, const uint64_t frames[CALLERS_MAX])
 {
     uint64_t sum = 0;
 #pragma GCC unroll 8
     for (unsigned i = 0; i < CALLERS_MAX; i++)
         sum = (sum << 7 | sum >> 57) + frames[i];
-    return mix(mix(key, refs), sum);
+    return mix(mix(key, detail), sum);
 }
 
 static uint64_t frame_at(const uintptr_t *top, uint64_t offset)
@@ -45,7 +45,7 @@ static uint64_t frame_at(const uintptr_t *top, uint64_t offset)
 }
 
 /*
- * The site's `refs` if the stack matches it, else 0. Like keep(), it has a frame of its own, which
+ * The site's detail if the stack matches it, else 0. Like keep(), it has a frame of its own, which
  * is gone before a walk needs the room: a wait must fit into the last 2 KiB of a stack.
  *
  * It stops at the first frame that differs, and so reads only words that a walk would read. Not all
@@ -55,11 +55,11 @@ static __attribute__((noinline)) uint64_t recall(const struct known_site *site, 
                                                  const uintptr_t *top)
 {
     uint64_t frames[CALLERS_MAX];
-    const uint64_t refs = RELAXED_LOAD(&site->refs);
+    const ref_t detail = RELAXED_LOAD(&site->detail);
 #pragma GCC unroll 8
     for (unsigned i = 0; i < CALLERS_MAX; i++)
         frames[i] = RELAXED_LOAD(&site->frames[i]);
-    if (RELAXED_LOAD(&site->check) != check_for(key, refs, frames))
+    if (RELAXED_LOAD(&site->check) != check_for(key, detail, frames))
         return 0;
 #pragma GCC unroll 8
     for (unsigned i = 0; i < CALLERS_MAX; i++) {
@@ -68,7 +68,7 @@ static __attribute__((noinline)) uint64_t recall(const struct known_site *site, 
         if (frame_at(top, frames[i] >> ADDRESS_BITS) != frames[i])
             return 0;
     }
-    return refs;
+    return detail;
 }
 
 static struct site_entries search(const struct origin *origin, bool counts_spins)
@@ -94,9 +94,9 @@ static SLOW_PATH void keep(uint64_t key, struct site_entries found, const uintpt
         frames[i] = i < count ? frame_at(top, (uint64_t)(top - places[i])) : 0;
         RELAXED_STORE(&site->frames[i], frames[i]);
     }
-    const uint64_t refs = (uint64_t)entry_ref(found.record) << 32 | entry_ref(found.detail);
-    RELAXED_STORE(&site->refs, refs);
-    RELAXED_STORE(&site->check, check_for(key, refs, frames));
+    const ref_t detail = entry_ref(found.detail);
+    RELAXED_STORE(&site->detail, detail);
+    RELAXED_STORE(&site->check, check_for(key, detail, frames));
     RELAXED_STORE(&site->key, key);
 }
 
@@ -148,11 +148,12 @@ struct site_entries site_entries_for(const struct origin *origin, bool counts_sp
     const uint64_t key = key_for(origin, counts_spins, depth);
     const struct known_site *set = set_for(key);
     for (const struct known_site *site = set; site < set + WAYS; site++) {
-        const uint64_t refs =
-            RELAXED_LOAD(&site->key) == key ? recall(site, key, (const uintptr_t *)end) : 0;
-        if (refs != 0)
-            return (struct site_entries){record_at((ref_t)(refs >> 32)),
-                                         entry_at((ref_t)refs, sizeof(struct detail))};
+        struct detail *detail = RELAXED_LOAD(&site->key) == key
+                                    ? detail_at(recall(site, key, (const uintptr_t *)end))
+                                    : NULL;
+        struct record *record = detail ? record_at(detail->record) : NULL;
+        if (record)
+            return (struct site_entries){record, detail};
     }
     return learn(origin, counts_spins, key, (const uintptr_t *)end);
 }

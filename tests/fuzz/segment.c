@@ -1,8 +1,7 @@
 /*
  * The smallest segment is a mebibyte, mostly empty, so the input is not a segment but a list of
  * scribbles on a valid one, which the library's own writer makes. The input's length picks whether
- * the program runs, whether to report the window since before the scribbles, and the format. Its
- * first byte can instead make the reader take the bytes for a segment of the first version.
+ * the program runs, whether to report the window since before the scribbles, and the format.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -175,7 +174,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     REQUIRE(bytes != MAP_FAILED);
     struct summary *summary = memcpy(bytes, segment.header, used_size);
     summary->flags |= size % 2 ? HEADER_ALIVE_BY_PID : 0;
-    summary->version = size > 0 && data[0] == UINT8_MAX ? 1 : SEGMENT_VERSION;
     confine(bytes);
     struct snapshot *earlier = size & 2 ? snapshot_take(file, error) : NULL;
     REQUIRE(!error[0]);

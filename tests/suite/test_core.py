@@ -1,6 +1,5 @@
 """The segment and the recording of a wait: no false figure, and no harm to the host."""
 
-import gzip
 import json
 import os
 import re
@@ -9,8 +8,7 @@ import struct
 import subprocess
 import time
 
-from support import COMMAND, LIBRARY, ROOT, Case, host, run, tolerance, wait_until
-from support.released import released_library
+from support import COMMAND, LIBRARY, Case, host, run, tolerance, wait_until
 from support.scenery import read_line
 from support.scripted import ScriptedCase, site_in
 
@@ -262,24 +260,14 @@ class CpuShare(CoreCase):
 
 
 class OtherReleases(ScriptedCase):
-    def test_a_server_on_the_first_library_is_read_and_switched(self):
-        process = self.begin(LD_PRELOAD=str(released_library(self)), SPINSHIM_STACKS="on")
-        self.tell(process, "flush:2:1")
-        site = site_in(self.report(), "flush_table")
-        self.assertEqual((site["contended"], site["spins"], site["cpu_ns"]), (2, None, None))
-        self.assertTrue(site["stacks"])
-        self.spinshim("set", process.pid, "ttas")
-        self.tell(process, "flush:1:1")
-        report = self.report()
-        self.assertGreater(site_in(report, "flush_table")["spins"], 0)
-        self.assertRegex(report["backend_history"], "^ttas .*changed")
-
-    def test_a_kept_segment_of_the_first_version_opens(self):
-        sample = gzip.decompress((ROOT / "tests/samples/segment-1.gz").read_bytes())
-        (self.scratch / "segment").write_bytes(sample)
-        report = self.report(self.scratch / "segment")
-        self.assertEqual((report["backend"], report["contended"]), ("ttas", 5))
-        self.assertEqual(sorted(site["contended"] for site in report["sites"])[-2:], [2, 3])
+    def test_a_segment_of_another_version_is_refused_by_name(self):
+        process = self.begin(SPINSHIM_NAME="shop")
+        with self.segment().open("r+b") as file:
+            for version, age in ((2, "an older"), (4, "a newer")):
+                os.pwrite(file.fileno(), struct.pack("I", version), 8)
+                for words in (["report", "shop"], ["report"], ["set", process.pid, "ttas"]):
+                    said = self.spinshim(*words, status=1).stderr
+                    self.assertRegex(said, f"shop .*version {version}, from {age} spinshim")
 
     def edited(self, *changes):
         content = self.segment().read_bytes()

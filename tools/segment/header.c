@@ -45,9 +45,7 @@ void profile_describe_switches(struct profile *profile, const struct header_copy
                                const struct header_copy *later)
 {
     const uint64_t first = earlier ? earlier->switches.count : 0;
-    /* The first release keeps no log, and its generation counts the switching of stacks too. */
-    const bool changed = earlier ? control_rules_differ(&earlier->control, &later->control)
-                                 : later->summary.version == 1 && later->control.generation != 0;
+    const bool changed = earlier && control_rules_differ(&earlier->control, &later->control);
     profile->backend_history = NULL;
     if (later->switches.count > first)
         profile->backend_history = history_from_log(profile, &later->switches, first);

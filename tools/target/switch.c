@@ -17,10 +17,10 @@ static bool check_target(const struct target *target, char error[ERROR_MAX])
     struct stat status;
     if (target->saved)
         return set_error(error, "%s is a saved profile, not a running program", target->path);
-    if (!segment_read_summary(target->file, &summary) || fstat(target->file, &status) != 0 ||
-        (uint64_t)status.st_size != summary.size)
-        return set_error(error, "%s is damaged, or not a profile of this version of spinshim",
-                         target->path);
+    if (!segment_check(target->file, &summary, error))
+        return false;
+    if (fstat(target->file, &status) != 0)
+        return set_error(error, "cannot read %s: %s", target->path, strerror(errno));
     if (geteuid() != 0 && geteuid() != status.st_uid)
         return set_error(error,
                          "'%s' belongs to another user; only its owner or root may switch it",
