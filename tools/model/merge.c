@@ -212,6 +212,7 @@ struct profile *profile_regroup(const struct profile *profile, enum grouping gro
     struct profile_site *sites = copy_array(profile->sites, profile->site_count, sizeof *sites);
     copy->pool = pool_share(profile->pool);
     copy->modules = copy_array(profile->modules, profile->module_count, sizeof *copy->modules);
+    copy->names = copy_array(profile->names, profile->name_count, sizeof *copy->names);
     copy->holders = copy_array(profile->holders, profile->holder_count, sizeof *copy->holders);
     copy->ongoing = copy_array(profile->ongoing, profile->ongoing_count, sizeof *copy->ongoing);
     copy->stalls = copy_array(profile->stalls, profile->stall_count, sizeof *copy->stalls);

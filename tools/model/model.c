@@ -39,6 +39,7 @@ void profile_free(struct profile *profile)
     free(profile->ongoing);
     free(profile->stalls);
     free(profile->modules);
+    free(profile->names);
     pool_release(profile->pool);
     free(profile);
 }

@@ -152,6 +152,30 @@ struct profile_module {
     const char *problem;  /* why it lends no names; NULL if it does */
 };
 
+enum name_kind {
+    NAME_DATABASE,
+    NAME_USER,
+    NAME_RELATION, /* by its OID */
+    NAME_RELFILENODE,
+    NAME_QUERY,
+    NAME_KIND_COUNT
+};
+
+/* What a PostgreSQL server calls one of its numbers. tools/model/names.h looks these up. */
+struct profile_name {
+    enum name_kind kind;
+    uint32_t database; /* of a relation, unless all databases share it; else 0 */
+    uint64_t id;
+    const char *text;
+};
+
+/* What a connection to a PostgreSQL server told. All is 0 if none was tried. */
+struct profile_server {
+    uint32_t major;
+    bool query_ids_off;  /* it does not compute them */
+    const char *problem; /* a sentence on why names are missing; else NULL */
+};
+
 struct profile {
     const char *name;
     const char *program;
@@ -189,6 +213,9 @@ struct profile {
     size_t rule_count;
     struct profile_module *modules;
     size_t module_count;
+    struct profile_server server;
+    struct profile_name *names; /* in the order of names_compare() */
+    size_t name_count;
 
     /*
      * Contention, worst first; then sites that only acquired or held; then the unknown and the
