@@ -52,3 +52,15 @@ class Layout(unittest.TestCase):
             if folder_of(header) not in {folder_of(source), *MAY_INCLUDE[folder_of(source)]}
         ]
         self.assertEqual(wrong, [])
+
+    def test_only_one_room_reads_proc(self):
+        """The others may name their own program and descriptors, which takes no parsing."""
+        reading = re.compile(
+            r'"/proc(?!/self/(exe|fd/%d)")(/[^" ]*)?"|\bproc_(read|number)\(|open\w*\(proc_path'
+        )
+        rooms = {
+            folder_of(str(path.relative_to(ROOT)))
+            for path in (ROOT / "tools").rglob("*.[ch]")
+            if reading.search(path.read_text())
+        }
+        self.assertEqual(rooms, {"tools/proc"})

@@ -14,6 +14,7 @@
 
 #include "backends/words.h"
 #include "tools/doctor/checkup.h"
+#include "tools/proc/files.h"
 
 enum {
     PROBE_KILLED = -1
@@ -72,12 +73,9 @@ static void check_patching(struct checkup *checkup)
 static void say_denied(struct checkup *checkup, int cause)
 {
     char level[16] = "unknown";
-    FILE *file = fopen("/proc/sys/kernel/perf_event_paranoid", "re");
-    if (file) {
-        if (fgets(level, sizeof level, file))
-            level[strcspn(level, "\n")] = '\0';
-        (void)fclose(file);
-    }
+    long number;
+    if (kernel_setting("kernel/perf_event_paranoid", &number))
+        (void)snprintf(level, sizeof level, "%d", (int)number);
     checkup_say(checkup, OUTCOME_LIMITED, "perf",
                 "no counters, such as cycles: %s (perf_event_paranoid is %s)",
                 cause == PROBE_KILLED ? "perf_event_open kills its caller" : strerror(cause),

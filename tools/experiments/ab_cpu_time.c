@@ -7,10 +7,7 @@
 #include "tools/experiments/ab_cpu_time.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "profile/folder.h"
 #include "profile/server.h"
@@ -18,21 +15,12 @@
 #include "tools/proc/family.h"
 
 enum {
-    SCANS_MAX = 50,
-    /* Fields of /proc/PID/stat, numbered as in proc(5). */
-    FIELD_STATE = 3,
-    FIELD_PARENT = 4,
-    FIELD_USER_TIME = 14,
-    FIELD_SYSTEM_TIME = 15,
-    FIELD_REAPED_USER_TIME = 16,
-    FIELD_REAPED_SYSTEM_TIME = 17
+    SCANS_MAX = 50
 };
 
 struct process {
     pid_t pid;
-    pid_t parent;
-    uint64_t own_ticks;
-    uint64_t reaped_ticks;
+    struct task_stat stat;
     bool chosen;
 };
 
@@ -44,35 +32,9 @@ struct process_list {
 struct family_sum {
     size_t ancestors_found;
     uint64_t pids;
-    uint64_t own_ticks;
-    uint64_t reaped_ticks;
+    uint64_t own_ns;
+    uint64_t reaped_ns;
 };
-
-static bool read_process(pid_t pid, struct process *process)
-{
-    char text[1024] = "";
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/stat", (int)pid);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return false;
-    text[fread(text, 1, sizeof text - 1, file)] = '\0';
-    fclose(file);
-    /* The name before the state may hold any character. */
-    char *rest = strrchr(text, ')');
-    if (!rest || strlen(rest) < sizeof ") S")
-        return false;
-    rest += strlen(") S");
-    uint64_t fields[FIELD_REAPED_SYSTEM_TIME + 1];
-    for (size_t field = FIELD_STATE + 1; field < COUNT_OF(fields); field++)
-        fields[field] = strtoull(rest, &rest, 10);
-    *process = (struct process){.pid = pid,
-                                .parent = (pid_t)fields[FIELD_PARENT],
-                                .own_ticks = fields[FIELD_USER_TIME] + fields[FIELD_SYSTEM_TIME],
-                                .reaped_ticks = fields[FIELD_REAPED_USER_TIME] +
-                                                fields[FIELD_REAPED_SYSTEM_TIME]};
-    return true;
-}
 
 static int compare_pids(const void *left, const void *right)
 {
@@ -84,8 +46,10 @@ static struct process_list list_processes(void)
 {
     struct ids all = all_processes();
     struct process_list list = {allocate(all.count, sizeof *list.items), 0};
-    for (size_t i = 0; i < all.count; i++)
-        list.count += read_process(all.items[i], &list.items[list.count]);
+    for (size_t i = 0; i < all.count; i++) {
+        list.items[list.count].pid = all.items[i];
+        list.count += task_read_stat(all.items[i], 0, &list.items[list.count].stat);
+    }
     free(all.items);
     return list;
 }
@@ -98,7 +62,7 @@ static struct process *find_process(const struct process_list *list, pid_t pid)
 
 static bool parent_is_chosen(const struct process_list *list, const struct process *process)
 {
-    const struct process *parent = find_process(list, process->parent);
+    const struct process *parent = find_process(list, process->stat.parent);
     return parent && parent->chosen;
 }
 
@@ -146,8 +110,8 @@ static struct family_sum sum_family(const struct ids *ancestors)
     for (size_t i = 0; i < list.count; i++) {
         if (list.items[i].chosen) {
             sum.pids += (uint64_t)list.items[i].pid;
-            sum.own_ticks += list.items[i].own_ticks;
-            sum.reaped_ticks += list.items[i].reaped_ticks;
+            sum.own_ns += list.items[i].stat.cpu_ns;
+            sum.reaped_ns += list.items[i].stat.reaped_ns;
         }
     }
     free(list.items);
@@ -161,8 +125,8 @@ double ancestors_cpu_ns(const struct ids *ancestors)
     struct family_sum sum = sum_family(ancestors);
     for (unsigned scan = 1; scan < SCANS_MAX && sum.ancestors_found == ancestors->count; scan++) {
         struct family_sum next = sum_family(ancestors);
-        if (next.pids == sum.pids && next.reaped_ticks == sum.reaped_ticks)
-            return (double)(sum.own_ticks + sum.reaped_ticks) * 1e9 / (double)sysconf(_SC_CLK_TCK);
+        if (next.pids == sum.pids && next.reaped_ns == sum.reaped_ns)
+            return (double)(sum.own_ns + sum.reaped_ns);
         sum = next;
     }
     return NAN;

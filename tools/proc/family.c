@@ -7,29 +7,22 @@
 
 #include "profile/folder.h"
 #include "tools/cli/memory.h"
+#include "tools/proc/files.h"
 #include "tools/proc/processes.h"
-
-static bool stat_program(int32_t pid, struct stat *status)
-{
-    char *path = format_text("/proc/%d/exe", pid);
-    bool found = stat(path, status) == 0;
-    free(path);
-    return found;
-}
 
 static bool run_same_file(int32_t one, int32_t other)
 {
     struct stat a;
     struct stat b;
-    return stat_program(one, &a) && stat_program(other, &b) && a.st_ino == b.st_ino &&
+    return stat(proc_path(one, "exe").text, &a) == 0 &&
+           stat(proc_path(other, "exe").text, &b) == 0 && a.st_ino == b.st_ino &&
            a.st_dev == b.st_dev;
 }
 
 static bool is_in_group(int32_t pid, const char *group)
 {
-    char *path = format_text("/proc/%d/environ", pid);
     char *wanted = format_text("SPINSHIM_GROUP=%s", group);
-    FILE *environment = fopen(path, "re");
+    FILE *environment = fopen(proc_path(pid, "environ").text, "re");
     char *setting = NULL;
     size_t room = 0;
     bool found = false;
@@ -39,7 +32,6 @@ static bool is_in_group(int32_t pid, const char *group)
         (void)fclose(environment);
     free(setting);
     free(wanted);
-    free(path);
     return found;
 }
 

@@ -1,6 +1,5 @@
 #include "tools/proc/processes.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <limits.h>
 #include <signal.h>
@@ -15,27 +14,15 @@
 #include "tools/cli/input.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/units.h"
+#include "tools/proc/files.h"
+#include "tools/proc/tasks.h"
 
 #define DELETED " (deleted)"
-
-enum {
-    PROC_PATH_MAX = 64,
-    /* In /proc/PID/stat, counted from the state, which follows the command's name. */
-    START_TIME_FIELD = 19
-};
 
 struct thread_alias {
     int32_t inside;
     int32_t outside;
 };
-
-static FILE *open_proc(int32_t pid, const char *name)
-{
-    char path[PROC_PATH_MAX];
-    /* For the files directly under /proc/PID, the kernel walks all the process's threads. */
-    (void)snprintf(path, sizeof path, "/proc/%d/task/%d/%s", pid, pid, name);
-    return fopen(path, "re");
-}
 
 static char *skip_field(char *text)
 {
@@ -45,7 +32,7 @@ static char *skip_field(char *text)
 
 FILE *process_open_maps(int32_t pid)
 {
-    return open_proc(pid, "maps");
+    return fopen(proc_path(pid, "maps").text, "re");
 }
 
 bool process_next_mapping(FILE *maps, struct mapping *mapping)
@@ -72,7 +59,7 @@ bool process_next_mapping(FILE *maps, struct mapping *mapping)
 /* Finds the mapping of `path`, or of a segment if that is NULL. Fails with errno set. */
 static bool find_mapping(int32_t pid, const char *path, struct mapping *mapping)
 {
-    FILE *maps = open_proc(pid, "maps");
+    FILE *maps = process_open_maps(pid);
     bool found = false;
     if (!maps)
         return false;
@@ -88,6 +75,22 @@ static char *mapping_file(int32_t pid, const struct mapping *mapping)
     return format_text("/proc/%d/map_files/%llx-%llx", pid, mapping->start, mapping->end);
 }
 
+char *mapping_find_file(int32_t pid, const struct mapping *mapping)
+{
+    char *candidates[] = {copy_text(mapping->path),
+                          format_text("/proc/%d/root%s", pid, mapping->path),
+                          format_text("/proc/%d/exe", pid), mapping_file(pid, mapping)};
+    char *found = NULL;
+    for (size_t i = 0; i < COUNT_OF(candidates); i++) {
+        struct stat status;
+        if (!found && stat(candidates[i], &status) == 0 && status.st_ino == mapping->inode)
+            found = candidates[i];
+        else
+            free(candidates[i]);
+    }
+    return found;
+}
+
 char *process_mapped_file(int32_t pid, const char *path)
 {
     struct mapping mapping;
@@ -97,37 +100,17 @@ char *process_mapped_file(int32_t pid, const char *path)
 int process_open_segment(int32_t pid, char **path)
 {
     struct mapping mapping;
+    struct stat status;
     if (!find_mapping(pid, NULL, &mapping))
         return -1;
-    char *candidates[] = {copy_text(mapping.path),
-                          format_text("/proc/%d/root%s", pid, mapping.path),
-                          mapping_file(pid, &mapping)};
-    int file = -1;
-    int error = ESTALE;
-    for (size_t i = 0; i < COUNT_OF(candidates); i++) {
-        struct stat status;
-        if (file < 0 && stat(candidates[i], &status) == 0 && status.st_ino == mapping.inode) {
-            file = open_regular(candidates[i], &status);
-            error = errno;
-        }
-        free(candidates[i]);
-    }
+    char *found = mapping_find_file(pid, &mapping);
+    errno = ESTALE;
+    int file = found ? open_regular(found, &status) : -1;
+    int error = errno;
+    free(found);
     *path = file >= 0 ? copy_text(mapping.path) : NULL;
     errno = error;
     return file;
-}
-
-/* The next entry of a folder of /proc that is a pid; 0, with the folder closed, at the end. */
-static int32_t next_pid(DIR *folder)
-{
-    for (const struct dirent *item; folder && (item = readdir(folder));) {
-        uint64_t pid;
-        if (parse_count(item->d_name, &pid) && pid > 0 && pid <= INT32_MAX)
-            return (int32_t)pid;
-    }
-    if (folder)
-        (void)closedir(folder);
-    return 0;
 }
 
 bool process_has_segment(int32_t pid, const struct stat *segment)
@@ -140,29 +123,12 @@ bool process_has_segment(int32_t pid, const struct stat *segment)
 
 int32_t process_with_segment(const struct stat *segment)
 {
-    DIR *processes = opendir("/proc");
+    struct ids all = all_processes();
     int32_t found = 0;
-    for (int32_t pid; (pid = next_pid(processes));) {
-        if (!found && process_has_segment(pid, segment))
-            found = pid;
-    }
+    for (size_t i = 0; i < all.count && !found; i++)
+        found = process_has_segment(all.items[i], segment) ? all.items[i] : 0;
+    free(all.items);
     return found;
-}
-
-/* The last number on a line of /proc/PID/status, or 0. */
-static int32_t status_number(int32_t thread, const char *key)
-{
-    FILE *status = open_proc(thread, "status");
-    char line[LINE_MAX];
-    long number = 0;
-    if (!status)
-        return 0;
-    while (number == 0 && fgets(line, sizeof line, status)) {
-        if (strncmp(line, key, strlen(key)) == 0 && strrchr(line, '\t'))
-            number = strtol(strrchr(line, '\t'), NULL, 10);
-    }
-    (void)fclose(status);
-    return (int32_t)number;
 }
 
 static uint64_t namespace_of(const char *path)
@@ -180,51 +146,32 @@ bool is_our_pid_namespace(uint64_t pid_namespace)
 struct thread_finder thread_finder_open(uint64_t pid_namespace)
 {
     struct thread_finder finder = {.foreign = !is_our_pid_namespace(pid_namespace)};
-    DIR *processes = finder.foreign ? opendir("/proc") : NULL;
-    for (int32_t pid; (pid = next_pid(processes));) {
-        char path[PROC_PATH_MAX];
-        (void)snprintf(path, sizeof path, "/proc/%d/ns/pid", pid);
-        if (namespace_of(path) != pid_namespace)
+    struct ids all = finder.foreign ? all_processes() : (struct ids){0};
+    for (size_t p = 0; p < all.count; p++) {
+        if (namespace_of(proc_path(all.items[p], "ns/pid").text) != pid_namespace)
             continue;
-        (void)snprintf(path, sizeof path, "/proc/%d/task", pid);
-        DIR *threads = opendir(path);
-        for (int32_t thread; (thread = next_pid(threads));) {
+        struct ids threads = process_threads(all.items[p]);
+        for (size_t i = 0; i < threads.count; i++) {
+            struct task_status status = {0};
+            (void)task_read_status(threads.items[i], &status);
             finder.aliases = grow(finder.aliases, finder.alias_count, sizeof *finder.aliases);
             finder.aliases[finder.alias_count++] =
-                (struct thread_alias){status_number(thread, "NSpid:"), thread};
+                (struct thread_alias){status.inner_id, threads.items[i]};
         }
+        free(threads.items);
     }
+    free(all.items);
     return finder;
 }
 
 struct thread_finder thread_finder_beside(int32_t thread)
 {
-    char path[PROC_PATH_MAX];
-    (void)snprintf(path, sizeof path, "/proc/%d/ns/pid", thread);
-    return thread_finder_open(namespace_of(path));
+    return thread_finder_open(namespace_of(proc_path(thread, "ns/pid").text));
 }
 
 void thread_finder_close(struct thread_finder *finder)
 {
     free(finder->aliases);
-}
-
-static bool has_lived(FILE *stat_file, uint64_t age_ns)
-{
-    char line[LINE_MAX];
-    struct timespec now;
-    /* The thread's name comes first, and may hold brackets and newlines. */
-    line[fread(line, 1, sizeof line - 1, stat_file)] = '\0';
-    char *at = strrchr(line, ')');
-    if (!at || at[1] != ' ' || at[2] == 'Z' || at[2] == 'X')
-        return false;
-    at++;
-    for (unsigned field = 0; field < START_TIME_FIELD; field++)
-        at = skip_field(at);
-    double started = (double)strtoull(at, NULL, 10) / (double)sysconf(_SC_CLK_TCK);
-    (void)clock_gettime(CLOCK_BOOTTIME, &now);
-    /* Whole seconds, rounded up, which also covers the coarse ticks of the start time. */
-    return (double)(now.tv_sec + 1) - started >= (double)age_ns / NS_PER_SECOND;
 }
 
 bool thread_find(const struct thread_finder *finder, int32_t thread, uint64_t age_ns,
@@ -239,11 +186,15 @@ bool thread_find(const struct thread_finder *finder, int32_t thread, uint64_t ag
             return finder->alias_count == 0;
         identity->thread = finder->aliases[at].outside;
     }
-    FILE *stat_file = open_proc(identity->thread, "stat");
-    if (!stat_file) /* /proc may hide it, or be missing */
+    struct task_stat stat;
+    struct task_status status;
+    struct timespec now;
+    /* /proc may hide it, or be missing. */
+    if (!task_read_stat(identity->thread, identity->thread, &stat))
         return kill(identity->thread, 0) == 0 || errno == EPERM;
-    bool alive = has_lived(stat_file, age_ns);
-    (void)fclose(stat_file);
-    identity->pid = status_number(identity->thread, "Tgid:");
-    return alive;
+    identity->pid = task_read_status(identity->thread, &status) ? status.pid : 0;
+    (void)clock_gettime(CLOCK_BOOTTIME, &now);
+    /* Whole seconds, rounded up, which also covers the coarse ticks of the start time. */
+    return stat.state != 'Z' && stat.state != 'X' &&
+           (uint64_t)(now.tv_sec + 1) * NS_PER_SECOND - stat.started_ns >= age_ns;
 }

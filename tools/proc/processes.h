@@ -34,7 +34,11 @@ bool process_has_segment(int32_t pid, const struct stat *segment);
 /* Any process that has this segment mapped, or 0. */
 int32_t process_with_segment(const struct stat *segment);
 
-/* The name in /proc, to free, of the file that the process mapped from `path`; else NULL. */
+/*
+ * A process may see other files than we do, and keeps replaced ones open. These give a path, to
+ * free, by which we can open the very file that it has mapped; else NULL.
+ */
+char *mapping_find_file(int32_t pid, const struct mapping *mapping);
 char *process_mapped_file(int32_t pid, const char *path);
 
 /* Also true if either namespace is not known. */

@@ -14,9 +14,9 @@
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
 #include "tools/cli/units.h"
+#include "tools/proc/files.h"
 
 enum {
-    PROC_PATH_MAX = 64,
     /* A status file is about 1.5 KiB, plus the user's groups and the masks of a large machine. */
     STATUS_MAX = 16384,
     CALL_TEXT_MAX = 256
@@ -81,50 +81,24 @@ struct ids all_processes(void)
 
 struct ids process_threads(int32_t pid)
 {
-    char path[PROC_PATH_MAX];
-    (void)snprintf(path, sizeof path, "/proc/%d/task", pid);
-    return numbers_in(path);
-}
-
-static bool read_text(const char *path, char *text, size_t size)
-{
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t length = file < 0 ? -1 : read(file, text, size - 1);
-    if (file >= 0)
-        (void)close(file);
-    text[length > 0 ? length : 0] = '\0';
-    return length > 0;
-}
-
-static bool read_thread_text(int32_t thread, const char *name, char *text, size_t size)
-{
-    char path[PROC_PATH_MAX];
-    (void)snprintf(path, sizeof path, "/proc/%d/%s", thread, name);
-    return read_text(path, text, size);
-}
-
-/* The last number on the line that starts with `key`, or 0. */
-static uint64_t last_number(const char *status, const char *key)
-{
-    const char *line = strstr(status, key);
-    const char *tab = line ? memrchr(line, '\t', 1 + strcspn(line + 1, "\n")) : NULL;
-    return tab ? strtoull(tab, NULL, 10) : 0;
+    return numbers_in(proc_path(pid, "..").text);
 }
 
 bool task_read_status(int32_t thread, struct task_status *status)
 {
     static const char state_key[] = "\nState:\t";
     char text[STATUS_MAX];
-    const char *state =
-        read_thread_text(thread, "status", text, sizeof text) ? strstr(text, state_key) : NULL;
+    const char *state = proc_read(proc_path(thread, "status").text, text, sizeof text)
+                            ? strstr(text, state_key)
+                            : NULL;
     if (!state)
         return false;
     *status = (struct task_status){.state = state[strlen(state_key)],
-                                   .pid = (int32_t)last_number(text, "\nTgid:"),
-                                   .parent = (int32_t)last_number(text, "\nPPid:"),
-                                   .inner_id = (int32_t)last_number(text, "\nNSpid:"),
-                                   .sleeps = last_number(text, "\nvoluntary_ctxt_switches:") +
-                                             last_number(text, "\nnonvoluntary_ctxt_switches:")};
+                                   .pid = (int32_t)proc_number(text, "\nTgid:"),
+                                   .parent = (int32_t)proc_number(text, "\nPPid:"),
+                                   .inner_id = (int32_t)proc_number(text, "\nNSpid:"),
+                                   .sleeps = proc_number(text, "\nvoluntary_ctxt_switches:") +
+                                             proc_number(text, "\nnonvoluntary_ctxt_switches:")};
     if (status->inner_id == 0)
         status->inner_id = thread;
     /* The kernel puts a backslash before a backslash, and writes a newline as \n. */
@@ -138,18 +112,61 @@ bool task_read_status(int32_t thread, struct task_status *status)
     return true;
 }
 
-uint64_t task_cpu_ns(int32_t thread)
+bool task_read_stat(int32_t pid, int32_t thread, struct task_stat *stat)
+{
+    /* The fields, numbered as in proc(5). */
+    enum {
+        PARENT = 4,
+        MINOR_FAULTS = 10,
+        MAJOR_FAULTS = 12,
+        USER = 14,
+        SYSTEM,
+        REAPED_USER,
+        REAPED_SYSTEM,
+        STARTED = 22
+    };
+    char text[LINE_MAX];
+    uint64_t fields[STARTED + 1];
+    (void)snprintf(text, sizeof text, thread ? "/proc/%d/task/%d/stat" : "/proc/%d/stat", pid,
+                   thread);
+    /* The name, in brackets, may hold any character. */
+    char *at = proc_read(text, text, sizeof text) ? strrchr(text, ')') : NULL;
+    const char *name = strchr(text, '(');
+    if (!at || !name || strlen(at) < sizeof ") S")
+        return false;
+    (void)snprintf(stat->name, sizeof stat->name, "%.*s", (int)(at - name - 1), name + 1);
+    stat->state = at[2];
+    at += strlen(") S");
+    for (size_t field = PARENT; field <= STARTED; field++)
+        fields[field] = strtoull(at, &at, 10);
+    stat->parent = (int32_t)fields[PARENT];
+    stat->minor_faults = fields[MINOR_FAULTS];
+    stat->major_faults = fields[MAJOR_FAULTS];
+    stat->cpu_ns = (fields[USER] + fields[SYSTEM]) * clock_tick_ns();
+    stat->reaped_ns = (fields[REAPED_USER] + fields[REAPED_SYSTEM]) * clock_tick_ns();
+    stat->started_ns = fields[STARTED] * clock_tick_ns();
+    return true;
+}
+
+struct task_schedule task_schedule(int32_t thread)
 {
     char text[CALL_TEXT_MAX];
-    (void)read_thread_text(thread, "schedstat", text, sizeof text);
-    return strtoull(text, NULL, 10);
+    char *at;
+    (void)proc_read(proc_path(thread, "schedstat").text, text, sizeof text);
+    uint64_t cpu_ns = strtoull(text, &at, 10);
+    return (struct task_schedule){cpu_ns, strtoull(at, NULL, 10)};
+}
+
+struct wchan task_wchan(int32_t thread)
+{
+    struct wchan wchan;
+    (void)proc_read(proc_path(thread, "wchan").text, wchan.text, sizeof wchan.text);
+    return wchan.text[0] == '0' ? (struct wchan){""} : wchan;
 }
 
 int task_open_call(int32_t pid, int32_t thread)
 {
-    char path[PROC_PATH_MAX];
-    (void)snprintf(path, sizeof path, "/proc/%d/task/%d/syscall", pid, thread);
-    return open(path, O_RDONLY | O_CLOEXEC);
+    return open(proc_path(pid, "../%d/syscall", thread).text, O_RDONLY | O_CLOEXEC);
 }
 
 bool task_read_call(int file, int32_t thread, struct task_call *call)
@@ -169,8 +186,7 @@ bool task_read_call(int file, int32_t thread, struct task_call *call)
     call->sp = strtoull(at, &at, 16);
     call->pc = strtoull(at, &at, 16);
     /* A timed wait that was stopped once goes on under another number, with the same arguments. */
-    if (call->number == SYS_restart_syscall &&
-        read_thread_text(thread, "wchan", text, sizeof text) && strstr(text, "futex"))
+    if (call->number == SYS_restart_syscall && strstr(task_wchan(thread).text, "futex"))
         call->number = SYS_futex;
     return true;
 }
@@ -235,15 +251,24 @@ char *call_name(const struct task_call *call)
     return known ? copy_text(known->name) : format_text("system call %" PRId64, call->number);
 }
 
-char *call_subject(int32_t thread, const struct task_call *call)
+bool descriptor_read(int32_t thread, int number, struct descriptor *descriptor)
 {
-    char path[PROC_PATH_MAX];
-    char subject[PATH_MAX] = "";
-    const struct known_call *known = find_call(call->number);
-    (void)snprintf(path, sizeof path, "/proc/%d/fd/%d", thread, (int)call->arguments[0]);
-    return known && known->on_file && readlink(path, subject, sizeof subject - 1) > 0
-               ? copy_text(subject)
-               : NULL;
+    char *path = descriptor->path;
+    ssize_t length = readlink(proc_path(thread, "fd/%d", number).text, path, PATH_MAX - 1);
+    path[length > 0 ? length : 0] = '\0';
+    bool is_device = strncmp(path, "/dev/", 5) == 0 && strncmp(path, "/dev/shm/", 9) != 0;
+    descriptor->type = path[0] == '/' && !is_device ? DESCRIPTOR_FILE : DESCRIPTOR_OTHER;
+    if (strncmp(path, "pipe:", 5) == 0)
+        descriptor->type = DESCRIPTOR_PIPE;
+    if (strncmp(path, "socket:", 7) == 0)
+        descriptor->type = DESCRIPTOR_SOCKET;
+    return length > 0;
+}
+
+bool call_descriptor(int32_t thread, const struct task_call *call, struct descriptor *descriptor)
+{
+    const struct known_call *known = call->pc ? find_call(call->number) : NULL;
+    return known && known->on_file && descriptor_read(thread, (int)call->arguments[0], descriptor);
 }
 
 bool call_locks_file(const struct task_call *call)
@@ -257,14 +282,13 @@ bool call_locks_file(const struct task_call *call)
 /* In /proc/locks, each lock that is held is followed by the requests that it blocks. */
 int32_t file_locker(int32_t thread, const struct task_call *call)
 {
-    char path[PROC_PATH_MAX];
     char line[CALL_TEXT_MAX];
     struct stat file;
     struct task_status self;
     long holder = 0;
     bool found = false;
-    (void)snprintf(path, sizeof path, "/proc/%d/fd/%d", thread, (int)call->arguments[0]);
-    FILE *locks = stat(path, &file) == 0 && task_read_status(thread, &self)
+    FILE *locks = stat(proc_path(thread, "fd/%d", (int)call->arguments[0]).text, &file) == 0 &&
+                          task_read_status(thread, &self)
                       ? fopen("/proc/locks", "re")
                       : NULL;
     if (!locks)
@@ -294,10 +318,9 @@ size_t task_read_memory(int32_t thread, uint64_t address, void *buffer, size_t s
 char *trace_obstacle(int32_t pid)
 {
     char text[STATUS_MAX];
-    char path[PROC_PATH_MAX];
     struct stat owner;
-    (void)read_text("/proc/sys/kernel/yama/ptrace_scope", text, sizeof text);
-    long scope = strtol(text, NULL, 10);
+    long scope;
+    (void)kernel_setting("kernel/yama/ptrace_scope", &scope);
     if (scope >= 3)
         return copy_text("kernel.yama.ptrace_scope is 3, which forbids all tracing until a reboot");
     if (geteuid() == 0)
@@ -305,13 +328,12 @@ char *trace_obstacle(int32_t pid)
                          "from the host, or add --cap-add SYS_PTRACE), or a security module "
                          "forbids tracing");
     const char *user =
-        read_thread_text(pid, "status", text, sizeof text) ? strstr(text, "\nUid:") : NULL;
+        proc_read(proc_path(pid, "status").text, text, sizeof text) ? strstr(text, "\nUid:") : NULL;
     if (!user || strtoul(user + strlen("\nUid:"), NULL, 10) != geteuid())
         return copy_text("it is another user's process; be that user, or root");
     if (scope > 0)
         return format_text("kernel.yama.ptrace_scope is %ld; be root, or set it to 0", scope);
-    (void)snprintf(path, sizeof path, "/proc/%d/mem", pid);
-    if (stat(path, &owner) == 0 && owner.st_uid != geteuid())
+    if (stat(proc_path(pid, "mem").text, &owner) == 0 && owner.st_uid != geteuid())
         return copy_text("it is not dumpable (it changed its user, or cleared PR_SET_DUMPABLE); "
                          "be root");
     return copy_text("it has a group or capabilities that we lack, or a security module forbids "

@@ -2,6 +2,7 @@
 #ifndef SPINSHIM_TOOLS_PROC_TASKS_H
 #define SPINSHIM_TOOLS_PROC_TASKS_H
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -34,8 +35,35 @@ struct task_status {
 /* False if there is no such thread. */
 bool task_read_status(int32_t thread, struct task_status *status);
 
-/* How long it has run; 0 if the kernel does not say. */
-uint64_t task_cpu_ns(int32_t thread);
+/* Cheaper to read than the status, and it has the counters. */
+struct task_stat {
+    char name[64];
+    char state;
+    int32_t parent;
+    uint64_t minor_faults;
+    uint64_t major_faults; /* those that waited for a disk */
+    uint64_t cpu_ns;       /* this and the next two count in clock ticks */
+    uint64_t reaped_ns;    /* the CPU time of the children that the process has waited for */
+    uint64_t started_ns;   /* since the boot */
+};
+
+/* Of one thread of `pid`, or with a `thread` of 0 the sum of them all. False if there is none. */
+bool task_read_stat(int32_t pid, int32_t thread, struct task_stat *stat);
+
+/* Both are 0 if the kernel does not say. */
+struct task_schedule {
+    uint64_t cpu_ns;
+    uint64_t queued_ns; /* waiting for a CPU; it is added when the thread gets one */
+};
+
+struct task_schedule task_schedule(int32_t thread);
+
+/* The kernel function in which a thread sleeps; empty if it runs, or the kernel does not say. */
+struct wchan {
+    char text[64];
+};
+
+struct wchan task_wchan(int32_t thread);
 
 enum {
     CALL_ARGUMENTS = 6,
@@ -60,8 +88,23 @@ bool task_call_now(int32_t pid, int32_t thread, struct task_call *call);
 /* "read" or "system call 451", to free. */
 char *call_name(const struct task_call *call);
 
-/* The file, pipe or socket that the call is about, to free; else NULL. */
-char *call_subject(int32_t thread, const struct task_call *call);
+enum descriptor_type {
+    DESCRIPTOR_OTHER, /* a device, or an eventfd and its like */
+    DESCRIPTOR_FILE,
+    DESCRIPTOR_PIPE,
+    DESCRIPTOR_SOCKET
+};
+
+struct descriptor {
+    enum descriptor_type type;
+    char path[PATH_MAX]; /* or "pipe:[123]" */
+};
+
+/* It never asks a file system, which could hang, so a named pipe passes for a file. */
+bool descriptor_read(int32_t thread, int number, struct descriptor *descriptor);
+
+/* The descriptor that the call is about. False if there is none. */
+bool call_descriptor(int32_t thread, const struct task_call *call, struct descriptor *descriptor);
 
 /* Whether the call waits for a lock on a file, and a process that took one there, or 0. */
 bool call_locks_file(const struct task_call *call);

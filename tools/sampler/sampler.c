@@ -271,7 +271,7 @@ static void check_for_profile(struct sampler *sampler, struct sampled_thread *th
         thread->thread != thread->pid ||
         (thread->misses == 0 && (thread->visits & (thread->visits - 1)) != 0) ||
         !task_read_status(thread->pid, &status) || status.state == 'Z' ||
-        (status.state != 'S' && task_cpu_ns(thread->pid) < START_UP_NS))
+        (status.state != 'S' && task_schedule(thread->pid).cpu_ns < START_UP_NS))
         return;
     int segment = process_open_segment(thread->pid, &path);
     thread->misses = segment < 0 && errno == ENODATA ? thread->misses + 1 : 0;

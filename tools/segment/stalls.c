@@ -1,11 +1,9 @@
 /* Turns a snapshot's recent long waits into the profile's timeline. */
-#include <inttypes.h>
-#include <stdio.h>
-
 #include "profile/stalls.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
 #include "tools/cli/units.h"
+#include "tools/proc/tasks.h"
 #include "tools/segment/build.h"
 
 /* Shorter stalls are many, and keep the holder that they began with. */
@@ -26,16 +24,10 @@ struct profile_stall *profile_add_stall(struct profile *profile)
 static const char *name_in_proc(struct pool *pool, const struct snapshot *snapshot, int32_t pid,
                                 int32_t thread)
 {
-    char text[64] = "";
-    if (!snapshot->copy->running || snapshot->pid != snapshot->copy->header.summary.pid)
+    struct task_stat stat;
+    if (!snapshot->copy->running || snapshot->pid != snapshot->copy->header.summary.pid || !thread)
         return NULL;
-    (void)snprintf(text, sizeof text, "/proc/%" PRId32 "/task/%" PRId32 "/comm", pid, thread);
-    FILE *file = fopen(text, "re");
-    size_t length = file ? fread(text, 1, THREAD_NAME_MAX, file) : 0;
-    if (file)
-        (void)fclose(file);
-    text[length > 0 ? length - 1 : 0] = '\0';
-    return pool_text(pool, text);
+    return pool_text(pool, task_read_stat(pid, thread, &stat) ? stat.name : "");
 }
 
 static void name_holder(struct profile *profile, const struct snapshot *snapshot, size_t first,

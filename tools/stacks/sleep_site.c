@@ -5,7 +5,6 @@
 
 #include "tools/cli/memory.h"
 #include "tools/segment/runtimes.h"
-#include "tools/stacks/space.h"
 
 enum {
     JOIN = KIND_COUNT
@@ -30,27 +29,11 @@ static const struct {
     {"*_sem_*wait*", KIND_SEM},
 };
 
-/* Code that makes the futex call itself, on behalf of the function that we want to name. */
-static const char *const runtime_functions[] = {
-    "*lll_*",    "*futex_*",         "*pthread_*",      "syscall",        "GOMP_*",
-    "gomp_*",    "runtime.futex*",   "runtime.lock*",   "omp_set_*lock*", "runtime.note*",
-    "sem_*wait", "PGSemaphoreLock",  "LWLockAcquire*",  "s_lock",         "perform_spin_delay",
-    "pg_usleep", "LWLockWaitForVar", "*syscall_cancel*"};
-
-static bool matches_any(const char *const patterns[], size_t count, const char *text)
-{
-    for (size_t i = 0; text && i < count; i++) {
-        if (fnmatch(patterns[i], text, 0) == 0)
-            return true;
-    }
-    return false;
-}
-
 /* Among the frames above the program's own. */
 static bool lock_code_has(const struct frame *frames, size_t depth, const char *pattern)
 {
     for (size_t i = 0; i < depth && (frames[i].wrapper || !frames[i].function); i++) {
-        if (matches_any(&pattern, 1, frames[i].function))
+        if (frames[i].function && fnmatch(pattern, frames[i].function, 0) == 0)
             return true;
     }
     return false;
@@ -63,12 +46,6 @@ static unsigned kind_in(const struct frame *frames, size_t depth)
             return lock_code[row].kind;
     }
     return KIND_FUTEX;
-}
-
-bool frame_is_runtime(const struct frame *frame)
-{
-    return matches_any(runtime_functions, COUNT_OF(runtime_functions), frame->function) ||
-           (frame->module && image_role_of(frame->module) != IMAGE_OTHER);
 }
 
 /* Its address is known only of a waiter that sleeps, and spinners belong in the same row. */

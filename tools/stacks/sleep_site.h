@@ -12,9 +12,6 @@
 bool sleep_site_describe(struct profile_site *site, const struct frame *frames, size_t depth,
                          uint32_t expected);
 
-/* Whether the frame is in the lock code of glibc, OpenMP, Go or PostgreSQL. */
-bool frame_is_runtime(const struct frame *frame);
-
 /* Whether the stack is in the waiting loop of a spinlock, and of which kind. */
 bool stack_spins(const struct frame *frames, size_t depth, enum lock_kind *kind);
 

@@ -10,9 +10,8 @@
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
 #include "tools/model/assembly.h"
+#include "tools/proc/files.h"
 #include "tools/proc/processes.h"
-#include "tools/stacks/sleep_site.h"
-#include "tools/stacks/unwind.h"
 #include "tools/symbols/cache.h"
 
 enum image_role image_role_of(const char *path)
@@ -33,6 +32,21 @@ enum image_role image_role_of(const char *path)
     return IMAGE_OTHER;
 }
 
+bool frame_is_runtime(const struct frame *frame)
+{
+    /* Code that makes the futex call itself, on behalf of the function that we want to name. */
+    static const char *const functions[] = {
+        "*lll_*",    "*futex_*",         "*pthread_*",      "syscall",        "GOMP_*",
+        "gomp_*",    "runtime.futex*",   "runtime.lock*",   "omp_set_*lock*", "runtime.note*",
+        "sem_*wait", "PGSemaphoreLock",  "LWLockAcquire*",  "s_lock",         "perform_spin_delay",
+        "pg_usleep", "LWLockWaitForVar", "*syscall_cancel*"};
+    for (size_t i = 0; frame->function && i < COUNT_OF(functions); i++) {
+        if (fnmatch(functions[i], frame->function, 0) == 0)
+            return true;
+    }
+    return frame->module && image_role_of(frame->module) != IMAGE_OTHER;
+}
+
 static void read_headers(struct image *image, Elf *elf)
 {
     const void *id;
@@ -50,25 +64,16 @@ static void read_headers(struct image *image, Elf *elf)
     }
 }
 
-/* The process may see other files than we do, and keeps replaced ones open. */
 static void find_file(struct image *image, int32_t thread, const struct mapping *mapping)
 {
-    char *candidates[] = {
-        copy_text(mapping->path), format_text("/proc/%d/root%s", thread, mapping->path),
-        format_text("/proc/%d/exe", thread),
-        format_text("/proc/%d/map_files/%llx-%llx", thread, mapping->start, mapping->end)};
-    for (size_t i = 0; i < COUNT_OF(candidates); i++) {
-        struct stat status;
-        struct elf_file file;
-        if (image->size == 0 && stat(candidates[i], &status) == 0 &&
-            status.st_ino == mapping->inode &&
-            elf_file_open(&file, candidates[i], (struct build_id){0})) {
-            (void)snprintf(image->module.path, sizeof image->module.path, "%s", candidates[i]);
-            read_headers(image, file.elf);
-            elf_file_close(&file);
-        }
-        free(candidates[i]);
+    struct elf_file file;
+    char *path = mapping_find_file(thread, mapping);
+    if (path && elf_file_open(&file, path, (struct build_id){0})) {
+        (void)snprintf(image->module.path, sizeof image->module.path, "%s", path);
+        read_headers(image, file.elf);
+        elf_file_close(&file);
     }
+    free(path);
 }
 
 /* `first` maps the start of the file, and its code ends at `end`. */
@@ -80,9 +85,7 @@ static const struct image *image_for(struct spaces *spaces, int32_t thread,
             return image;
     }
     struct image *image = allocate(1, sizeof *image);
-    char *process = format_text("/proc/%d", thread);
-    (void)stat(process, &image->process);
-    free(process);
+    (void)stat(proc_path(thread, ".").text, &image->process);
     image->path = copy_text(first->path);
     image->inode = first->inode;
     image->role = image_role_of(first->path);
@@ -141,7 +144,8 @@ struct space *space_open(struct spaces *spaces, int32_t thread)
 
 static void space_free(struct space *space)
 {
-    unwinder_free(space->unwinder);
+    if (space->unwinder)
+        space->free_unwinder(space->unwinder);
     free(space->images);
     free(space);
 }

@@ -5,6 +5,8 @@
 #include "tools/model/model.h"
 #include "tools/symbols/binary.h"
 
+#define VDSO_NAME "[vdso]"
+
 enum image_role {
     IMAGE_OTHER,
     IMAGE_GLIBC,
@@ -13,6 +15,9 @@ enum image_role {
 };
 
 enum image_role image_role_of(const char *path);
+
+/* Whether the frame is in the lock code of glibc, OpenMP, Go or PostgreSQL. */
+bool frame_is_runtime(const struct frame *frame);
 
 /* An ELF file. It never changes, and lasts as long as the `struct spaces` that found it. */
 struct image {
@@ -44,7 +49,8 @@ struct space {
     bool has_glibc; /* as a library of its own */
     bool has_openmp;
     unsigned users;
-    struct unwinder *unwinder;
+    struct unwinder *unwinder; /* made by the first unwind(), which also sets the next */
+    void (*free_unwinder)(struct unwinder *unwinder);
     struct space *next;
 };
 

@@ -144,10 +144,8 @@ static struct unwinder *unwinder_new(const struct space *space, const struct thr
     return unwinder;
 }
 
-void unwinder_free(struct unwinder *unwinder)
+static void unwinder_free(struct unwinder *unwinder)
 {
-    if (!unwinder)
-        return;
     dwfl_end(unwinder->dwfl);
     free(unwinder->vdso);
     free(unwinder->known);
@@ -306,6 +304,7 @@ void unwind(struct space *space, const struct thread_stack *copy, struct trace *
         return;
     if (!space->unwinder)
         space->unwinder = unwinder_new(space, copy);
+    space->free_unwinder = unwinder_free;
     struct unwinder *unwinder = space->unwinder;
     unwinder->copy = copy;
     if (walk(unwinder, 0) == END_AT_FRAME_POINTER && !unwinder->found.trace.whole &&

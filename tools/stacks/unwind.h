@@ -4,8 +4,6 @@
 
 #include "tools/stacks/space.h"
 
-#define VDSO_NAME "[vdso]"
-
 enum {
     REGISTERS_MAX = 66,
     TRACE_DEPTH_MAX = 64,
@@ -61,7 +59,5 @@ bool unwind_known(const struct space *space, const struct thread_stack *copy, st
 
 /* Fills `places`, which has room for the trace. */
 void trace_places(const struct space *space, const struct trace *trace, struct image_place *places);
-
-void unwinder_free(struct unwinder *unwinder);
 
 #endif

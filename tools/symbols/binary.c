@@ -9,6 +9,7 @@
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
 #include "tools/cli/units.h"
+#include "tools/proc/files.h"
 #include "tools/proc/processes.h"
 #include "tools/symbols/names.h"
 #include "tools/symbols/rust.h"
@@ -177,8 +178,8 @@ static bool open_candidate(struct binary *binary, const char *path, struct build
 static void open_through_process(struct binary *binary, int32_t pid, const char *path,
                                  struct build_id id, const struct module_origin *origin)
 {
-    char *candidates[] = {format_text("/proc/%d/root%s", pid, path),
-                          id.size > 0 ? format_text("/proc/%d/exe", pid) : NULL,
+    char *candidates[] = {format_text("%s%s", proc_path(pid, "root").text, path),
+                          id.size > 0 ? copy_text(proc_path(pid, "exe").text) : NULL,
                           id.size > 0 ? process_mapped_file(pid, path) : NULL};
     for (size_t i = 0; i < COUNT_OF(candidates); i++) {
         if (!binary->main.elf && candidates[i])
@@ -206,7 +207,7 @@ static void load(struct binary *binary, const struct module_entry *module,
     const char *path = module->path;
     int error = open_candidate(binary, path, id, origin) ? 0 : errno;
     int32_t pid = error && origin->segment ? process_with_segment(origin->segment) : 0;
-    char *root = pid ? format_text("/proc/%d/root", pid) : copy_text("");
+    char *root = copy_text(pid ? proc_path(pid, "root").text : "");
     if (pid)
         open_through_process(binary, pid, path, id, origin);
 

@@ -65,7 +65,9 @@ static struct hang *hang_new(const struct looks *looks)
         thread->stopped = thread->state == THREAD_STOPPED;
         if (thread->state == THREAD_SYSCALL && now->call.pc && now->call.number != NO_CALL) {
             thread->call = pool_take_text(hang->pool, call_name(&now->call));
-            thread->subject = pool_take_text(hang->pool, call_subject(thread->thread, &now->call));
+            struct descriptor file;
+            if (call_descriptor(thread->thread, &now->call, &file))
+                thread->subject = pool_text(hang->pool, file.path);
         }
     }
     return hang;

@@ -223,7 +223,7 @@ static void look_at_process(struct look *look, int32_t pid)
         find_file_lock(look, id, &now);
         if (ids_have(&now.holders, id) && now.status.state != 'S' &&
             !call_is_futex_sleep(&now.call))
-            now.cpu_ns = 1 + task_cpu_ns(id);
+            now.cpu_ns = 1 + task_schedule(id).cpu_ns;
         compare_and_keep(thread, &now);
     }
     look->last.finder = NULL;
