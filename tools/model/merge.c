@@ -216,6 +216,8 @@ struct profile *profile_regroup(const struct profile *profile, enum grouping gro
     copy->holders = copy_array(profile->holders, profile->holder_count, sizeof *copy->holders);
     copy->ongoing = copy_array(profile->ongoing, profile->ongoing_count, sizeof *copy->ongoing);
     copy->stalls = copy_array(profile->stalls, profile->stall_count, sizeof *copy->stalls);
+    copy->blocking = (struct blocking_log){0};
+    blocking_log_add(&copy->blocking, &profile->blocking);
     merge_sites(copy, sites, profile->site_count, grouping);
     free(sites);
     return copy;
@@ -303,5 +305,6 @@ void profile_finish(struct profile *profile)
     free(sites);
     find_holders(profile);
     profile_settle_stalls(profile);
+    blocking_log_settle(&profile->blocking);
     sort(profile->ongoing, profile->ongoing_count, sizeof *profile->ongoing, oldest_first);
 }

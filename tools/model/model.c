@@ -38,6 +38,7 @@ void profile_free(struct profile *profile)
     free(profile->holders);
     free(profile->ongoing);
     free(profile->stalls);
+    blocking_log_free(&profile->blocking);
     free(profile->modules);
     free(profile->names);
     pool_release(profile->pool);

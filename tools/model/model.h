@@ -8,6 +8,7 @@
 #define SPINSHIM_TOOLS_MODEL_MODEL_H
 
 #include "profile/entries.h"
+#include "tools/model/blockers.h"
 
 /* What the functions below return for a figure that was not measured. */
 #define UNMEASURED UINT64_MAX
@@ -233,6 +234,7 @@ struct profile {
     struct profile_stall *stalls; /* by their start */
     size_t stall_count;
     uint64_t stalls_lost_until_us; /* some that ended before this were overwritten; or 0 */
+    struct blocking_log blocking;  /* PostgreSQL's blockers and deadlocks */
 
     struct pool *pool;
 };
