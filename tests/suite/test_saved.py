@@ -8,6 +8,16 @@ from support.scripted import SCRIPTED, ScriptedCase, site_in
 
 SAMPLE = ROOT / "tests" / "samples" / "format-1.json"
 
+# What is judged anew from the figures whenever a profile is opened.
+VERDICTS = {"all_clear", "advice", "holders", "postgres"}
+
+
+def values_in(tree, path=()):
+    if not isinstance(tree, (dict, list)):
+        return {path: tree}
+    branches = tree.items() if isinstance(tree, dict) else enumerate(tree)
+    return {at: leaf for key, each in branches for at, leaf in values_in(each, (*path, key)).items()}
+
 
 class Saved(ScriptedCase):
     def written(self, content):
@@ -35,6 +45,14 @@ class Saved(ScriptedCase):
             self.assertEqual(site["stacks"][0]["frames"][1]["function"], "staged_waiter_main")
             self.assertEqual(report["holders"][0]["function"], "hold_slowly")
             self.assertEqual(report["ongoing"][0]["lock"], "stuck_lock")
+
+    def test_samples_open_whole(self):
+        for name in ("format-1-timeline.json", "format-1-postgres.json"):
+            sample = json.loads(SAMPLE.with_name(name).read_bytes())
+            saved = values_in({key: sample[key] for key in sample.keys() - VERDICTS})
+            opened = values_in(self.report(SAMPLE.with_name(name)))
+            self.assertGreater(len(saved), 500)
+            self.assertEqual({at: value for at, value in saved.items() if opened[at] != value}, {})
 
     def test_bad_files_are_refused_by_cause(self):
         text = SAMPLE.read_bytes()

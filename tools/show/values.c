@@ -17,22 +17,12 @@ size_t rows_shown(size_t count, const struct format_options *options, size_t usu
     return count < most ? count : most;
 }
 
-json_t *figure_json(total_t figure)
-{
-    return figure == UNMEASURED ? json_null() : count_json(figure);
-}
-
-json_t *word_json(uint64_t word)
-{
-    return json_sprintf("%" PRId64, (int64_t)word);
-}
-
 json_t *warnings_json(const struct profile *profile)
 {
     json_t *list = json_array();
     for (size_t i = 0; i < profile->warning_count; i++)
-        json_array_append_new(list, json_pack("{so so}", "id", text_json(profile->warnings[i].id),
-                                              "text", text_json(profile->warnings[i].text)));
+        json_array_append_new(
+            list, mapping_write(json_object(), warning_keys, &profile->warnings[i], profile));
     return list;
 }
 

@@ -6,18 +6,13 @@
 #include "tools/cli/text.h"
 #include "tools/cli/units.h"
 #include "tools/show/formats.h"
+#include "tools/store/keys.h"
 
 #define P50 0.5
 #define P99 0.99
 
 /* How many of `count` rows to show, where the format shows `usual` unless asked. */
 size_t rows_shown(size_t count, const struct format_options *options, size_t usual);
-
-/* Null for UNMEASURED. */
-json_t *figure_json(total_t figure);
-
-/* A string, because 64 bits do not survive every JSON reader. */
-json_t *word_json(uint64_t word);
 
 json_t *warnings_json(const struct profile *profile);
 

@@ -8,7 +8,7 @@
 
 #include "tools/cli/memory.h"
 #include "tools/model/assembly.h"
-#include "tools/store/fields.h"
+#include "tools/store/keys.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
@@ -34,23 +34,30 @@ static bool check_version(const json_t *root, char error[ERROR_MAX])
     return true;
 }
 
-static struct profile *profile_from(const json_t *root, char error[ERROR_MAX])
+json_t *saved_to_json(const struct profile *profile)
+{
+    return mapping_write(json_pack("{si ss}", "format", SAVED_FORMAT, "type", SAVED_TYPE),
+                         profile_keys, profile, profile);
+}
+
+struct profile *saved_from_json(const json_t *root, char error[ERROR_MAX])
 {
     if (!check_version(root, error))
         return NULL;
     struct profile *profile = profile_new();
-    struct fields fields = {.pool = profile->pool};
-    fields_read_profile(&fields, root, profile);
-    if (fields.problem[0]) {
-        set_error(error, "the saved profile is damaged: %s", fields.problem);
+    struct loading loading = {.profile = profile};
+    profile->saved = true;
+    mapping_read(&loading, root, profile_keys, profile);
+    if (loading.problem[0]) {
+        set_error(error, "the saved profile is damaged: %s", loading.problem);
         profile_free(profile);
         return NULL;
     }
-    if (fields.passed_over > 0)
+    if (loading.passed_over > 0)
         profile_warn(profile, "unknown_role",
                      "%zu stacks or details of the saved profile were left out, because their "
                      "\"role\" is neither \"waiter\" nor \"holder\".",
-                     fields.passed_over);
+                     loading.passed_over);
     profile_finish(profile);
     return profile;
 }
@@ -144,7 +151,7 @@ struct profile *saved_read(int file, char error[ERROR_MAX])
     text = quote_long_numbers(text, &length);
     json_t *root = json_loadb(text, length, JSON_REJECT_DUPLICATES, &problem);
     free(text);
-    struct profile *profile = root ? profile_from(root, error) : NULL;
+    struct profile *profile = root ? saved_from_json(root, error) : NULL;
     if (!root && (size_t)problem.position >= length)
         set_error(error, "the file is truncated: its JSON breaks off in line %d", problem.line);
     else if (!root)

@@ -2,6 +2,8 @@
 #ifndef SPINSHIM_TOOLS_STORE_SAVED_H
 #define SPINSHIM_TOOLS_STORE_SAVED_H
 
+#include <jansson.h>
+
 #include "tools/cli/errors.h"
 #include "tools/model/model.h"
 
@@ -14,10 +16,11 @@ enum {
     SAVED_MIB_MAX = 256
 };
 
-extern const char *const role_names[STACK_HOLDER + 1];
+/* A new object. To keep it as text, use text_write_json(), or load it with JSON_ALLOW_NUL. */
+json_t *saved_to_json(const struct profile *profile);
 
-/* A site's key for a histogram: "wait_histogram". */
-struct frame_text histogram_key(enum histogram_id id);
+/* NULL on failure. */
+struct profile *saved_from_json(const json_t *root, char error[ERROR_MAX]);
 
 /* Whether the file starts as a JSON object does. */
 bool saved_recognise(int file);
