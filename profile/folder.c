@@ -260,3 +260,29 @@ int64_t clock_offset_ns(void)
     const int64_t seconds = strtol(text + strlen(clock_name), &rest, 10);
     return seconds * 1000000000 + strtol(rest, NULL, 10);
 }
+
+struct search {
+    const char *folder;
+    pid_t pid;
+    uint64_t started_ns; /* of the best so far */
+    char *path;
+};
+
+static void keep_newest(const struct folder_entry *entry, void *context)
+{
+    struct search *search = context;
+    const struct summary *summary = &entry->summary;
+    if (entry->readable && entry->running && entry->status.st_uid == geteuid() &&
+        summary->pid == search->pid && summary->started_ns > search->started_ns &&
+        shares_our_pids(summary) &&
+        snprintf(search->path, PATH_MAX, "%s/%s", search->folder, entry->file_name) < PATH_MAX)
+        search->started_ns = summary->started_ns;
+}
+
+bool server_find_profile(const char *folder, pid_t pid, char path[PATH_MAX])
+{
+    struct search search = {.folder = folder, .pid = pid, .path = path};
+    path[0] = '\0';
+    (void)folder_walk(folder, keep_newest, &search);
+    return search.started_ns != 0;
+}

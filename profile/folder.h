@@ -7,8 +7,10 @@
 #ifndef SPINSHIM_PROFILE_FOLDER_H
 #define SPINSHIM_PROFILE_FOLDER_H
 
+#include <limits.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
+#include <sys/types.h>
 
 #include "profile/layout.h"
 
@@ -71,6 +73,9 @@ bool is_segment_name(const char *name);
  */
 int folder_walk(const char *path, void (*visit)(const struct folder_entry *, void *),
                 void *context);
+
+/* Finds this user's newest running profile with that pid. Allocates nothing. */
+bool server_find_profile(const char *folder, pid_t pid, char path[PATH_MAX]);
 
 /* Reads the summary with its strings terminated; false if it is no segment of a known version. */
 bool segment_read_summary(int file, struct summary *summary);

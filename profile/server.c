@@ -4,9 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
-
-#include "profile/folder.h"
 
 enum {
     /* In /proc/PID/stat, counted from the state, which follows the name. */
@@ -31,8 +30,7 @@ uint64_t process_birth(pid_t pid)
     return field ? strtoull(field, NULL, 10) : 0;
 }
 
-/* A pid means something else in another container. */
-static bool shares_our_pids(const struct summary *summary)
+bool shares_our_pids(const struct summary *summary)
 {
     struct stat namespace;
     return stat("/proc/self/ns/pid", &namespace) != 0 || summary->pid_namespace == namespace.st_ino;
@@ -44,30 +42,4 @@ bool server_is_alive(int file, const struct summary *summary)
     return pread(file, &birth, sizeof birth, offsetof(struct header, server_birth)) ==
                sizeof birth &&
            birth != 0 && shares_our_pids(summary) && process_birth(summary->pid) == birth;
-}
-
-struct search {
-    const char *folder;
-    pid_t pid;
-    uint64_t started_ns; /* of the best so far */
-    char *path;
-};
-
-static void consider(const struct folder_entry *entry, void *context)
-{
-    struct search *search = context;
-    const struct summary *summary = &entry->summary;
-    if (entry->readable && entry->running && entry->status.st_uid == geteuid() &&
-        summary->pid == search->pid && summary->started_ns > search->started_ns &&
-        shares_our_pids(summary) &&
-        snprintf(search->path, PATH_MAX, "%s/%s", search->folder, entry->file_name) < PATH_MAX)
-        search->started_ns = summary->started_ns;
-}
-
-bool server_find_profile(const char *folder, pid_t pid, char path[PATH_MAX])
-{
-    struct search search = {.folder = folder, .pid = pid, .path = path};
-    path[0] = '\0';
-    (void)folder_walk(folder, consider, &search);
-    return search.started_ns != 0;
 }

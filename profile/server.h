@@ -6,7 +6,6 @@
 #ifndef SPINSHIM_PROFILE_SERVER_H
 #define SPINSHIM_PROFILE_SERVER_H
 
-#include <limits.h>
 #include <sys/types.h>
 
 #include "profile/layout.h"
@@ -17,7 +16,7 @@ uint64_t process_birth(pid_t pid);
 /* Whether the server of a HEADER_JOINED profile lives, and may send it more processes. */
 bool server_is_alive(int file, const struct summary *summary);
 
-/* Finds this user's newest running profile with that pid. Allocates nothing. */
-bool server_find_profile(const char *folder, pid_t pid, char path[PATH_MAX]);
+/* A pid means something else in another container. */
+bool shares_our_pids(const struct summary *summary);
 
 #endif
