@@ -87,6 +87,7 @@ struct site {
     char function[96];
     char lock_name[LOCK_NAME_MAX]; /* if the host knows one: an LWLock's tranche, for instance */
     place_t callers[CALLERS_MAX];  /* outwards from `caller`, as far as known; then 0 */
+    ref_t victim; /* in a holder's site: the record of a wait that it caused, which has its class */
 };
 
 enum {
@@ -199,7 +200,10 @@ struct slot_wait {
     struct finished_wait so_far; /* its figures are valid only while it is parked */
 };
 
-/* One long wait. profile/stalls.h tells how it gets into a ring. */
+/*
+ * One long wait, or with `blamed_ns` one long hold that others waited for. profile/stalls.h tells
+ * how it gets into a ring.
+ */
 struct stall {
     uint32_t check; /* stall_check(), or 0 if there is no stall here */
     ref_t record;
@@ -210,6 +214,9 @@ struct stall {
     uint64_t lock;
     uint64_t started_ns;
     uint64_t ns;
+    ref_t holder_record; /* of a wait; 0 if it is not known */
+    uint64_t blamed_ns;  /* of a hold: the waiting that it caused, and when it was charged */
+    uint64_t blamed_at_ns;
 };
 
 struct stall_ring {

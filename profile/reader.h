@@ -89,6 +89,9 @@ struct stall_copy {
     uint64_t lock;
     uint64_t started_ns;
     uint64_t ns;
+    ref_t holder_record; /* these three are as in struct stall */
+    uint64_t blamed_ns;
+    uint64_t blamed_at_ns;
 };
 
 struct overflow_copy {

@@ -87,6 +87,11 @@ enum figure_trait {
         "waits that adaptive began by spinning")                                                   \
     ROW(BACK_OFF_POLICY_NS, "back_off_policy_ns", TRAIT_TIME | TRAIT_RAW, "by backing off")        \
     ROW(SLEEP_POLICY_NS, "sleep_policy_ns", TRAIT_TIME | TRAIT_RAW, "by sleeping")                 \
+    ROW(UNHELD_NS, "unheld_ns", TRAIT_TIME | TRAIT_BLAME | TRAIT_RAW,                              \
+        "waiting between a release and the waking of the next holder")                             \
+    ROW(BLAMED_EARLIER_NS, "blamed_earlier_ns",                                                    \
+        TRAIT_TIME | TRAIT_BLAME | TRAIT_RAW | TRAIT_GAUGE,                                        \
+        "the part of blamed_ns that was waited before the interval began")                         \
     ROW(MAX_NS, "max_ns", TRAIT_TIME | TRAIT_MAXIMUM, "the longest wait")                          \
     ROW(HOLD_MAX_NS, "hold_max_ns", TRAIT_TIME | TRAIT_MAXIMUM | TRAIT_FULL, "the longest hold")
 
