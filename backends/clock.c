@@ -19,8 +19,8 @@ static _Atomic bool counter_is_trusted; /* relaxed: either way of reading is rig
 static THREAD_LOCAL struct {
     _Atomic uint64_t ticks; /* with `ns`, one reading of both clocks */
     _Atomic uint64_t ns;
-    _Atomic uint64_t scale; /* nanoseconds a tick, shifted; measured between two such readings */
-    _Atomic uint64_t span;  /* for how many ticks they may be used; 0 while they may not */
+    _Atomic uint32_t scale; /* nanoseconds a tick, shifted; measured between two such readings */
+    _Atomic uint32_t span;  /* for how many ticks they may be used; 0 while they may not */
     _Atomic uint64_t latest_ns;
 } anchor;
 
@@ -55,10 +55,10 @@ static __attribute__((noinline)) uint64_t renew_anchor(uint64_t ticks)
     atomic_signal_fence(memory_order_seq_cst);
     RELAXED_STORE(&anchor.ticks, ticks);
     RELAXED_STORE(&anchor.ns, ns);
-    RELAXED_STORE(&anchor.scale, scale);
+    RELAXED_STORE(&anchor.scale, (uint32_t)scale);
     atomic_signal_fence(memory_order_seq_cst);
     if (is_prompt && (scale > last ? scale - last : last - scale) < scale / AGREEMENT)
-        RELAXED_STORE(&anchor.span, ((uint64_t)SPAN_NS << SCALE_SHIFT) / scale);
+        RELAXED_STORE(&anchor.span, (uint32_t)(((uint64_t)SPAN_NS << SCALE_SHIFT) / scale));
     return ns;
 }
 

@@ -20,8 +20,30 @@
 
 #define HIDDEN __attribute__((visibility("hidden")))
 
-/* Initial-exec, since the other models may call malloc at a thread's first access. */
+/*
+ * Initial-exec, since the other models may call malloc at a thread's first access. The library may
+ * have only 128 bytes of this, so it is for what an uncontended lock needs.
+ */
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+
+/*
+ * For the rest of a thread's state: declare `static PER_THREAD int count;` and use `OWN(count)`. It
+ * starts as zeroes. interpose/platform/per_thread.h says when a thread has its own copy.
+ */
+extern HIDDEN THREAD_LOCAL uintptr_t own_offset;
+#ifdef IN_LIBRARY
+#define PER_THREAD __attribute__((section("per_thread")))
+#define OWN(variable) (*(__typeof__(variable) *)own_copy(&(variable)))
+
+static inline void *own_copy(void *variable)
+{
+    __asm__("" : "+r"(variable)); /* or the compiler takes the sum to lie within the variable */
+    return (void *)((uintptr_t)variable + own_offset);
+}
+#else
+#define PER_THREAD THREAD_LOCAL
+#define OWN(variable) (variable)
+#endif
 
 #define FUTEX_ANYONE UINT32_MAX
 

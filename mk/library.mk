@@ -16,7 +16,7 @@ CAPSTONE_CFLAGS ?= -isystem $(patsubst %/capstone,%,$(shell $(PKG_CONFIG) --vari
 
 # Cancellation and exceptions unwind through the hooks, so the tables are not optional.
 LIBRARY_CFLAGS = -fPIC -fvisibility=hidden -fasynchronous-unwind-tables -fno-plt $(CAPSTONE_CFLAGS) \
-	-include interpose/platform/substitutes.h
+	-include interpose/platform/substitutes.h -DIN_LIBRARY
 
 # The library exports a syscall(), which its own calls must not reach.
 LIBRARY_CFLAGS += -Dsyscall=own_syscall

@@ -26,7 +26,7 @@ enum {
 };
 
 /* A signal handler that waits in the middle of a change can spoil only a guess. */
-static THREAD_LOCAL struct {
+static PER_THREAD struct {
     uint8_t debts[DEBT_SLOTS]; /* by lock: failed spins, less those that succeeded */
     uint32_t acquisitions;     /* at the last wait */
     uint32_t streak;           /* how many waits in a row were for one lock */
@@ -142,7 +142,7 @@ static void back_off(struct waiter *waiter, struct adaptive_state *state, uint64
 static void back_off_if_it_pays(struct waiter *waiter, struct adaptive_state *state, uint32_t use)
 {
     const struct protocol *protocol = waiter->protocol;
-    if (protocol->acquisitions ? !trial_says_back_off(&state->trial, waiter, self.brief_waits)
+    if (protocol->acquisitions ? !trial_says_back_off(&state->trial, waiter, OWN(self).brief_waits)
                                : protocol->hands_to_sleepers)
         return;
     uint64_t patience_ns =
@@ -156,12 +156,12 @@ static void back_off_if_it_pays(struct waiter *waiter, struct adaptive_state *st
 /* How many locks the thread has taken since its last wait. Where that is hidden, its streak. */
 static uint32_t recent_use(const struct waiter *waiter)
 {
-    const uint32_t taken = thread_acquisitions - self.acquisitions;
-    self.acquisitions = thread_acquisitions;
-    self.streak = self.identity == waiter->identity ? self.streak + 1 : 0;
-    self.brief_waits = self.identity == waiter->identity ? self.brief_waits : 0;
-    self.identity = waiter->identity;
-    return waiter->protocol->hides_acquisitions ? self.streak : taken;
+    const uint32_t taken = thread_acquisitions - OWN(self).acquisitions;
+    OWN(self).acquisitions = thread_acquisitions;
+    OWN(self).streak = OWN(self).identity == waiter->identity ? OWN(self).streak + 1 : 0;
+    OWN(self).brief_waits = OWN(self).identity == waiter->identity ? OWN(self).brief_waits : 0;
+    OWN(self).identity = waiter->identity;
+    return waiter->protocol->hides_acquisitions ? OWN(self).streak : taken;
 }
 
 static void forgo_spinning_on_one_cpu(struct waiter *waiter)
@@ -174,7 +174,7 @@ static void adaptive_wait(struct waiter *waiter)
 {
     struct bucket *bucket = bucket_for(waiter->identity);
     struct adaptive_state *state = &bucket->adaptive;
-    uint8_t *debt = &self.debts[(bucket - bucket_table->buckets) % DEBT_SLOTS];
+    uint8_t *debt = &OWN(self).debts[(bucket - bucket_table->buckets) % DEBT_SLOTS];
     const uint32_t use = recent_use(waiter);
 
     forgo_spinning_on_one_cpu(waiter);
@@ -199,19 +199,19 @@ static void adaptive_wait(struct waiter *waiter)
     handoff_finish(waiter);
     const bool was_brief =
         waiter->policy == POLICY_SPIN && waiter->sleeps == 0 && waiter->spins < BRIEF_SPINS;
-    self.brief_until_ns = was_brief ? waiter->started_ns + SLICE_NS / 2 : 0;
-    self.brief_waits = 0;
+    OWN(self).brief_until_ns = was_brief ? waiter->started_ns + SLICE_NS / 2 : 0;
+    OWN(self).brief_waits = 0;
 }
 
 static bool expects_brief_wait(const struct waiter *waiter)
 {
-    return self.identity == waiter->identity && waiter->started_ns < self.brief_until_ns;
+    return OWN(self).identity == waiter->identity && waiter->started_ns < OWN(self).brief_until_ns;
 }
 
 static bool wait_briefly(struct waiter *waiter)
 {
     const bool over = watch(waiter, handoff_poll, true, LOOK_NS);
-    self.brief_waits += over;
+    OWN(self).brief_waits += over;
     waiter->policy = POLICY_SPIN;
     return over;
 }

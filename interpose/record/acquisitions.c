@@ -8,12 +8,12 @@ enum {
     RECENT_USES = 256
 };
 
-THREAD_LOCAL struct recent recents[SLOT_COUNTS];
+PER_THREAD struct recent recents[SLOT_COUNTS];
 
 void recent_renew(struct recent *recent, enum lock_kind kind, const volatile void *lock,
                   const void *caller)
 {
-    const unsigned index = (unsigned)(recent - recents);
+    const unsigned index = (unsigned)(recent - OWN(recents));
     const bool is_busy = recent->caller == caller && recent->lock == lock;
     struct slot *slot = is_busy ? thread_claim_slot(kind, system_now()) : thread_slot();
     struct record *record =

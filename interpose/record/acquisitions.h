@@ -16,12 +16,12 @@ struct recent {
     bool sampled; /* timing_is_sampled() */
 };
 
-extern HIDDEN THREAD_LOCAL struct recent recents[SLOT_COUNTS];
+extern HIDDEN PER_THREAD struct recent recents[SLOT_COUNTS];
 
 static inline struct recent *recent_for(const volatile void *lock, const void *caller)
 {
     const uint64_t hash = ((uintptr_t)lock ^ (uintptr_t)caller) * UINT64_C(0x9e3779b97f4a7c15);
-    return &recents[(hash >> 56) % SLOT_COUNTS];
+    return &OWN(recents)[(hash >> 56) % SLOT_COUNTS];
 }
 
 /* Whether it may be used once more for this lock and caller without a new search. */
@@ -39,7 +39,7 @@ void recent_renew(struct recent *recent, enum lock_kind kind, const volatile voi
 static inline void acquisition_count(const struct recent *recent, struct record *record)
 {
     struct slot *slot = thread_slot();
-    const size_t index = (size_t)(recent - recents);
+    const size_t index = (size_t)(recent - OWN(recents));
     if (slot && RELAXED_LOAD(&slot->counts[index].record) == entry_ref(record))
         RELAXED_STORE(&slot->counts[index].acquisitions,
                       RELAXED_LOAD(&slot->counts[index].acquisitions) + 1);

@@ -38,8 +38,8 @@ static uintptr_t main_stack_top;
 static THREAD_LOCAL struct {
     uintptr_t low;
     uintptr_t top;
-    bool ends;
 } own_stack;
+static PER_THREAD bool stack_ends;
 
 void callers_start(void)
 {
@@ -58,9 +58,9 @@ static SLOW_PATH void explore_stack(uintptr_t here)
         own_stack.top = pthread_equal(self, main_thread) ? main_stack_top : (uintptr_t)self;
         own_stack.low = own_stack.top - SMALLEST_STACK;
     }
-    while (own_stack.top - here < DEEPEST_STACK && here < own_stack.low && !own_stack.ends) {
-        own_stack.ends = !system_can_read(own_stack.low - SMALLEST_PAGE);
-        own_stack.low -= own_stack.ends ? 0 : SMALLEST_PAGE;
+    while (own_stack.top - here < DEEPEST_STACK && here < own_stack.low && !OWN(stack_ends)) {
+        OWN(stack_ends) = !system_can_read(own_stack.low - SMALLEST_PAGE);
+        own_stack.low -= OWN(stack_ends) ? 0 : SMALLEST_PAGE;
     }
 }
 

@@ -39,7 +39,7 @@ struct interval {
 
 static bool enabled;
 
-static THREAD_LOCAL struct {
+static PER_THREAD struct {
     struct reading before;
     struct reading after_sleep;
     uint64_t waiting_since_ns; /* 0 outside a wait */
@@ -83,12 +83,12 @@ static uint64_t least(uint64_t a, uint64_t b)
 static uint16_t measure(const struct interval *wait, struct reading after)
 {
     const uint64_t length = wait->ended_ns - wait->started_ns;
-    if (after.time_ns <= wait->started_ns || mine.before.time_ns == 0 || length == 0)
+    if (after.time_ns <= wait->started_ns || OWN(mine).before.time_ns == 0 || length == 0)
         return CPU_SHARE_UNSEEN;
-    const uint64_t used = less(after.cpu_ns, mine.before.cpu_ns) +
-                          least(less(mine.before.time_ns, wait->started_ns), BRIEF_NS);
+    const uint64_t used = less(after.cpu_ns, OWN(mine).before.cpu_ns) +
+                          least(less(OWN(mine).before.time_ns, wait->started_ns), BRIEF_NS);
     const uint64_t outside =
-        less(wait->started_ns, mine.before.time_ns) + less(after.time_ns, wait->ended_ns);
+        less(wait->started_ns, OWN(mine).before.time_ns) + less(after.time_ns, wait->ended_ns);
     const uint64_t uncovered = less(wait->ended_ns, after.time_ns);
     const bool ran_outside =
         outside <= UNBROKEN_NS || (wait->only_sleeps && length >= LONG_SLEEP_NS);
@@ -122,70 +122,75 @@ static uint16_t with_class(struct record *record, uint64_t wait_ns, uint16_t sha
 
 void cpu_time_settle(void)
 {
-    struct record *record = mine.record;
+    struct record *record = OWN(mine).record;
     thread_modes &= ~(uint32_t)MODE_CPU_TIME;
-    mine.record = NULL;
-    if (!record || mine.thread != thread_id())
+    OWN(mine).record = NULL;
+    if (!record || OWN(mine).thread != thread_id())
         return;
-    const uint16_t share = with_class(record, mine.wait_ns, measure(&mine.interval, read_clock(0)));
+    const uint16_t share =
+        with_class(record, OWN(mine).wait_ns, measure(&OWN(mine).interval, read_clock(0)));
     if (share == CPU_SHARE_UNSEEN)
         return;
-    record_add(record, FIGURE_CPU_NS, cpu_share_of(mine.wait_ns, share));
-    record_add(record, FIGURE_CPU_KNOWN_NS, mine.wait_ns);
+    record_add(record, FIGURE_CPU_NS, cpu_share_of(OWN(mine).wait_ns, share));
+    record_add(record, FIGURE_CPU_KNOWN_NS, OWN(mine).wait_ns);
 }
 
 void cpu_time_after_unlock(const volatile void *lock)
 {
-    if (lock == mine.lock)
+    if (lock == OWN(mine).lock)
         cpu_time_settle();
-    else if (++mine.unlocks == UNLOCKS_AT_MOST)
+    else if (++OWN(mine).unlocks == UNLOCKS_AT_MOST)
         thread_modes &= ~(uint32_t)MODE_CPU_TIME;
 }
 
 static SLOW_PATH void start_afresh(uint64_t now)
 {
-    const struct reading last = mine.before;
+    const struct reading last = OWN(mine).before;
     cpu_time_settle();
-    mine.before = read_clock(now);
-    const uint64_t used = mine.thread == thread_id() ? less(mine.before.cpu_ns, last.cpu_ns) : 0;
+    OWN(mine).before = read_clock(now);
+    const uint64_t used =
+        OWN(mine).thread == thread_id() ? less(OWN(mine).before.cpu_ns, last.cpu_ns) : 0;
     /* At random, so that no pattern in the program's waits can keep in step with the samples. */
-    const uint64_t gap = used ? (uint64_t)CPU_PER_READING_NS * mine.waits / used : 0;
-    mine.skips = thread_random() % (2 * (uint32_t)least(gap, UINT16_MAX) + 1);
-    mine.thread = thread_id();
-    mine.waits = 0;
+    const uint64_t gap = used ? (uint64_t)CPU_PER_READING_NS * OWN(mine).waits / used : 0;
+    OWN(mine).skips = thread_random() % (2 * (uint32_t)least(gap, UINT16_MAX) + 1);
+    OWN(mine).thread = thread_id();
+    OWN(mine).waits = 0;
 }
 
 bool cpu_time_before_wait(uint64_t now)
 {
     if (!enabled)
         return false;
-    const bool seldom = now - mine.before.time_ns >= SELDOM_NS && mine.before.time_ns != 0;
-    const bool due = ++mine.waits > mine.skips || seldom || mine.thread != thread_id();
-    const bool unsettled = mine.record;
+    const bool seldom =
+        now - OWN(mine).before.time_ns >= SELDOM_NS && OWN(mine).before.time_ns != 0;
+    const bool due =
+        ++OWN(mine).waits > OWN(mine).skips || seldom || OWN(mine).thread != thread_id();
+    const bool unsettled = OWN(mine).record;
     if (due)
         start_afresh(now);
     else if (unsettled)
         cpu_time_settle();
-    mine.waiting_since_ns = now;
+    OWN(mine).waiting_since_ns = now;
     return due || unsettled;
 }
 
 void cpu_time_before_lingering(uint64_t started_ns)
 {
     (void)cpu_time_before_wait(system_now());
-    mine.waiting_since_ns = started_ns;
+    OWN(mine).waiting_since_ns = started_ns;
 }
 
 static bool has_first_reading(uint64_t started_ns, uint64_t now)
 {
-    return mine.before.time_ns != 0 &&
-           less(started_ns, mine.before.time_ns) <= (now - started_ns) / STALENESS_FACTOR;
+    return OWN(mine).before.time_ns != 0 &&
+           less(started_ns, OWN(mine).before.time_ns) <= (now - started_ns) / STALENESS_FACTOR;
 }
 
 void cpu_time_after_sleep(void)
 {
-    if (mine.waiting_since_ns != 0 && has_first_reading(mine.waiting_since_ns, system_now()))
-        mine.after_sleep = read_clock(0);
+    if (OWN(mine).waiting_since_ns != 0 &&
+        has_first_reading(OWN(mine).waiting_since_ns, system_now()))
+        OWN(mine).after_sleep = read_clock(0);
 }
 
 static struct interval interval_of(const struct finished_wait *wait, const struct wait_span *span)
@@ -210,15 +215,15 @@ uint16_t cpu_time_so_far(struct record *record, const struct finished_wait *wait
     const struct interval interval = interval_of(wait, span);
     if (!enabled || is_all_cpu(wait))
         return cpu_time_of_brief_wait();
-    const uint16_t share = measure(&interval, mine.after_sleep);
+    const uint16_t share = measure(&interval, OWN(mine).after_sleep);
     return share != CPU_SHARE_UNSEEN ? share : with_class(record, wait->ns, share);
 }
 
 void cpu_time_after_wait(struct record *record, struct finished_wait *wait,
                          const struct wait_span *span)
 {
-    const uint64_t since_ns = mine.waiting_since_ns;
-    mine.waiting_since_ns = 0;
+    const uint64_t since_ns = OWN(mine).waiting_since_ns;
+    OWN(mine).waiting_since_ns = 0;
     if (!enabled || is_all_cpu(wait)) {
         wait->cpu_share = cpu_time_of_brief_wait();
         return;
@@ -230,13 +235,13 @@ void cpu_time_after_wait(struct record *record, struct finished_wait *wait,
     const struct interval interval = interval_of(wait, span);
     uint16_t share = CPU_SHARE_UNSEEN;
     if (since_ns != 0 && has_first_reading(since_ns, span->ended_ns)) {
-        share = measure(&interval, span->may_call ? read_clock(0) : mine.after_sleep);
+        share = measure(&interval, span->may_call ? read_clock(0) : OWN(mine).after_sleep);
         if (share == CPU_SHARE_UNSEEN && !span->may_call) {
-            mine.interval = interval;
-            mine.wait_ns = wait->ns;
-            mine.lock = span->held;
-            mine.unlocks = 0;
-            mine.record = record;
+            OWN(mine).interval = interval;
+            OWN(mine).wait_ns = wait->ns;
+            OWN(mine).lock = span->held;
+            OWN(mine).unlocks = 0;
+            OWN(mine).record = record;
             thread_modes |= span->held ? MODE_CPU_TIME : 0U;
             wait->cpu_share = CPU_SHARE_UNSEEN;
             return;

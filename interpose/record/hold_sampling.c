@@ -35,22 +35,22 @@ static uint8_t skips_for(unsigned sampling)
 
 uint8_t next_mutex_blame_weight(void)
 {
-    static THREAD_LOCAL uint64_t lap_started_ns;
-    static THREAD_LOCAL uint32_t lap_holds;
-    static THREAD_LOCAL bool busy;
+    static PER_THREAD uint64_t lap_started_ns;
+    static PER_THREAD uint32_t lap_holds;
+    static PER_THREAD bool busy;
     if (blame_skips > 0) {
         blame_skips--;
         return 0;
     }
-    if (lap_holds >= LAP_HOLDS) {
+    if (OWN(lap_holds) >= LAP_HOLDS) {
         const uint64_t now = system_now();
-        busy = now - lap_started_ns < (uint64_t)lap_holds * BUSY_HOLD_GAP_NS;
-        lap_started_ns = now;
-        lap_holds = 0;
+        OWN(busy) = now - OWN(lap_started_ns) < (uint64_t)OWN(lap_holds) * BUSY_HOLD_GAP_NS;
+        OWN(lap_started_ns) = now;
+        OWN(lap_holds) = 0;
     }
-    blame_skips = busy ? skips_for(BLAME_SAMPLING) : 0;
-    lap_holds += blame_skips + 1U;
-    return busy ? BLAME_SAMPLING : 1;
+    blame_skips = OWN(busy) ? skips_for(BLAME_SAMPLING) : 0;
+    OWN(lap_holds) += blame_skips + 1U;
+    return OWN(busy) ? BLAME_SAMPLING : 1;
 }
 
 uint8_t next_timing_weight(void)

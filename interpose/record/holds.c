@@ -22,8 +22,8 @@ enum {
 };
 
 /* A signal handler that locks in the middle of a change can spoil a figure, but no index. */
-static THREAD_LOCAL struct hold holds[HOLDS_MAX];
-static THREAD_LOCAL unsigned hold_count;
+static PER_THREAD struct hold holds[HOLDS_MAX];
+static PER_THREAD unsigned hold_count;
 
 static void settle_blame(struct hold *hold, bool slept_on)
 {
@@ -38,17 +38,17 @@ static void settle_blame(struct hold *hold, bool slept_on)
 /* Takes the newest hold of `lock` off the list. False if there is none. */
 static bool take_out(const volatile void *lock, struct hold *hold)
 {
-    const unsigned count = hold_count;
+    const unsigned count = OWN(hold_count);
     unsigned at = count;
     assert(count <= HOLDS_MAX);
-    while (at > 0 && holds[at - 1].lock != lock)
+    while (at > 0 && OWN(holds)[at - 1].lock != lock)
         at--;
     if (at == 0)
         return false;
-    *hold = holds[at - 1];
+    *hold = OWN(holds)[at - 1];
     for (; at < count; at++)
-        holds[at - 1] = holds[at];
-    hold_count = count - 1;
+        OWN(holds)[at - 1] = OWN(holds)[at];
+    OWN(hold_count) = count - 1;
     if (count == 1)
         thread_modes &= ~(uint32_t)MODE_HOLDING;
     return true;
@@ -70,9 +70,9 @@ bool hold_begin_routinely(const volatile void *mutex, const void *caller)
     }
     if (mode & MODE_STACKS) {
         blame_skips--;
-        holds[0] =
-            (struct hold){.lock = mutex, .caller = caller, .kind = KIND_MUTEX, .blamed = true};
-        hold_count = 1;
+        OWN(holds)
+        [0] = (struct hold){.lock = mutex, .caller = caller, .kind = KIND_MUTEX, .blamed = true};
+        OWN(hold_count) = 1;
         thread_modes |= MODE_HOLDING;
     }
     return true;
@@ -85,10 +85,10 @@ bool hold_end_routinely(const volatile void *mutex, bool slept_on)
         return false;
     if (!(mode & MODE_HOLDING))
         return true;
-    if (slept_on || hold_count != 1 || holds[0].lock != mutex || holds[0].weight ||
-        holds[0].blame_weight)
+    if (slept_on || OWN(hold_count) != 1 || OWN(holds)[0].lock != mutex || OWN(holds)[0].weight ||
+        OWN(holds)[0].blame_weight)
         return false;
-    hold_count = 0;
+    OWN(hold_count) = 0;
     thread_modes &= ~(uint32_t)MODE_HOLDING;
     return true;
 }
@@ -96,6 +96,10 @@ bool hold_end_routinely(const volatile void *mutex, bool slept_on)
 void hold_prepare(struct hold *hold, enum lock_kind kind, const volatile void *lock,
                   const void *caller)
 {
+    if (!per_thread_ready()) {
+        *hold = (struct hold){0};
+        return;
+    }
     const uint32_t mode = modes_hint();
     *hold = (struct hold){
         .lock = lock, .caller = caller, .kind = (uint8_t)kind, .blamed = mode & MODE_STACKS};
@@ -125,7 +129,7 @@ void hold_begin(struct hold *hold)
     if (hold->dropped && !hold->resumed)
         sum_add(&segment.header->dropped_acquisitions, 1);
     /* An earlier hold of it is over: another thread unlocked it, or a forked child reset it. */
-    if (hold_count > 0 && hold->kind != KIND_RWLOCK)
+    if (OWN(hold_count) > 0 && hold->kind != KIND_RWLOCK)
         (void)take_out(hold->lock, &(struct hold){0});
     if (!hold->weight && !hold->blamed)
         return;
@@ -133,13 +137,13 @@ void hold_begin(struct hold *hold)
         hold->blame = blame_reading(hold->lock);
     if (hold->weight)
         hold->clock_ns = system_now();
-    unsigned count = hold_count;
+    unsigned count = OWN(hold_count);
     if (count >= HOLDS_MAX) {
         count = HOLDS_MAX - 1;
-        memmove(holds + 1, holds + 2, (count - 1) * sizeof *holds);
+        memmove(OWN(holds) + 1, OWN(holds) + 2, (count - 1) * sizeof *holds);
     }
-    holds[count] = *hold;
-    hold_count = count + 1;
+    OWN(holds)[count] = *hold;
+    OWN(hold_count) = count + 1;
     thread_modes |= MODE_HOLDING;
 }
 

@@ -127,7 +127,7 @@ static uint64_t key_for(const struct origin *origin, bool counts_spins, uint64_t
 {
     uint64_t key =
         mix(mix((uintptr_t)origin->caller, (uintptr_t)origin->lock) + depth,
-            mix(own_name[0], own_name[1]) + ((uint64_t)origin->kind << 1 | counts_spins));
+            mix(OWN(own_name)[0], OWN(own_name)[1]) + ((uint64_t)origin->kind << 1 | counts_spins));
     if (!needs_callers(origin))
         key = mix(key, (uint64_t)origin->event << 32 | (uint32_t)origin->line);
     for (unsigned i = 0; origin->context && i < CONTEXT_COUNT; i++)

@@ -13,8 +13,8 @@ enum {
 };
 
 /* Only this thread's own signal handlers can come between, so signal fences order all of it. */
-static THREAD_LOCAL _Atomic unsigned depth;
-static THREAD_LOCAL struct {
+static PER_THREAD _Atomic unsigned depth;
+static PER_THREAD struct {
     const struct level *level; /* NULL while it is being entered */
     uintptr_t frame;           /* a wait inside it begins below this */
 } levels[SLOT_WAITS];
@@ -34,7 +34,7 @@ static bool is_on_signal_stack(void)
 
 static SLOW_PATH bool is_over(unsigned index, const struct level *entering, uintptr_t frame)
 {
-    const struct level *level = levels[index].level;
+    const struct level *level = OWN(levels)[index].level;
     const struct slot *slot = thread_slot();
     if (!level)
         return false;
@@ -44,17 +44,17 @@ static SLOW_PATH bool is_over(unsigned index, const struct level *entering, uint
         callers_have_reused(level))
         return true;
     /* Stacks grow downwards, but a handler may have one of its own anywhere. */
-    return frame >= levels[index].frame && !is_on_signal_stack();
+    return frame >= OWN(levels)[index].frame && !is_on_signal_stack();
 }
 
 /* A handler may have popped it meanwhile, so this never counts down from what it finds. */
 static void pop(unsigned index)
 {
     assert(index < SLOT_WAITS);
-    levels[index].level = NULL;
+    OWN(levels)[index].level = NULL;
     atomic_signal_fence(memory_order_seq_cst);
-    if (RELAXED_LOAD(&depth) > index)
-        RELAXED_STORE(&depth, index);
+    if (RELAXED_LOAD(&OWN(depth)) > index)
+        RELAXED_STORE(&OWN(depth), index);
 }
 
 static SLOW_PATH void abandon(unsigned index)
@@ -67,30 +67,33 @@ static SLOW_PATH void abandon(unsigned index)
 
 void levels_settle(const struct level *entering, uintptr_t frame)
 {
-    for (unsigned top; (top = RELAXED_LOAD(&depth)) > 0 && is_over(top - 1, entering, frame);)
+    for (unsigned top; (top = RELAXED_LOAD(&OWN(depth))) > 0 && is_over(top - 1, entering, frame);)
         abandon(top - 1);
 }
 
 void level_enter(struct level *level, uintptr_t frame, bool calls_out)
 {
-    if (RELAXED_LOAD(&depth) > 0)
+    level->index = SLOT_WAITS;
+    if (!per_thread_ready())
+        return;
+    if (RELAXED_LOAD(&OWN(depth)) > 0)
         levels_settle(level, frame);
     level->mark = mark_for(level);
-    const unsigned index = level->index = RELAXED_LOAD(&depth);
+    const unsigned index = level->index = RELAXED_LOAD(&OWN(depth));
     if (index == SLOT_WAITS)
         return;
-    RELAXED_STORE(&depth, index + 1);
+    RELAXED_STORE(&OWN(depth), index + 1);
     atomic_signal_fence(memory_order_seq_cst);
-    levels[index].frame = frame - (calls_out ? 0 : SIGNAL_FRAME_BYTES);
+    OWN(levels)[index].frame = frame - (calls_out ? 0 : SIGNAL_FRAME_BYTES);
     atomic_signal_fence(memory_order_seq_cst);
-    levels[index].level = level;
+    OWN(levels)[index].level = level;
 }
 
 bool level_is_current(const struct level *level)
 {
-    if (level->index >= RELAXED_LOAD(&depth) || levels[level->index].level != level)
+    if (level->index >= RELAXED_LOAD(&OWN(depth)) || OWN(levels)[level->index].level != level)
         return false;
-    for (unsigned above; (above = RELAXED_LOAD(&depth)) > level->index + 1;)
+    for (unsigned above; (above = RELAXED_LOAD(&OWN(depth))) > level->index + 1;)
         abandon(above - 1);
     return true;
 }

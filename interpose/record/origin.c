@@ -56,7 +56,7 @@ struct detail *origin_detail(const struct origin *origin, const struct record *r
     uint64_t context[CONTEXT_COUNT] = {0};
     if (origin->context)
         memcpy(context, origin->context, sizeof context);
-    memcpy(&context[CONTEXT_THREAD_NAME], own_name, sizeof own_name);
+    memcpy(&context[CONTEXT_THREAD_NAME], OWN(own_name), sizeof own_name);
     struct detail *detail = detail_find(record, role, context);
     if (!detail && context[CONTEXT_BLOCK] != 0) {
         context[CONTEXT_BLOCK] &= ~(uint64_t)UINT32_MAX; /* the fork stays */

@@ -5,6 +5,7 @@
 #include "backends/buckets.h"
 #include "interpose/platform/cpus.h"
 #include "interpose/platform/glibc.h"
+#include "interpose/platform/per_thread.h"
 #include "profile/writer.h"
 
 /* Sets this process's private locks apart from those at the same addresses in its forks. */
@@ -27,11 +28,11 @@ bool prepare_start(void)
 static uint32_t numa_node(void)
 {
     /* A thread seldom changes its node, and on some CPUs asking is a system call. */
-    static THREAD_LOCAL uint32_t node;
-    static THREAD_LOCAL uint8_t uses;
-    if (uses++ == 0 && system_allows(SYS_getcpu))
-        (void)system_call(SYS_getcpu, 0, (long)&node, 0, 0, 0, 0);
-    return node;
+    static PER_THREAD uint32_t node;
+    static PER_THREAD uint8_t uses;
+    if (OWN(uses)++ == 0 && system_allows(SYS_getcpu))
+        (void)system_call(SYS_getcpu, 0, (long)&OWN(node), 0, 0, 0, 0);
+    return OWN(node);
 }
 
 void choice_prepare(struct waiter *waiter, const struct origin *origin, bool shared, uint64_t now)
@@ -40,6 +41,7 @@ void choice_prepare(struct waiter *waiter, const struct origin *origin, bool sha
     waiter->started_ns = now;
     if (waiter->spec.backend == BACKEND_native)
         return;
+    (void)per_thread_ready(); /* a backend keeps only guesses there */
     waiter->identity = (origin->lock ? (uintptr_t)origin->lock : (uintptr_t)origin->caller) ^
                        (shared ? 0 : process_salt);
     waiter->random = thread_random();

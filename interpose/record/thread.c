@@ -16,10 +16,10 @@ enum {
 };
 
 THREAD_LOCAL struct slot *own_slot;
-THREAD_LOCAL uint64_t own_name[2];
+PER_THREAD uint64_t own_name[2];
 
-static THREAD_LOCAL uint64_t next_try_ns;
-static THREAD_LOCAL uint64_t next_name_ns;
+static PER_THREAD uint64_t next_try_ns;
+static PER_THREAD uint64_t next_name_ns;
 
 static pthread_key_t exit_key;
 static bool has_exit_key;
@@ -53,7 +53,7 @@ static void note_fork(void)
 {
     pid = (int32_t)thread_id();
     own_slot = NULL;
-    next_try_ns = 0;
+    OWN(next_try_ns) = 0;
 }
 
 void threads_start(void)
@@ -78,18 +78,18 @@ static void read_name(struct slot *slot, uint64_t now)
 {
     uint64_t name[2] = {0};
     _Static_assert(sizeof name == THREAD_NAME_MAX, "the kernel's length for a name");
-    next_name_ns = now + RENAME_NS;
+    OWN(next_name_ns) = now + RENAME_NS;
     if (segment.may_call(SYS_prctl) &&
         system_call(SYS_prctl, PR_GET_NAME, (long)name, 0, 0, 0, 0) == 0)
-        memcpy(own_name, name, sizeof name);
-    memcpy(slot->name, own_name, sizeof name);
+        memcpy(OWN(own_name), name, sizeof name);
+    memcpy(slot->name, OWN(own_name), sizeof name);
 }
 
 static SLOW_PATH struct slot *claim(enum lock_kind kind, uint64_t now)
 {
-    if (now < next_try_ns)
+    if (!per_thread_ready() || now < OWN(next_try_ns))
         return NULL;
-    next_try_ns = now + RETRY_NS;
+    OWN(next_try_ns) = now + RETRY_NS;
     atomic_signal_fence(memory_order_seq_cst); /* so that a handler does not claim a second one */
     struct slot *slot = slot_claim(
         &(struct slot_request){.thread = thread_id(),
@@ -103,7 +103,7 @@ static SLOW_PATH struct slot *claim(enum lock_kind kind, uint64_t now)
     if (has_exit_key)
         (void)pthread_setspecific(exit_key, slot);
     own_slot = slot;
-    next_try_ns = 0;
+    OWN(next_try_ns) = 0;
     return slot;
 }
 
@@ -113,7 +113,7 @@ struct slot *thread_claim_slot(enum lock_kind kind, uint64_t now)
     if (!slot)
         return claim(kind, now);
     RELAXED_STORE(&slot->active_ns, now);
-    if (now >= next_name_ns && !kind_has(kind, ABILITY_LOCKED))
+    if (now >= OWN(next_name_ns) && !kind_has(kind, ABILITY_LOCKED))
         read_name(slot, now);
     return slot;
 }

@@ -3,12 +3,13 @@
 #define SPINSHIM_INTERPOSE_RECORD_THREAD_H
 
 #include "interpose/platform/glibc.h"
+#include "interpose/platform/per_thread.h"
 #include "profile/slots.h"
 
 extern HIDDEN THREAD_LOCAL struct slot *own_slot;
 
 /* Its name as the kernel last gave it, in the two words of a context; zeroes if unknown. */
-extern HIDDEN THREAD_LOCAL uint64_t own_name[2];
+extern HIDDEN PER_THREAD uint64_t own_name[2];
 
 void threads_start(void);
 

@@ -14,7 +14,7 @@
 #include "profile/stalls.h"
 
 /* The time of the waits that took the short cut, which the counters' budget has yet to hear of. */
-static THREAD_LOCAL uint64_t brief_ns;
+static PER_THREAD uint64_t brief_ns;
 
 static bool measures_cpu(const struct wait *wait)
 {
@@ -101,7 +101,7 @@ static void begin(struct wait *wait, const struct origin *origin, bool has_backe
     choice_follow_stacks();
     const bool stacks = modes_hint() & MODE_STACKS;
     enter(wait, origin, has_backend);
-    if (!kind_has(wait->kind, ABILITY_LOCKED))
+    if (!kind_has(wait->kind, ABILITY_LOCKED) && per_thread_ready())
         take_samples(wait, stacks);
     show(wait, origin);
     if (stacks && kind_has(wait->kind, ABILITY_BLAME))
@@ -188,8 +188,8 @@ void wait_end(struct wait *wait, uint64_t spins, uint64_t sleeps, bool timed_out
     record(wait, &finished, timed_out);
     if (finished.ns >= STALL_NS_MIN)
         keep_stall(wait, &finished);
-    counters_end(&wait->counting, wait->record, now, finished.ns + brief_ns);
-    brief_ns = 0;
+    counters_end(&wait->counting, wait->record, now, finished.ns + OWN(brief_ns));
+    OWN(brief_ns) = 0;
     level_leave(&wait->level);
 }
 
@@ -232,7 +232,7 @@ static SLOW_PATH bool wait_briefly(struct wait *wait, struct waiter *waiter,
     finished.cpu_share = cpu_time_of_brief_wait();
     if (finished.ns < UNBROKEN_NS && thread_slot() == wait->slot &&
         slot_batch_wait(wait->slot, &finished)) {
-        brief_ns += finished.ns;
+        OWN(brief_ns) += finished.ns;
         level_leave(&wait->level);
         return true;
     }

@@ -1,6 +1,7 @@
 #include "interpose/record/wakes.h"
 
 #include "interpose/platform/glibc.h"
+#include "interpose/platform/per_thread.h"
 #include "interpose/record/callers.h"
 
 enum {
@@ -47,19 +48,19 @@ struct run {
 };
 
 /* One for each kind, since taking one lock may involve a sleep of another kind, as in CPython. */
-static THREAD_LOCAL struct run runs[3];
+static PER_THREAD struct run runs[3];
 
 /* Hashes of the words that the thread has lately waited on, and of the places where. */
-static THREAD_LOCAL uint16_t own_words[MEMORY_SLOTS];
-static THREAD_LOCAL uint16_t own_places[MEMORY_SLOTS];
+static PER_THREAD uint16_t own_words[MEMORY_SLOTS];
+static PER_THREAD uint16_t own_places[MEMORY_SLOTS];
 
 /* The latest wake that the thread got. It is forgotten if a wait at that place then times out. */
-static THREAD_LOCAL uint64_t woken_ns;
-static THREAD_LOCAL uint16_t woken_by;
-static THREAD_LOCAL uint16_t woken_at;
+static PER_THREAD uint64_t woken_ns;
+static PER_THREAD uint16_t woken_by;
+static PER_THREAD uint16_t woken_at;
 
 /* The semaphore that the thread last posted as an outsider. */
-static THREAD_LOCAL const volatile void *woke_as_outsider;
+static PER_THREAD const volatile void *woke_as_outsider;
 
 static uint16_t hash_of(uintptr_t value)
 {
@@ -74,7 +75,7 @@ static struct word *word_at(const volatile void *address)
 
 static struct run *run_of(enum lock_kind kind)
 {
-    return &runs[kind == KIND_COND ? 0 : kind == KIND_FUTEX ? 1 : 2];
+    return &OWN(runs)[kind == KIND_COND ? 0 : kind == KIND_FUTEX ? 1 : 2];
 }
 
 static bool remembers(const uint16_t memory[MEMORY_SLOTS], uint16_t hash)
@@ -85,7 +86,8 @@ static bool remembers(const uint16_t memory[MEMORY_SLOTS], uint16_t hash)
 void wakes_note_taker(const volatile void *word)
 {
     const uint16_t hash = hash_of((uintptr_t)word);
-    own_words[hash % MEMORY_SLOTS] = hash;
+    if (per_thread_ready())
+        OWN(own_words)[hash % MEMORY_SLOTS] = hash;
 }
 
 static void count(_Atomic uint16_t *counter, int change)
@@ -95,9 +97,9 @@ static void count(_Atomic uint16_t *counter, int change)
 
 void wakes_note_attempt(const volatile void *word)
 {
-    if (word != woke_as_outsider)
+    if (word != OWN(woke_as_outsider))
         return;
-    woke_as_outsider = NULL;
+    OWN(woke_as_outsider) = NULL;
     count(&word_at(word)->outsiders, -1);
     wakes_note_taker(word);
 }
@@ -131,8 +133,9 @@ static bool goes_on(struct run *run, uint64_t now)
 
 void sleep_begin(struct sleep *sleep, const struct origin *origin, bool looks_held)
 {
-    if (!kind_has(origin->kind, ABILITY_IDLE)) {
-        wait_begin(&sleep->wait, origin); /* a host has recognised a lock, so nothing is in doubt */
+    sleep->is_followed = kind_has(origin->kind, ABILITY_IDLE) && per_thread_ready();
+    if (!sleep->is_followed) {
+        wait_begin(&sleep->wait, origin);
         return;
     }
     uintptr_t callers[CALLERS_MAX];
@@ -142,7 +145,7 @@ void sleep_begin(struct sleep *sleep, const struct origin *origin, bool looks_he
 
     struct word *word = word_at(origin->lock);
     const uint16_t place = place_hash(&whole);
-    own_places[place % MEMORY_SLOTS] = place;
+    OWN(own_places)[place % MEMORY_SLOTS] = place;
     RELAXED_STORE(&word->place, place);
     RELAXED_STORE(&word->sleeper, (uint16_t)thread_id());
     RELAXED_STORE(&word->watched, true);
@@ -170,7 +173,7 @@ void sleep_end(struct sleep *sleep, uint64_t sleeps, enum sleep_ending ending)
 {
     struct wait *wait = &sleep->wait;
     wait_end(wait, UNSEEN, sleeps, ending == SLEEP_TIMED_OUT);
-    if (wait->thread == 0 || !wait->record || !kind_has(wait->kind, ABILITY_IDLE))
+    if (wait->thread == 0 || !wait->record || !sleep->is_followed)
         return;
     const uint64_t now = system_now();
     const uint64_t ns = now - wait->started_ns;
@@ -183,17 +186,17 @@ void sleep_end(struct sleep *sleep, uint64_t sleeps, enum sleep_ending ending)
         if (RELAXED_LOAD(&breaks[sleep->place % PLACES]) == sleep->breaks)
             record_add(wait->record, FIGURE_CIRCLED_NS, ns);
     }
-    if (woken || sleep->place == woken_at) {
-        woken_ns = woken ? now : 0;
-        woken_by = RELAXED_LOAD(&word->waker);
-        woken_at = sleep->place;
+    if (woken || sleep->place == OWN(woken_at)) {
+        OWN(woken_ns) = woken ? now : 0;
+        OWN(woken_by) = RELAXED_LOAD(&word->waker);
+        OWN(woken_at) = sleep->place;
     }
     if (woken && sleep->looks_held)
         record_add(wait->record, FIGURE_LOOKED_HELD_NS, ns);
 
     /* A thread that a timer sends to work brings that work from outside. */
     if (ending == SLEEP_TIMED_OUT)
-        own_words[hash_of((uintptr_t)wait->lock) % MEMORY_SLOTS] = 0;
+        OWN(own_words)[hash_of((uintptr_t)wait->lock) % MEMORY_SLOTS] = 0;
     else
         wakes_note_taker(wait->lock);
     struct run *run = run_of(wait->kind);
@@ -229,20 +232,20 @@ static SLOW_PATH void note_wake(struct run *run, const volatile void *address, b
     struct word *word = word_at(address);
     if (!RELAXED_LOAD(&word->watched) || (modes() & MODE_OFF))
         return;
-    const bool is_fellow = remembers(own_words, hash_of((uintptr_t)address));
+    const bool is_fellow = remembers(OWN(own_words), hash_of((uintptr_t)address));
     const uint16_t place = RELAXED_LOAD(&word->place);
-    const bool is_peer = is_fellow || remembers(own_places, place);
+    const bool is_peer = is_fellow || remembers(OWN(own_places), place);
     if (RELAXED_LOAD(&word->woken_by_peer) != is_peer)
         RELAXED_STORE(&word->woken_by_peer, is_peer);
     if (is_fellow)
         return;
     RELAXED_STORE(&word->waker, (uint16_t)thread_id());
-    if (place != woken_at || RELAXED_LOAD(&word->sleeper) == woken_by ||
-        system_now() - woken_ns > IN_CIRCLE_NS)
+    if (place != OWN(woken_at) || RELAXED_LOAD(&word->sleeper) == OWN(woken_by) ||
+        system_now() - OWN(woken_ns) > IN_CIRCLE_NS)
         count(&breaks[place % PLACES], 1);
     count(&word->outsiders, 1);
-    if (run == run_of(KIND_SEM))
-        woke_as_outsider = address;
+    if (run == run_of(KIND_SEM) && per_thread_ready())
+        OWN(woke_as_outsider) = address;
     if (wakes_all)
         count(&word->broadcasts, 1);
     RELAXED_STORE(&word->watched, false);

@@ -22,6 +22,7 @@ struct sleep {
     uint16_t place;
     uint16_t breaks; /* the place's count when it began */
     bool looks_held;
+    bool is_followed; /* false if a host has recognised a lock, so that nothing is in doubt */
 };
 
 enum sleep_ending {

@@ -16,7 +16,7 @@ struct s_lock_waiter {
 };
 
 /* The call of the original s_lock that this thread is in, if any. */
-static THREAD_LOCAL struct {
+static PER_THREAD struct {
     const char *file;
     int line;
     uint64_t delays;
@@ -64,9 +64,9 @@ static s_lock_function *original(void)
 
 bool s_lock_owns_delay(const struct spin_delay_status *status)
 {
-    if (!inside.file || inside.file != status->file || inside.line != status->line)
+    if (!OWN(inside).file || OWN(inside).file != status->file || OWN(inside).line != status->line)
         return false;
-    inside.delays++;
+    OWN(inside).delays++;
     return true;
 }
 
@@ -74,15 +74,15 @@ static void wait_natively(struct waiter *waiter)
 {
     const struct origin *origin = &((struct s_lock_waiter *)waiter)->origin;
     spin_delay_hide(((struct s_lock_waiter *)waiter)->event);
-    inside.file = origin->file;
-    inside.line = origin->line;
-    inside.delays = 0;
+    OWN(inside).file = origin->file;
+    OWN(inside).line = origin->line;
+    OWN(inside).delays = 0;
     waiter->sleeps +=
         (unsigned)original()(waiter->lock, origin->file, origin->line, origin->function);
-    inside.file = NULL;
-    if (inside.delays > 0 && !RELAXED_LOAD(&delays_are_seen))
+    OWN(inside).file = NULL;
+    if (OWN(inside).delays > 0 && !RELAXED_LOAD(&delays_are_seen))
         RELAXED_STORE(&delays_are_seen, true);
-    waiter->spins += inside.delays;
+    waiter->spins += OWN(inside).delays;
     waiter->spins_unseen = !RELAXED_LOAD(&delays_are_seen);
     waiter->sleeps_unseen = false;
 }

@@ -13,6 +13,7 @@
  */
 #include "interpose/hosts/postgres/hooks.h"
 #include "interpose/platform/glibc.h"
+#include "interpose/platform/per_thread.h"
 #include "interpose/record/choice.h"
 #include "interpose/record/cpu_time.h"
 #include "interpose/record/wait.h"
@@ -21,37 +22,22 @@ typedef void delay_function(struct spin_delay_status *);
 
 enum {
     /* The clock costs as much as a spin. Reading it each time the spins grow by 1/32 errs by 3%. */
-    CLOCK_SHIFT = 5,
-    DELAYING_THREADS = 512
+    CLOCK_SHIFT = 5
 };
 
 static const struct protocol delay_protocol = {POSTGRES_NAPS};
 
-/*
- * Too large for the thread-local storage that a library may have when PostgreSQL opens it. A server
- * process has one thread, so only a stand-in for it can ever go round the ring.
- */
-static struct delay {
-    _Atomic uint32_t thread;
+static PER_THREAD struct delay {
+    uint32_t thread; /* a fork does not go on with its parent's wait */
     const struct spin_delay_status *status;
     struct waiter waiter;
     struct wait wait;
     uint64_t parked_ns;
     uint64_t parked_spins;
-} ring[DELAYING_THREADS];
+} delay;
 
-static THREAD_LOCAL struct delay *current;
-
-static void claim_delay(void)
-{
-    static _Atomic unsigned claimed;
-    current =
-        &ring[atomic_fetch_add_explicit(&claimed, 1, memory_order_relaxed) % DELAYING_THREADS];
-    RELAXED_STORE(&current->thread, thread_id());
-    current->status = NULL;
-}
-
-static SLOW_PATH void begin(const struct spin_delay_status *status, const void *caller)
+static SLOW_PATH void begin(struct delay *current, const struct spin_delay_status *status,
+                            const void *caller)
 {
     uint64_t context[CONTEXT_COUNT];
     const struct origin origin = {.kind = KIND_SPIN_DELAY,
@@ -60,6 +46,7 @@ static SLOW_PATH void begin(const struct spin_delay_status *status, const void *
                                   .file = status->file,
                                   .line = status->line,
                                   .function = status->function};
+    current->thread = thread_id();
     current->status = status;
     current->waiter = (struct waiter){.protocol = &delay_protocol, .spec = choice_for(&origin)};
     current->waiter.spins = current->waiter.spec.backend == BACKEND_native; /* the first delay */
@@ -90,17 +77,17 @@ static void spin_delay_hook(struct spin_delay_status *status, uintptr_t unused1,
 {
     (void)unused1, (void)unused2, (void)unused3;
     const int delays = status->delays;
-    if ((modes() & MODE_OFF) || s_lock_owns_delay(status) || (status->spins == 0 && delays == 0)) {
+    if ((modes() & MODE_OFF) || s_lock_owns_delay(status) || (status->spins == 0 && delays == 0) ||
+        !per_thread_ready()) {
         ((delay_function *)spin_delay_patch.original)(status);
         if (status->delays != delays)
             cpu_time_after_sleep();
         return;
     }
-    if (!current || RELAXED_LOAD(&current->thread) != thread_id())
-        claim_delay();
-    if (current->status != status || (status->spins == 1 && delays == 0) ||
-        !wait_resume(&current->wait))
-        begin(status, caller);
+    struct delay *current = &OWN(delay);
+    if (current->thread != thread_id() || current->status != status ||
+        (status->spins == 1 && delays == 0) || !wait_resume(&current->wait))
+        begin(current, status, caller);
     struct waiter *waiter = &current->waiter;
     const uint64_t sleeps = waiter->sleeps;
     delay_once(status, waiter);

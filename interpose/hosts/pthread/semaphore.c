@@ -6,7 +6,6 @@
 
 static void begin(struct sleep *sleep, sem_t *semaphore, const void *caller)
 {
-    struct origin origin = {.kind = KIND_SEM, .caller = caller, .lock = semaphore};
     int value = 1;
     sleep->wait.thread = 0;
     wakes_note_attempt(semaphore);
@@ -17,7 +16,8 @@ static void begin(struct sleep *sleep, sem_t *semaphore, const void *caller)
         wakes_note_taker(semaphore);
         return;
     }
-    sleep_begin(sleep, &origin, false);
+    sleep_begin(sleep, &(struct origin){.kind = KIND_SEM, .caller = caller, .lock = semaphore},
+                false);
 }
 
 static int end(struct sleep *sleep, int result)

@@ -47,9 +47,9 @@ static bool is_within(const _Atomic uint64_t *moment, uint64_t span_ns, uint64_t
 
 bool budget_add_waiting(uint64_t now, uint64_t wait_ns)
 {
-    static THREAD_LOCAL uint64_t unreported_ns;
-    unreported_ns += wait_ns;
-    if (unreported_ns < REPORT_NS)
+    static PER_THREAD uint64_t unreported_ns;
+    OWN(unreported_ns) += wait_ns;
+    if (OWN(unreported_ns) < REPORT_NS)
         return is_asked_for;
     if (!is_within(&budget->window_started_ns, WINDOW_NS, now)) {
         /* Half carries over from a window that has only just ended. */
@@ -57,8 +57,8 @@ bool budget_add_waiting(uint64_t now, uint64_t wait_ns)
         RELAXED_STORE(&budget->waited_ns, follows_on ? RELAXED_LOAD(&budget->waited_ns) / 2 : 0);
         RELAXED_STORE(&budget->window_started_ns, now);
     }
-    atomic_fetch_add_explicit(&budget->waited_ns, unreported_ns, memory_order_relaxed);
-    unreported_ns = 0;
+    atomic_fetch_add_explicit(&budget->waited_ns, OWN(unreported_ns), memory_order_relaxed);
+    OWN(unreported_ns) = 0;
     return true;
 }
 

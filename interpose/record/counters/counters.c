@@ -1,6 +1,6 @@
 #include "interpose/record/counters/counters.h"
 
-#include "interpose/platform/state.h"
+#include "interpose/platform/per_thread.h"
 #include "interpose/record/counters/budget.h"
 
 enum {
@@ -17,7 +17,7 @@ enum {
 
 static const struct settings *wanted; /* NULL when counters are off */
 
-static THREAD_LOCAL struct {
+static PER_THREAD struct {
     const volatile void *held; /* the lock that was waited for, until its release */
     uint32_t inner_unlocks;
     uint64_t last_wait_ns;
@@ -29,14 +29,14 @@ static THREAD_LOCAL struct {
 static bool take(uint64_t now)
 {
     budget_take(now);
-    mine.unlocks = 0;
-    mine.waits = 0;
+    OWN(mine).unlocks = 0;
+    OWN(mine).waits = 0;
     return lease_take(now);
 }
 
 static bool is_spent(void)
 {
-    return mine.unlocks >= LEASE_UNLOCKS || mine.waits >= LEASE_WAITS ||
+    return OWN(mine).unlocks >= LEASE_UNLOCKS || OWN(mine).waits >= LEASE_WAITS ||
            lease_switches() >= LEASE_SWITCHES;
 }
 
@@ -46,7 +46,7 @@ void counters_start(const struct settings *settings)
         return;
     wanted = settings;
     /* Finds out at once what is available, and has the stall before main(). */
-    if (settings->events_named && lease_take(system_now())) {
+    if (settings->events_named && per_thread_ready() && lease_take(system_now())) {
         counters_keep_warm(segment.page_size);
         lease_return();
     }
@@ -56,7 +56,7 @@ bool counters_before_wait(enum lock_kind kind, uint64_t now)
 {
     if (!wanted)
         return false;
-    mine.streak = now - mine.last_wait_ns < STREAK_GAP_NS ? mine.streak + 1 : 0;
+    OWN(mine).streak = now - OWN(mine).last_wait_ns < STREAK_GAP_NS ? OWN(mine).streak + 1 : 0;
     if (lease_is_held()) {
         if (!is_spent())
             return false;
@@ -65,7 +65,7 @@ bool counters_before_wait(enum lock_kind kind, uint64_t now)
     }
     /* Only its next wait can return a lease that a thread takes for an s_lock. */
     const bool suits = wanted->events_named || kind_has(kind, ABILITY_WOKEN) ||
-                       (kind == KIND_S_LOCK && mine.streak >= STREAK_WAITS);
+                       (kind == KIND_S_LOCK && OWN(mine).streak >= STREAK_WAITS);
     if (kind_has(kind, ABILITY_IDLE) || !suits || !leases_are_possible() ||
         !budget_allows(now, true))
         return false;
@@ -76,9 +76,9 @@ bool counters_before_wait(enum lock_kind kind, uint64_t now)
 /* Bounded, since another thread may be the one to unlock it. */
 static bool is_inside_section(const volatile void *released)
 {
-    if (mine.held == released || ++mine.inner_unlocks >= LEASE_UNLOCKS)
-        mine.held = NULL;
-    return mine.held;
+    if (OWN(mine).held == released || ++OWN(mine).inner_unlocks >= LEASE_UNLOCKS)
+        OWN(mine).held = NULL;
+    return OWN(mine).held;
 }
 
 void counters_after_unlock(const volatile void *lock)
@@ -86,7 +86,7 @@ void counters_after_unlock(const volatile void *lock)
     if (is_inside_section(lock))
         return;
     if (lease_is_held()) {
-        if (++mine.unlocks % UNLOCKS_PER_LOOK != 0 || !is_spent())
+        if (++OWN(mine).unlocks % UNLOCKS_PER_LOOK != 0 || !is_spent())
             return;
         lease_return();
     } else {
@@ -134,17 +134,17 @@ static void add_counts(const struct counting *counting, struct record *record, u
 void counters_end(const struct counting *counting, struct record *record, uint64_t now,
                   uint64_t wait_ns)
 {
-    if (!wanted || kind_has(counting->kind, ABILITY_IDLE))
+    if (!wanted || kind_has(counting->kind, ABILITY_IDLE) || own_offset == 0)
         return;
-    mine.last_wait_ns = now;
-    mine.waits += counting->counted;
+    OWN(mine).last_wait_ns = now;
+    OWN(mine).waits += counting->counted;
     const bool may_ask = budget_add_waiting(now, wait_ns);
     if (counting->counted)
         add_counts(counting, record, now);
     if (kind_has(counting->kind, ABILITY_BLAME) &&
         (counting->counted || (may_ask && leases_are_possible() && budget_allows(now, false)))) {
-        mine.held = counting->lock;
-        mine.inner_unlocks = 0;
+        OWN(mine).held = counting->lock;
+        OWN(mine).inner_unlocks = 0;
         thread_modes |= MODE_COUNTERS;
     }
     /* A process that is woken does not have the lock yet, and may never wait again. */

@@ -26,7 +26,7 @@ static const struct settings *wanted;
 static struct lease *leases;
 static _Atomic bool refused; /* relaxed: it only ever turns true */
 
-static THREAD_LOCAL struct lease *own_lease;
+static PER_THREAD struct lease *own_lease;
 
 static void note_all(enum note_state state, const char *reason)
 {
@@ -112,10 +112,10 @@ static void take_any(uint64_t now)
             !seize(lease, owner))
             continue;
         close_counters(lease);
-        own_lease = open_counters(lease) ? lease : NULL;
-        if (!own_lease)
+        OWN(own_lease) = open_counters(lease) ? lease : NULL;
+        if (!OWN(own_lease))
             close_counters(lease);
-        let_go(lease, own_lease ? thread_id() : 0, now);
+        let_go(lease, OWN(own_lease) ? thread_id() : 0, now);
         return;
     }
 }
@@ -126,14 +126,14 @@ bool lease_take(uint64_t now)
         return false;
     take_any(now);
     sandbox_leave();
-    return own_lease;
+    return OWN(own_lease);
 }
 
 /* Under a filter even munmap may be forbidden, so the counters stay open, unread. */
 void lease_return(void)
 {
-    struct lease *lease = own_lease;
-    own_lease = NULL;
+    struct lease *lease = OWN(own_lease);
+    OWN(own_lease) = NULL;
     if (!lease || !sandbox_enter(SYS_perf_event_open))
         return;
     if (seize(lease, thread_id())) {
@@ -145,14 +145,14 @@ void lease_return(void)
 
 bool lease_is_held(void)
 {
-    if (own_lease && (RELAXED_LOAD(&own_lease->owner) & ~LEASE_BUSY) != thread_id())
-        own_lease = NULL;
-    return own_lease;
+    if (OWN(own_lease) && (RELAXED_LOAD(&OWN(own_lease)->owner) & ~LEASE_BUSY) != thread_id())
+        OWN(own_lease) = NULL;
+    return OWN(own_lease);
 }
 
 uint64_t lease_switches(void)
 {
-    struct lease *lease = own_lease;
+    struct lease *lease = OWN(own_lease);
     if (!lease || !seize(lease, thread_id()))
         return 0;
     uint64_t switches = counter_switches(&lease->counters[0]);
@@ -163,7 +163,7 @@ uint64_t lease_switches(void)
 /* The lease is busy only while it is read, since a wait may never return. */
 bool lease_read(struct counter_reading *readings, uint64_t now)
 {
-    struct lease *lease = own_lease;
+    struct lease *lease = OWN(own_lease);
     bool valid = true;
     if (!lease || !seize(lease, thread_id()))
         return false;
