@@ -11,7 +11,10 @@ TESTS ?=
 TEST_JOBS ?= 3
 # What `make quick` runs: every part of the product, without its slow and its many-variant tests.
 QUICK_TESTS := test_units. test_layout. test_core.Windows test_core.Switches test_core.Interruptions \
-	test_report. test_saved. test_settings. test_exports. test_figures.Overflow test_commands.
+	test_report. test_saved. test_settings. test_exports. test_figures.Overflow test_commands. \
+	test_stock_postgres.StockPostgres.test_wal_position test_ab.Verdicts.test_better \
+	test_ab.Target.test_switches test_why.With*.test_two_threads test_serve.Routes.test_one_profile \
+	test_serve.Counters.test_sites_enter
 
 HOST_NAMES := $(basename $(notdir $(wildcard tests/hosts/*.c tests/hosts/*.cc)))
 HOSTS := $(addprefix $(BUILD)/tests/hosts/,$(filter-out lib%,$(HOST_NAMES)) \

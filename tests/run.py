@@ -23,9 +23,11 @@ RUNS_IF_IMPRECISE = 3
 class Result(unittest.TestResult):
     """One line a test. A test with failing subtests counts as one failure."""
 
-    def __init__(self, counts, may_repeat):
+    def __init__(self, counts, settled, may_repeat):
         super().__init__()
         self.counts = counts
+        self.settled = settled  # the subtests that passed in an earlier run
+        self.subtests = {}  # whether each passed in this one
         self.started = 0.0
         self.seen = (0, 0, 0)
         self.imprecise = 0  # of the current test's problems
@@ -41,8 +43,7 @@ class Result(unittest.TestResult):
         if self.may_repeat and 0 < len(problems) == self.imprecise:
             outcome = "again"
             self.to_repeat.append(type(test)(test.id().rpartition(".")[2]))
-        else:
-            self.counts[outcome] += 1
+        self.counts[outcome] += 1
         self.imprecise = 0
         print(f"{outcome:7} {test.id()} ({time.monotonic() - self.started:.1f} s)", *skips)
         for which, trace in problems:
@@ -62,8 +63,12 @@ class Result(unittest.TestResult):
         self.imprecise += err[0] is Imprecise
 
     def addSubTest(self, test, subtest, err):
-        super().addSubTest(test, subtest, err)
-        self.imprecise += err is not None and err[0] is Imprecise
+        missed = err is not None and err[0] is Imprecise
+        self.subtests[subtest.id()] = err is None and self.subtests.get(subtest.id(), True)
+        # Otherwise a test of many variants would need a run in which the machine spoils none.
+        if not (missed and subtest.id() in self.settled):
+            super().addSubTest(test, subtest, err)
+            self.imprecise += missed
 
     # A class or module fixture that fails or skips never reaches stopTest().
     def addError(self, test, err):
@@ -87,22 +92,24 @@ BATCHES = []  # the workers are forks, so they find their tests here
 
 def run_batch(index):
     counts = Counter()
+    settled = set()
     tests = BATCHES[index]
     for number in range(1, RUNS_IF_IMPRECISE + 1):
-        result = Result(counts, may_repeat=number < RUNS_IF_IMPRECISE)
+        result = Result(counts, settled, may_repeat=number < RUNS_IF_IMPRECISE)
         unittest.TestSuite(tests).run(result)
         tests = result.to_repeat
-    return [counts[outcome] for outcome in ("ok", "FAILED", "skipped")]
+        settled |= {name for name, passed in result.subtests.items() if passed}
+    return counts
 
 
 def run_all(tests, jobs):
-    """The numbers that passed, failed and were skipped. A class's tests share one process."""
+    """How often each outcome occurred. A class's tests share one process."""
     if jobs == 1:
         BATCHES.append(tests)
         return run_batch(0)
     BATCHES.extend(list(batch) for _, batch in itertools.groupby(tests, type))
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("fork")) as pool:
-        return [sum(column) for column in zip(*pool.map(run_batch, range(len(BATCHES))))]
+        return sum(pool.map(run_batch, range(len(BATCHES))), Counter())
 
 
 def main():
@@ -122,7 +129,9 @@ def main():
         if not any(fnmatchcase(test.id(), f"*{pattern}*") for test in tests_in(suite)):
             print(f"no test matches {pattern}", file=sys.stderr)
             return 2
-    passed, failed, skipped = run_all(list(tests_in(suite)), arguments.jobs)
+    counts = run_all(list(tests_in(suite)), arguments.jobs)
+    passed, failed, skipped = (counts[outcome] for outcome in ("ok", "FAILED", "skipped"))
+    print(f"retries for a missed tolerance: {counts['again']}")
     print(f"{passed} passed, {failed} failed" + (f", {skipped} skipped" if skipped else ""))
     return 0 if passed and not failed else 1
 

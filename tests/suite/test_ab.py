@@ -396,7 +396,7 @@ class Target(AbCase):
         self.start([server, *fifos], env=environment, **unprivileged()).stdout.readline()
         words = [COMMAND, "ab", *ARMS, "--target", "db", "-r2", "--format", "json"]
         done = run([*CONTAINED, *words, "--", "sh", "-c", self.LOAD, folder], env=self.environment())
-        times = [each["cpu_ns"] or 0 for each in json.loads(done.stdout)["runs"]]
+        times = [each["cpu_ns"] for each in json.loads(done.stdout)["runs"]]
         self.assertGreaterEqual(min(times), 40e6)
 
     def test_a_second_experiment_is_refused(self):

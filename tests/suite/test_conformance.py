@@ -52,7 +52,7 @@ class Conformance(Case):
         one_cpu = ("taskset", "-c", min(os.sched_getaffinity(0)))
         report = self.check("adaptive", "all", "both", 4, 5, prefix=one_cpu)
         self.assertEqual(report["cpus"], 1)
-        self.assertEqual(sum(site["spins"] or 0 for site in report["sites"]), 0)
+        self.assertEqual({site["spins"] for site in report["sites"]} - {None}, {0})
 
     def test_the_harness_fails_on_a_broken_lock(self):
         result = run([host("conformance"), "broken", "both", 8, 5000], status=1)

@@ -215,20 +215,18 @@ class BriefWaits(CoreCase):
                     self.assertGreater(site["wait_ns"], 500 * site["contended"])
                 if site["max_ns"] >= 2 * 10**6:  # a handler slept in one of them
                     self.assertIn(function, [stall["function"] for stall in report["stalls"]])
-                    self.assertLess(site["cpu_share"] or 0, 1)
+                    self.assertLess(site["cpu_ns"], site["wait_ns"] - 10**6)
+                    self.assertGreater(site["cpu_known_ns"], 0)
 
 
 class Spins(CoreCase):
     def test_all_that_postgresql_makes_are_counted(self):
         """The stand-in sleeps at every 100th delay, and gets the lock on waking."""
-
-        def some_wait_has_them_all():
-            run([host("spin_arguments")], env=self.preloaded())
-            sites = [site for site in self.report()["sites"] if site["kind"] == "s_lock"]
-            return any(site["spins"] == 100 * site["sleeps"] > 0 for site in sites)
-
+        run([host("spin_arguments")], env=self.preloaded())
+        sites = [site for site in self.report()["sites"] if site["kind"] == "s_lock"]
+        self.assertEqual(len(sites), 2)
         with tolerance():
-            self.assertTrue(any(some_wait_has_them_all() for _ in range(5)))
+            self.assertTrue(any(site["spins"] == 100 * site["sleeps"] > 0 for site in sites), sites)
 
 
 class CpuShare(CoreCase):

@@ -12,10 +12,10 @@ class Fairness(Case):
             for variety, mode in (("normal", "threads"), ("spin", "threads"), ("s_lock", "processes")):
                 with self.subTest(backend=backend, variety=variety):
                     command = [host("fairness"), "order", variety, mode]
-                    # A head that is kept off the CPU is overtaken by design, so allow it twice.
-                    orders = (run(command, env=self.preloaded(backend)).stdout for _ in range(3))
-                    with tolerance():
-                        self.assertIn("01234", orders)
+                    order = run(command, env=self.preloaded(backend)).stdout
+                    self.assertCountEqual(order, "01234")
+                    with tolerance():  # a head that is kept off the CPU is overtaken by design
+                        self.assertEqual(order, "01234")
 
     def figure(self, backend, *words):
         return int(run([host("fairness"), *words], env=self.preloaded(backend)).stdout)

@@ -32,14 +32,9 @@ def total(sites, key):
 
 class Planted(Case):
     def plant(self, backend, variety, mode):
-        """A hypervisor can stop the host between its clock and the library's; retries allow for it."""
-        for _ in range(4):
-            command = [host("planted"), variety, mode, PLANTED, 15]
-            waited_ns = int(run(command, env=self.preloaded(backend)).stdout)
-            report = self.report()
-            if report["wait_ns"] > 0.97 * waited_ns:
-                break
-        return report, waited_ns
+        command = [host("planted"), variety, mode, PLANTED, 15]
+        waited_ns = int(run(command, env=self.preloaded(backend)).stdout)
+        return self.report(), waited_ns
 
     def check(self, kind, report, waited_ns):
         (site,) = [site for site in report["sites"] if site["kind"] != "sem"]
@@ -91,8 +86,8 @@ class Holders(Case):
                 report = self.report()
                 blamed_ns = total(report["holders"], "blamed_ns")
                 worst = report["holders"][0]
+                self.assertEqual(worst["function"], "slow_holder")
                 with tolerance():
-                    self.assertEqual(worst["function"], "slow_holder")
                     self.assertGreater(worst["blamed_ns"], 0.8 * blamed_ns)
                 # The rest is waiting for a CPU, which no holder is to blame for.
                 self.assertAlmostEqual(blamed_ns / report["wait_ns"], 0.75, delta=0.3)

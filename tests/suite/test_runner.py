@@ -8,7 +8,7 @@ SUBJECTS = """
 import itertools
 from support import Case
 
-runs = {name: itertools.count(1) for name in ("once", "always", "wrong", "both")}
+runs = {name: itertools.count(1) for name in ("once", "always", "wrong", "both", "turns")}
 
 class Subjects(Case):
     def test_once(self):
@@ -26,6 +26,20 @@ class Subjects(Case):
         with self.subTest():
             self.assertAlmostEqual(number, 2, delta=0.1)
         self.assertEqual(number, 2)
+
+    def test_turns(self):
+        number = next(runs["turns"])
+        for variant in (1, 2, 3):
+            with self.subTest(variant):
+                self.assertAlmostEqual(int(variant == number), 0, delta=0.1)
+
+    def test_stays(self):
+        for figure in (0, 1):
+            with self.subTest("one name for both"):
+                self.assertAlmostEqual(figure, 0, delta=0.1)
+
+    def test_null(self):
+        self.assertFalse(None)
 """
 
 
@@ -44,6 +58,11 @@ class Runner(Case):
                 "always": ["again", "again", "FAILED"],
                 "wrong": ["FAILED"],
                 "both": ["FAILED"],
+                "turns": ["again", "ok"],
+                "stays": ["again", "again", "FAILED"],
+                "null": ["FAILED"],
             },
         )
-        self.assertEqual(printed.splitlines()[-1], "1 passed, 3 failed")
+        self.assertEqual(
+            printed.splitlines()[-2:], ["retries for a missed tolerance: 6", "2 passed, 5 failed"]
+        )

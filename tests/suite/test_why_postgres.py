@@ -84,7 +84,8 @@ class StuckBackends(PostgresCase, Looking):
         [pid] = self.backends(server, "select hold_spinlock")
         self.assertEqual((waiter["kind"], waiter["holders"]), ("s_lock", None))
         with tolerance():  # the spinner needs a CPU to be stopped for its stack
-            self.assertIn("count_under_spinlock", functions(waiter))
+            self.assertTrue(functions(waiter))
+        self.assertIn("count_under_spinlock", functions(waiter))
         self.assertIn(pid, waiter["likely_holders"])
         self.assertIn("hold_spinlock", functions(self.by_id[pid]))
         server.kill()

@@ -94,7 +94,10 @@ class Imprecise(AssertionError):
 
 @contextmanager
 def tolerance():
-    """For assertions that a machine can spoil by stopping a thread at the wrong moment."""
+    """For assertions that a machine can spoil by stopping a thread at the wrong moment.
+
+    A name, or a count that the test has arranged, is right in every run and stays outside.
+    """
     try:
         yield
     except AssertionError as error:
@@ -125,6 +128,15 @@ class Case(unittest.TestCase):
     def assertAlmostEqual(self, *arguments, **options):
         with tolerance():
             super().assertAlmostEqual(*arguments, **options)
+
+    # These two would pass on a figure that is null.
+    def assertFalse(self, expr, msg=None):
+        self.assertIsNotNone(expr, "if None is right, use assertIsNone")
+        super().assertFalse(expr, msg)
+
+    def assertNotEqual(self, first, second, msg=None):
+        self.assertIsNotNone(first, msg)
+        super().assertNotEqual(first, second, msg)
 
     def temporary_folder(self, parent=None):
         folder = Path(tempfile.mkdtemp(prefix="spinshim-test-", dir=parent))

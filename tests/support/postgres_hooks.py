@@ -145,7 +145,8 @@ class HooksCase(PostgresCase):
         """Nine tenths of all blame are the holder's, and that covers the waiting."""
         report = self.profile()
         queries = report["postgres"]["queries"]
-        self.assertEqual(report["holders"][0]["query_id"], query_id)
+        worst = report["holders"][0]
+        self.assertEqual((worst["function"], worst["query_id"]), (function, query_id))
         for rows, key, value in (
             (report["holders"], "function", function),
             (queries, "query_id", query_id),
