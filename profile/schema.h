@@ -34,6 +34,8 @@ enum kind_ability {
     ROW(FUTEX, "futex", ABILITY_IDLE)                                      \
     ROW(LIBC, "libc", 0)                                                   \
     ROW(PG_LOCK, "pg_lock", ABILITY_WOKEN)                                 \
+    ROW(YIELD, "yield", ABILITY_IDLE)                                      \
+    ROW(KERNEL, "kernel", 0)                                               \
     ROW(OTHER, "other", ABILITY_IDLE) /* stands for any kind that only a newer release knows */
 
 enum figure_trait {

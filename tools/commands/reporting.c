@@ -7,6 +7,7 @@
 #include "tools/cli/output.h"
 #include "tools/cli/units.h"
 #include "tools/sampler/observer.h"
+#include "tools/segment/overrides.h"
 
 /* Some twenty samples of each thread, and not long enough to be a nuisance. */
 #define BRIEF_LOOK_NS (200 * NS_PER_MS)
@@ -103,7 +104,9 @@ struct profile *chosen_profile(const struct arguments *arguments)
         profile = read_target(&target, pid, interval_ns, error);
         target_close(&target);
     }
-    if (!profile)
+    if (profile)
+        complain_of_unused_overrides(profile);
+    else
         complain("%s", error);
     return profile;
 }

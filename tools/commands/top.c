@@ -4,6 +4,7 @@
 
 #include "tools/cli/units.h"
 #include "tools/commands/commands.h"
+#include "tools/segment/overrides.h"
 #include "tools/show/top/monitor.h"
 
 enum {
@@ -57,6 +58,8 @@ static int run(const struct arguments *arguments)
         status = plain_run(&monitor, most);
     else
         status = screen_run(&monitor);
+    if (monitor.profile)
+        complain_of_unused_overrides(monitor.profile);
     monitor_free(&monitor);
     return status;
 }

@@ -172,7 +172,11 @@ static struct frame_text frame_address(const struct frame *frame)
 
 void frame_set_label(struct frame *frame, struct pool *pool)
 {
-    frame->label = frame->function ? frame->function : pool_text(pool, frame_address(frame).text);
+    frame->label = frame->function
+                       ? frame->function
+                       : pool_take_text(pool, format_text("%s%s%s", frame_address(frame).text,
+                                                          frame->under ? " under " : "",
+                                                          frame->under ? frame->under : ""));
 }
 
 struct frame_text frame_location(const struct frame *frame)

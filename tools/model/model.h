@@ -28,8 +28,9 @@ enum {
 };
 
 struct frame {
-    const char *label;    /* never NULL: the function, or else "module+0x1234" */
+    const char *label;    /* never NULL: the function, or else "module+0x1234 under caller" */
     const char *function; /* demangled, without parameters; NULL if unknown */
+    const char *under;    /* for a site without a function: its nearest named caller, or NULL */
     const char *file;     /* its base name; NULL if unknown */
     const char *module;   /* the binary's path; NULL if unknown */
     uint64_t address;     /* the return address, as the module's ELF file numbers it */
@@ -229,6 +230,8 @@ struct profile {
     total_t wait_ns;
     struct profile_holder *holders; /* worst first */
     size_t holder_count;
+    struct activity *activities; /* of the holders: see causes.h. The pool owns them. */
+    size_t activity_count;
     struct profile_wait *ongoing; /* by class; each oldest first */
     size_t ongoing_count;
     struct profile_stall *stalls; /* by their start */

@@ -109,13 +109,19 @@ static void add_stack(struct naming *naming, struct profile_site *site,
                                .frames = pool_adopt(naming->profile->pool, frames)};
 }
 
-/* A condition wait begins with a mutex held, so it is not unwound. Its callers stand in. */
+/*
+ * A condition wait begins with a mutex held, so it is never unwound, and its callers stand in. They
+ * do so at an unknown site too, since the reader needs them to judge it.
+ */
 static void add_callers_as_stack(struct naming *naming, struct profile_site *site,
                                  const struct site *source)
 {
+    const bool in_doubt = site->class == CLASS_UNKNOWN && site->stack_count == 0;
+    if (!in_doubt && !(naming->profile->stacks_used && kind_has(site->kind, ABILITY_LOCKED)))
+        return;
     struct stack_copy stack = {.role = STACK_WAITER,
                                .depth = 1,
-                               .samples = site->waits,
+                               .samples = site->waits + (uint64_t)site->figures[FIGURE_UNFINISHED],
                                .sampled_ns = (uint64_t)site_wait_ns(site),
                                .frames = {source->caller}};
     for (; stack.depth <= CALLERS_MAX && source->callers[stack.depth - 1]; stack.depth++)
@@ -158,8 +164,6 @@ static void add_sites(struct naming *naming)
         for (unsigned i = 0; i < FIGURE_COUNT; i++)
             site->figures[i] = tally->figures[i];
         memcpy(site->histograms, tally->histograms, sizeof site->histograms);
-        if (stacks && profile->stacks_used && kind_has(site->kind, ABILITY_LOCKED))
-            add_callers_as_stack(naming, site, &tally->site);
     }
     for (size_t i = 0; i < copy->detail_count; i++)
         *site_add_detail(&profile->sites[first + copy->details[i].tally]) =
@@ -170,7 +174,9 @@ static void add_sites(struct naming *naming)
             add_stack(naming, site, &copy->stacks[i]);
     }
     if (copy->tally_count > 0)
-        sites_classify(profile, &profile->sites[first], copy->tally_count);
+        sites_classify(profile, &profile->sites[first], naming->snapshot);
+    for (size_t i = 0; stacks && i < copy->tally_count; i++)
+        add_callers_as_stack(naming, &profile->sites[first + i], &copy->tallies[i].site);
     for (size_t i = 0; i < copy->wait_count; i++)
         add_ongoing(profile, &profile->sites[first + copy->waits[i].tally], naming->snapshot, i);
     if (stacks && copy->tally_count > 0)

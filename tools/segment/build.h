@@ -12,6 +12,8 @@ struct snapshot {
     struct stat status;
     int32_t pid;        /* as this command sees it, where it can */
     int32_t *wait_pids; /* likewise, for each of the copy's waits */
+    /* In a window: the whole copy at its end, which has the same tallies in the same order. */
+    const struct segment_copy *life;
 };
 
 /* Sets what describes the program as a whole, from the segment's header. */
@@ -37,8 +39,10 @@ void profile_add_stalls(struct profile *profile, const struct profile_site *site
 /*
  * Sets the class of one snapshot's sites. They have their names, figures and stacks, and are not
  * merged yet. Their ongoing waits, and the callers behind wrappers, then take the class over.
+ * The evidence is each site's whole life, even in a window.
  */
-void sites_classify(struct profile *profile, struct profile_site *sites, size_t count);
+void sites_classify(struct profile *profile, struct profile_site *sites,
+                    const struct snapshot *snapshot);
 
 /*
  * Moves one role's figures from the site with that index to new sites for the callers

@@ -14,6 +14,8 @@ enum {
     LOCK_PERCENT = 50,
     /* Less than this is a pool whose workers now and then hand each other a job. */
     DOUBT_PERCENT = 25,
+    /* So few waits may all have been at the head of a queue, which an outsider wakes. */
+    WAITS_FEW = 3,
     /* Two futile wakes in three mean that a broadcast woke at least three threads for one job. */
     HERD_PERCENT = 66,
     HERD_WAKES_MIN = 50
@@ -24,40 +26,66 @@ static bool reaches(total_t part, total_t whole, unsigned percent)
     return part > 0 && part >= share_of(whole, percent, 100);
 }
 
-static bool is_lock(const struct profile_site *site)
+/* What a site, or all the sites on one line of code, have shown since the program began. */
+struct evidence {
+    uint64_t waits;
+    total_t figures[FIGURE_COUNT];
+    total_t known_ns; /* the waiting that the frames alone show to be contention */
+};
+
+static void add_evidence(struct evidence *sum, const struct profile_site *site,
+                         const struct tally *life)
 {
-    const total_t *figures = site->figures;
-    const total_t waited = figures[FIGURE_WAIT_NS];
+    sum->waits += life->waits;
+    for (unsigned i = 0; i < FIGURE_COUNT; i++)
+        sum->figures[i] += life->figures[i];
+    sum->known_ns += site->class == CLASS_CONTENTION ? life->figures[FIGURE_WAIT_NS] : 0;
+}
+
+static bool shows(const struct evidence *evidence, enum figure sign, unsigned percent)
+{
+    return reaches(evidence->figures[sign], evidence->figures[FIGURE_WAIT_NS], percent);
+}
+
+static bool is_lock(const struct evidence *evidence, const char *lock_name)
+{
     /*
      * Where holders are greedy, the first never waits and the last waiter has nobody to wake. Among
      * three threads, that leaves a third of the waiting to show that peers end it.
      */
-    const bool starved = figures[FIGURE_QUEUED_NS] > 0 &&
-                         reaches(figures[FIGURE_LOOKED_HELD_NS], waited, LOCK_PERCENT) &&
-                         reaches(figures[FIGURE_PEER_WOKEN_NS], waited, DOUBT_PERCENT);
-    return starved || reaches(figures[FIGURE_QUEUED_NS], waited, LOCK_PERCENT) ||
-           (lock_parks_waiters(site->lock_name) &&
-            reaches(figures[FIGURE_CIRCLED_NS], waited, LOCK_PERCENT));
+    const bool starved = evidence->figures[FIGURE_QUEUED_NS] > 0 &&
+                         shows(evidence, FIGURE_LOOKED_HELD_NS, LOCK_PERCENT) &&
+                         shows(evidence, FIGURE_PEER_WOKEN_NS, DOUBT_PERCENT);
+    return starved || shows(evidence, FIGURE_QUEUED_NS, LOCK_PERCENT) ||
+           reaches(evidence->known_ns, evidence->figures[FIGURE_WAIT_NS], LOCK_PERCENT) ||
+           (lock_parks_waiters(lock_name) && shows(evidence, FIGURE_CIRCLED_NS, LOCK_PERCENT));
+}
+
+static bool is_in_doubt(const struct evidence *evidence)
+{
+    return shows(evidence, FIGURE_RELAYED_NS, DOUBT_PERCENT) ||
+           shows(evidence, FIGURE_PEER_WOKEN_NS, DOUBT_PERCENT) ||
+           shows(evidence, FIGURE_LOOKED_HELD_NS, DOUBT_PERCENT);
 }
 
 /* `line` is the sum of all sites on the same line of code, whatever their locks and callers. */
-static enum wait_class judge(const struct profile_site *site, const struct profile_site *line)
+static enum wait_class judge(const struct profile_site *site, const struct evidence *own,
+                             const struct evidence *line)
 {
-    const total_t *figures = site->figures;
-    const total_t waited = figures[FIGURE_WAIT_NS];
-    if (site->kind == KIND_OTHER || (site->unrecorded >> FIGURE_QUEUED_NS & 1))
+    /* Nobody wakes a thread that yields, so it leaves no evidence. */
+    if (site->kind == KIND_OTHER || site->kind == KIND_YIELD ||
+        (site->unrecorded >> FIGURE_QUEUED_NS & 1))
         return kind_class(site->kind);
-    /* No wait has ended here yet, so there is only what the line's other sites show. */
-    if (site->waits == 0)
-        return is_lock(line) ? CLASS_UNKNOWN : kind_class(site->kind);
-    const bool has_signs =
-        figures[FIGURE_QUEUED_NS] > 0 || reaches(figures[FIGURE_CIRCLED_NS], waited, DOUBT_PERCENT);
-    if (is_lock(site) || (has_signs && is_lock(line)))
+    const bool line_is_lock = is_lock(line, site->lock_name);
+    const bool has_signs = own->figures[FIGURE_QUEUED_NS] > 0 ||
+                           shows(own, FIGURE_CIRCLED_NS, DOUBT_PERCENT) ||
+                           (line->known_ns > 0 && is_in_doubt(own));
+    if (is_lock(own, site->lock_name) || (has_signs && line_is_lock))
         return CLASS_CONTENTION;
-    const bool in_doubt = reaches(figures[FIGURE_RELAYED_NS], waited, DOUBT_PERCENT) ||
-                          reaches(figures[FIGURE_PEER_WOKEN_NS], waited, DOUBT_PERCENT) ||
-                          reaches(figures[FIGURE_LOOKED_HELD_NS], waited, DOUBT_PERCENT);
-    return in_doubt ? CLASS_UNKNOWN : CLASS_IDLE;
+    const bool follows_line = own->waits <= WAITS_FEW && own->figures[FIGURE_TIMEOUTS] == 0;
+    if (is_in_doubt(own) || (follows_line && (line_is_lock || is_in_doubt(line))))
+        return CLASS_UNKNOWN;
+    return own->waits == 0 ? kind_class(site->kind) : CLASS_IDLE;
 }
 
 static void remark_on_herd(struct profile *profile, const struct profile_site *site)
@@ -92,14 +120,26 @@ static void doubt_locks_held_idly(struct profile_site **sites, size_t count)
     }
 }
 
+/* The sites at one nameless address have labels and lock names that come from their callers. */
 static int by_line(const void *left, const void *right)
 {
-    return sites_compare(*(const struct profile_site *const *)left,
-                         *(const struct profile_site *const *)right, GROUP_BY_CALL_SITE);
+    const struct profile_site *a = *(const struct profile_site *const *)left;
+    const struct profile_site *b = *(const struct profile_site *const *)right;
+    const int order = FIRST_DIFFERENCE(order_numbers(a->kind, b->kind),
+                                       order_texts(a->frame.function, b->frame.function));
+    if (order != 0)
+        return order;
+    if (a->frame.function)
+        return sites_compare(a, b, GROUP_BY_CALL_SITE);
+    return FIRST_DIFFERENCE(order_texts(a->frame.module, b->frame.module),
+                            order_numbers(a->frame.address, b->frame.address));
 }
 
-void sites_classify(struct profile *profile, struct profile_site *sites, size_t count)
+void sites_classify(struct profile *profile, struct profile_site *sites,
+                    const struct snapshot *snapshot)
 {
+    const size_t count = snapshot->copy->tally_count;
+    const struct tally *lives = (snapshot->life ? snapshot->life : snapshot->copy)->tallies;
     struct profile_site **order = allocate(count, sizeof(struct profile_site *));
     size_t judged = 0;
     for (size_t i = 0; i < count; i++) {
@@ -108,14 +148,18 @@ void sites_classify(struct profile *profile, struct profile_site *sites, size_t 
     }
     sort(order, judged, sizeof(struct profile_site *), by_line);
     for (size_t first = 0, end = 0; first < judged; first = end) {
-        struct profile_site line = {.frame = order[first]->frame,
-                                    .lock_name = order[first]->lock_name};
-        for (; end < judged && by_line(&order[first], &order[end]) == 0; end++)
-            site_add_figures(&line, order[end]);
-        remark_on_herd(profile, &line);
+        struct profile_site lately = {.frame = order[first]->frame};
+        struct evidence line = {0};
+        for (; end < judged && by_line(&order[first], &order[end]) == 0; end++) {
+            site_add_figures(&lately, order[end]);
+            add_evidence(&line, order[end], &lives[order[end] - sites]);
+        }
+        remark_on_herd(profile, &lately);
         for (size_t i = first; i < end; i++) {
+            struct evidence own = {0};
+            add_evidence(&own, order[i], &lives[order[i] - sites]);
             if (order[i]->class == CLASS_UNKNOWN)
-                order[i]->class = judge(order[i], &line);
+                order[i]->class = judge(order[i], &own, &line);
         }
     }
     doubt_locks_held_idly(order, judged);

@@ -4,6 +4,7 @@
 
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
+#include "tools/segment/overrides.h"
 #include "tools/segment/runtimes.h"
 #include "tools/symbols/cache.h"
 #include "tools/symbols/names.h"
@@ -73,16 +74,22 @@ static const char *name_caller(struct naming *naming, const struct site *source,
     struct pool *pool = naming->profile->pool;
     struct frame frames[(1 + CALLERS_MAX) * INLINE_DEPTH_MAX];
     size_t count = name_place(naming, source->caller, frames);
-    for (size_t i = 0; i < CALLERS_MAX && source->callers[i] && frames_hide_caller(frames, count);
+    const bool judged = kind_has(site->kind, ABILITY_IDLE); /* by all of its callers */
+    for (size_t i = 0;
+         i < CALLERS_MAX && source->callers[i] && (judged || frames_hide_caller(frames, count));
          i++)
         count += name_place(naming, source->callers[i], frames + count);
     const char *lock = site_set_caller(site, frames, count);
+    frame_set_label(&site->frame, pool);
     if (arguments_name_caller(source)) {
+        site->frame.under = NULL;
         site->frame.label = site->frame.function = pool_text(pool, source->function);
         site->frame.file = pool_text(pool, basename(source->file));
         site->frame.line = source->line > 0 ? (uint32_t)source->line : 0;
         site->frame.wrapper = name_is_wrapper(source->function);
         site->via = NULL;
+        if (override_for(&site->frame) != CLASS_UNKNOWN)
+            site->class = override_for(&site->frame);
     }
     return lock;
 }

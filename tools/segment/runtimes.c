@@ -1,9 +1,9 @@
 #include "tools/segment/runtimes.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "tools/cli/memory.h"
+#include "tools/segment/overrides.h"
 #include "tools/symbols/names.h"
 
 enum {
@@ -26,7 +26,7 @@ static const struct runtime {
     enum wait_class class;
     const char *lock;
     const char *functions;
-    const char *kind; /* NULL for any */
+    const char *kind; /* NULL for any that may be idle */
 } runtimes[] = {
     /* Rust, and its usual crates */
     {LOCK, NULL,
@@ -83,8 +83,11 @@ static const struct runtime {
     {LOCK, "table lock", "wait_for_lock, thr_lock, thr_multi_lock", "cond"},
     {IDLE, NULL,
      "tpool::thread_pool_generic::*, Thread_cache::park, timer_handler, buf_flush_page_cleaner, "
-     "handle_manager, my_service_thread_sleep",
+     "handle_manager, my_service_thread_sleep, Interruptible_wait::wait, Item_func_sleep::*",
      NULL},
+    /* nginx, and Redis, which parks its I/O threads on mutexes */
+    {LOCK, NULL, "ngx_shmtx_lock", NULL},
+    {IDLE, NULL, "IOThreadMain", "mutex"},
     /* CPython. Stripped, take_gil has no name, but nothing else waits on a condition variable. */
     {LOCK, "GIL",
      "take_gil, drop_gil, PyEval_RestoreThread, PyEval_AcquireThread, PyEval_SaveThread, "
@@ -108,20 +111,31 @@ static const struct runtime {
     {IDLE, NULL,
      "gomp_*barrier_wait*, GOMP_barrier, __kmp_suspend*, pthread_*join*, __pthread_clockjoin_ex, "
      "thrd_join, pthread_barrier_wait",
+     NULL},
+    /* Code that spins and yields. Tkrzw's spinlocks are inlined into its methods. */
+    {LOCK, NULL,
+     "*SpinLock*, *spin_lock*, *spinlock*, *Mutex*, *mutex*, *Lock, *Lock::*, *::lock*, *_lock, "
+     "lock, lock_*, *::Lock*, *Latch::*, tkrzw::*",
+     "yield"}};
+
+/*
+ * A thread beneath one of these callers is carrying out a request, so its wait is not idleness.
+ * They count where the table above knows none of the inner frames, as in a stripped server.
+ */
+static const struct runtime requests[] = {
+    {LOCK, "row or page lock",
+     "handler::ha_index_*, handler::ha_rnd_*, handler::ha_*_row, handler::index_read*", "cond"},
+    {LOCK, NULL,
+     "handler::ha_*, handler::*range_read*, handler::index_read*, ha_innobase::*, ha_commit_*, "
+     "ha_rollback_*, trans_commit*, mysql_execute_command, JOIN::exec*, JOIN::optimize*, "
+     "rocksdb::DBImpl::WriteImpl",
      NULL}};
 
-static const struct runtime *runtime_of(const struct profile_site *site, const struct frame *frame)
+static const struct runtime *row_for(const struct runtime *rows, size_t count, enum lock_kind kind,
+                                     const struct frame *frame)
 {
-    static const struct runtime users_lock = {.class = LOCK};
-    static const struct runtime users_idle = {.class = IDLE};
-    if (!frame->function || !kind_has(site->kind, ABILITY_IDLE))
-        return NULL;
-    if (name_is_listed(frame->function, getenv("SPINSHIM_CONTENTION")))
-        return &users_lock;
-    if (name_is_listed(frame->function, getenv("SPINSHIM_IDLE")))
-        return &users_idle;
-    for (const struct runtime *row = runtimes; row < runtimes + COUNT_OF(runtimes); row++) {
-        if ((!row->kind || strcmp(row->kind, kind_names[site->kind]) == 0) &&
+    for (const struct runtime *row = rows; frame->function && row < rows + count; row++) {
+        if ((row->kind ? strcmp(row->kind, kind_names[kind]) == 0 : kind_has(kind, ABILITY_IDLE)) &&
             name_is_listed(frame->function, row->functions))
             return row;
     }
@@ -141,15 +155,28 @@ static size_t next_candidate(const struct frame *frames, size_t count, size_t at
     return named < count && frames[named].function ? named : at;
 }
 
+static bool names_caller(const struct frame *frame)
+{
+    return frame->function && !frame->wrapper;
+}
+
 bool frames_hide_caller(const struct frame *frames, size_t count)
 {
-    size_t unnamed = 0;
-    for (size_t i = 0; i < count; i++) {
-        unnamed = frames[i].function ? 0 : unnamed + 1;
-        if (unnamed > UNNAMED_MAX || (frames[i].function && !frames[i].wrapper))
-            return false;
+    while (count > 0 && !names_caller(&frames[count - 1]))
+        count--;
+    return count == 0;
+}
+
+/* glibc's functions that start a thread are in every stack, and so tell nothing. */
+static const struct frame *nearest_name(const struct frame *frames, size_t count)
+{
+    for (const struct frame *frame = frames; frame < frames + count; frame++) {
+        if (names_caller(frame))
+            return name_is_listed(frame->function, "start_thread, *clone*, __libc_start_*, _start")
+                       ? NULL
+                       : frame;
     }
-    return true;
+    return NULL;
 }
 
 const char *site_set_caller(struct profile_site *site, const struct frame *frames, size_t count)
@@ -158,12 +185,24 @@ const char *site_set_caller(struct profile_site *site, const struct frame *frame
     size_t at = 0;
     for (; at < count; at++) {
         const size_t candidate = next_candidate(frames, count, at);
-        const struct runtime *row = runtime_of(site, &frames[candidate]);
-        if (row || frames[candidate].wrapper)
+        const struct runtime *row =
+            row_for(runtimes, COUNT_OF(runtimes), site->kind, &frames[candidate]);
+        if (row || frames[candidate].wrapper || override_for(&frames[candidate]) != CLASS_UNKNOWN)
             at = candidate;
         known = row ? row : known;
         if (!frames[at].wrapper)
             break;
+    }
+    for (size_t i = at; !known && i < count; i++)
+        known = row_for(requests, COUNT_OF(requests), site->kind, &frames[i]);
+    site->class = known                                ? known->class
+                  : kind_has(site->kind, ABILITY_IDLE) ? CLASS_UNKNOWN
+                                                       : CLASS_CONTENTION;
+    const struct frame *named = nearest_name(frames, count);
+    for (const struct frame *frame = frames; frame < frames + count; frame++) {
+        const enum wait_class chosen =
+            frame <= frames + at || frame == named ? override_for(frame) : CLASS_UNKNOWN;
+        site->class = chosen != CLASS_UNKNOWN ? chosen : site->class;
     }
     /* With nothing but wrappers, the site is the real function that made the call. */
     if (at == count) {
@@ -171,10 +210,8 @@ const char *site_set_caller(struct profile_site *site, const struct frame *frame
             at++;
     }
     site->frame = frames[at];
+    site->frame.under = named && !site->frame.function ? named->function : NULL;
     site->via = at > 0 && !frames[at].wrapper ? frames[at - 1].function : NULL;
-    site->class = known                                ? known->class
-                  : kind_has(site->kind, ABILITY_IDLE) ? CLASS_UNKNOWN
-                                                       : CLASS_CONTENTION;
     return known ? known->lock : NULL;
 }
 

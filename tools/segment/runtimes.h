@@ -4,12 +4,12 @@
 
 #include "tools/model/model.h"
 
-/* Whether site_set_caller() would look beyond these frames, which are innermost first. */
+/* Whether all of these frames are wrappers or have no name. */
 bool frames_hide_caller(const struct frame *frames, size_t count);
 
 /*
- * Sets a site's frame to the first that is no wrapper, and `via`. A site whose kind may be idle
- * gets the class that its frames are known for, or else CLASS_UNKNOWN. Returns what the lock is
+ * Sets a site's frame to the innermost that is no wrapper, and `via`. It gets the class that its
+ * frames are known for, or else CLASS_UNKNOWN if its kind may be idle. Returns what the lock is
  * called, if they tell; the text is static.
  */
 const char *site_set_caller(struct profile_site *site, const struct frame *frames, size_t count);

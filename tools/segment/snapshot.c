@@ -213,6 +213,7 @@ static struct snapshot *subtract(const struct snapshot *later, const struct segm
 {
     struct snapshot *window = copy_array(later, 1, sizeof *later);
     struct segment_copy *copy = window->copy = copy_array(later->copy, 1, sizeof *copy);
+    window->life = later->copy;
     window->wait_pids = copy_array(later->wait_pids, copy->wait_count, sizeof *later->wait_pids);
     copy->tallies = copy_array(copy->tallies, copy->tally_count, sizeof *copy->tallies);
     copy->details = copy_array(copy->details, copy->detail_count, sizeof *copy->details);

@@ -24,6 +24,11 @@ uint64_t pair_percentile(const struct pair *pair, enum side side, double fractio
     return pair->sites[side] ? site_percentile(pair->sites[side], fraction) : UNMEASURED;
 }
 
+total_t compared_ns(const struct profile *profile)
+{
+    return profile->wait_ns + profile_class(profile, CLASS_UNKNOWN).wait_ns;
+}
+
 static int by_site(const void *a, const void *b)
 {
     return sites_compare(pair_site(a), pair_site(b), GROUP_BY_FUNCTION);
@@ -32,7 +37,7 @@ static int by_site(const void *a, const void *b)
 static int largest_change_first(const void *a, const void *b)
 {
     return FIRST_DIFFERENCE(
-        order_numbers(pair_site(a)->class, pair_site(b)->class),
+        order_numbers(pair_site(a)->class == CLASS_IDLE, pair_site(b)->class == CLASS_IDLE),
         order_numbers(distance(pair_wait_ns(b, BEFORE), pair_wait_ns(b, AFTER)),
                       distance(pair_wait_ns(a, BEFORE), pair_wait_ns(a, AFTER))),
         by_site(a, b));
@@ -58,7 +63,7 @@ void comparison_pair(struct comparison *comparison)
             pairs[kept - 1].sites[side] = pairs[i].sites[side];
             continue;
         }
-        comparison->contended_count += pair_site(&pairs[i])->class == CLASS_CONTENTION;
+        comparison->contended_count += pair_site(&pairs[i])->class != CLASS_IDLE;
         pairs[kept++] = pairs[i];
     }
     sort(pairs, kept, sizeof *pairs, largest_change_first);

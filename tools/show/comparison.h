@@ -16,9 +16,9 @@ struct pair {
 
 struct comparison {
     struct profile *profiles[SIDES];
-    struct pair *pairs; /* contention first; largest change first */
+    struct pair *pairs; /* idle ones last; largest change first */
     size_t count;
-    size_t contended_count;
+    size_t contended_count; /* those that are not idle */
 };
 
 /* Fills in the pairs, which the caller frees, from profiles that are grouped by function. */
@@ -31,6 +31,9 @@ const struct profile_site *pair_site(const struct pair *pair);
 total_t pair_wait_ns(const struct pair *pair, enum side side);
 uint64_t pair_waits(const struct pair *pair, enum side side);
 uint64_t pair_percentile(const struct pair *pair, enum side side, double fraction);
+
+/* Unknown waits count, or contention that moved to an unknown site would pass for a gain. */
+total_t compared_ns(const struct profile *profile);
 
 static inline total_t distance(total_t a, total_t b)
 {

@@ -50,9 +50,9 @@ void comparison_write_json(FILE *out, const struct comparison *comparison,
                       side_json(pair, BEFORE), "after", side_json(pair, AFTER), "change_ns",
                       change_json(pair_wait_ns(pair, BEFORE), pair_wait_ns(pair, AFTER))));
     }
-    text_write_json(out, json_pack("{si so so so so}", "format", 1, "before",
-                                   profile_json(profiles[BEFORE]), "after",
-                                   profile_json(profiles[AFTER]), "change_ns",
-                                   change_json(profiles[BEFORE]->wait_ns, profiles[AFTER]->wait_ns),
-                                   "sites", sites));
+    text_write_json(
+        out, json_pack("{si so so so so}", "format", 1, "before", profile_json(profiles[BEFORE]),
+                       "after", profile_json(profiles[AFTER]), "change_ns",
+                       change_json(compared_ns(profiles[BEFORE]), compared_ns(profiles[AFTER])),
+                       "sites", sites));
 }

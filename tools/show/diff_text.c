@@ -72,12 +72,16 @@ void comparison_write_text(FILE *out, const struct comparison *comparison,
                    human_count(pair_waits(pair, AFTER)).text);
         table_cell(&table, "%s -> %s", figure_time(pair_percentile(pair, BEFORE, P99)).text,
                    figure_time(pair_percentile(pair, AFTER, P99)).text);
-        table_cell(&table, "%s", site_kind(&site));
+        table_cell(&table, "%s%s", site_kind(&site),
+                   site.class == CLASS_UNKNOWN ? ", unknown" : "");
         table_cell(&table, "%s", site.lock_name ? site.lock_name : "-");
         table_cell(&table, "%s", frame_title(&site.frame).text);
     }
-    add_change(&table, "", before->wait_ns, after->wait_ns);
-    table_cell(&table, "%s -> %s", human_count(before->waits).text, human_count(after->waits).text);
+    const struct class_total unknown[SIDES] = {profile_class(before, CLASS_UNKNOWN),
+                                               profile_class(after, CLASS_UNKNOWN)};
+    add_change(&table, "", compared_ns(before), compared_ns(after));
+    table_cell(&table, "%s -> %s", human_count(before->waits + unknown[BEFORE].waits).text,
+               human_count(after->waits + unknown[AFTER].waits).text);
     table_cell(&table, "%s", "");
     table_cell(&table, "in all");
     say(&report, "\n");

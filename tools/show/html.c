@@ -39,6 +39,9 @@ static void write_heading(FILE *out, const struct profile *profile)
 static void write_totals(FILE *out, const struct profile *profile)
 {
     static const char tile[] = "<div><b>$</b>$</div>";
+    const struct verdict verdict = profile_verdict(profile);
+    if (verdict.doubt_leads)
+        markup(out, "<p class=\"warning\">$</p>\n", verdict.doubt);
     markup(out, "<div class=\"tiles\">");
     markup(out, tile, human_time(profile->wait_ns).text, "spent waiting for locks");
     markup(out, tile, human_count(profile->waits).text, "contended waits");
@@ -52,9 +55,8 @@ static void write_totals(FILE *out, const struct profile *profile)
     if (unknown.count > 0)
         markup(out, tile, human_time(unknown.wait_ns).text, "more in unknown waits");
     markup(out, "</div>\n");
-    struct verdict verdict = profile_verdict(profile);
     if (verdict.text[0] || verdict.doubt[0])
-        markup(out, "<p>$ $</p>\n", verdict.text, verdict.doubt);
+        markup(out, "<p>$ $</p>\n", verdict.text, verdict.doubt_leads ? "" : verdict.doubt);
 }
 
 static void write_ongoing(FILE *out, const struct profile *profile,

@@ -49,17 +49,24 @@ static total_t take(total_t *left, total_t wanted)
     return taken;
 }
 
-/* A query stands outside all of the functions that ran for it. */
-static struct sample under_query(struct pool *pool, struct sample sample, uint64_t query)
+/* Puts the sample under a root that is no function. */
+static struct sample under(struct pool *pool, struct sample sample, const char *label)
 {
-    if (query == 0)
+    if (!label)
         return sample;
-    const char *label = pool_take_text(pool, format_text("query(%" PRId64 ")", (int64_t)query));
     struct frame *frames = allocate(sample.depth + 1, sizeof *frames);
     memcpy(frames, sample.frames, sample.depth * sizeof *frames);
     frames[sample.depth++] = (struct frame){.label = label, .function = label};
     sample.frames = pool_adopt(pool, frames);
     return sample;
+}
+
+/* A query stands outside all of the functions that ran for it. */
+static struct sample under_query(struct pool *pool, struct sample sample, uint64_t query)
+{
+    return under(pool, sample,
+                 query ? pool_take_text(pool, format_text("query(%" PRId64 ")", (int64_t)query))
+                       : NULL);
 }
 
 /* A stack does not know its query, so it has one only if all of the site's blame has that one. */
@@ -105,6 +112,11 @@ struct samples samples_of(const struct profile *profile, enum view view)
     struct samples samples = {0};
     static const enum wait_class classes[VIEW_COUNT] = {
         [VIEW_IDLE] = CLASS_IDLE, [VIEW_UNKNOWN] = CLASS_UNKNOWN};
+    for (size_t i = 0; view == VIEW_WAITERS && i < profile->site_count; i++)
+        if (profile->sites[i].class == CLASS_UNKNOWN)
+            add_site(&samples, profile->pool, &profile->sites[i], STACK_WAITER);
+    for (size_t i = 0; i < samples.count; i++)
+        samples.items[i] = under(profile->pool, samples.items[i], "[contention or idleness]");
     for (size_t i = 0; i < profile->site_count; i++)
         if (view == VIEW_HOLDERS || profile->sites[i].class == classes[view])
             add_site(&samples, profile->pool, &profile->sites[i],

@@ -6,9 +6,9 @@
 
 #include "tools/model/model.h"
 
-/* Each view stands alone: they are never added to one another. */
 enum view {
-    VIEW_WAITERS, /* contention, under the code that waited */
+    VIEW_WAITERS, /* contention under the code that waited, and unknown waits under a root of their
+                     own */
     VIEW_HOLDERS, /* contention, under the code that is blamed for it */
     VIEW_IDLE,
     VIEW_UNKNOWN,

@@ -1,6 +1,7 @@
 /* The report for people: what went wrong, what is stuck, what waited most, and then the detail. */
 #include <stdarg.h>
 
+#include "tools/cli/order.h"
 #include "tools/show/postgres.h"
 #include "tools/show/text_parts.h"
 #include "tools/show/verdict.h"
@@ -52,13 +53,24 @@ static void say_heading(const struct text_report *report)
     say(report, "\n\n");
 }
 
+static void say_doubt_first(const struct text_report *report, const char *doubt)
+{
+    say(report, "%s\n", doubt);
+    say_class(report, CLASS_UNKNOWN);
+    say_stacks(report, profile_class(report->profile, CLASS_UNKNOWN).sites, STACK_WAITER, 1);
+    say(report, "  To settle it, name the site in SPINSHIM_CONTENTION or SPINSHIM_IDLE.\n");
+}
+
 static void say_totals(const struct text_report *report)
 {
     const struct profile *profile = report->profile;
     struct verdict verdict = profile_verdict(profile);
-    if (verdict.text[0]) {
+    if (verdict.text[0])
         say(report, "%s\n", verdict.text);
-    } else {
+    if (verdict.doubt_leads)
+        say_doubt_first(report, verdict.doubt);
+    if (!verdict.text[0]) {
+        say(report, "%s", verdict.doubt_leads ? "\n" : "");
         if (profile->waits > 0)
             say(report, "%s contended wait%s", human_count(profile->waits).text,
                 plural(profile->waits));
@@ -74,7 +86,7 @@ static void say_totals(const struct text_report *report)
         }
         say(report, ".\n");
     }
-    if (verdict.doubt[0])
+    if (verdict.doubt[0] && !verdict.doubt_leads)
         say(report, "%s\n", verdict.doubt);
 }
 
@@ -109,21 +121,45 @@ static void say_sites(const struct text_report *report)
         say(report, "  MAX is - where the site's longest wait came before this window.\n");
 }
 
+static bool has_nameless_site(const struct profile *profile, const char *module)
+{
+    for (const struct profile_site *site = profile->sites;
+         site < profile->sites + profile->site_count; site++) {
+        if (site->class != CLASS_IDLE && !site->frame.function &&
+            order_texts(site->frame.module, module) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void say_missing_names(const struct text_report *report)
+{
+    const struct profile *profile = report->profile;
+    for (size_t i = 0; i < profile->module_count; i++) {
+        const struct profile_module *module = &profile->modules[i];
+        const struct safe_text path = text_terminal(module->path);
+        if (module->problem)
+            say(report, "No names from %s: %s.\n", path.text, text_terminal(module->problem).text);
+        else if (has_nameless_site(profile, module->path))
+            say(report,
+                "Sites in %s have no symbol. Install its debug symbols, for build id %s: the "
+                "-dbgsym or -debuginfo form of its package. Or set DEBUGINFOD_URLS.\n",
+                path.text, text_terminal(module->build_id ? module->build_id : "(none)").text);
+    }
+}
+
 static void say_site_notes(const struct text_report *report)
 {
     const struct profile *profile = report->profile;
     bool estimated = false;
     bool sampled = false;
     bool wrapper = false;
-    bool nameless = false;
     for (size_t i = 0; i < profile->site_count; i++) {
         estimated |= profile->sites[i].estimated;
         sampled |= profile->sites[i].sampled;
     }
-    for (size_t i = 0; i < rows_shown(profile->contended_count, report->options, ROWS_USUAL); i++) {
+    for (size_t i = 0; i < rows_shown(profile->contended_count, report->options, ROWS_USUAL); i++)
         wrapper |= profile->sites[i].frame.wrapper;
-        nameless |= !profile->sites[i].frame.function;
-    }
     if (estimated)
         say(report, "~ is an estimate: callers share a lock wrapper, and sampled stacks divide its "
                     "figures.\n");
@@ -133,17 +169,6 @@ static void say_site_notes(const struct text_report *report)
     if (wrapper && !profile->stacks_used)
         say(report, "Some sites are lock wrappers. SPINSHIM_STACKS=on, or 'spinshim set TARGET "
                     "--stacks on', finds their callers.\n");
-    for (size_t i = 0; i < profile->module_count; i++) {
-        const struct profile_module *module = &profile->modules[i];
-        if (module->problem) {
-            say(report, "No names from %s: %s.\n", text_terminal(module->path).text,
-                text_terminal(module->problem).text);
-            nameless = false;
-        }
-    }
-    if (nameless)
-        say(report, "Sites shown as module+offset have no symbol; install the module's debug "
-                    "symbols to name them.\n");
 }
 
 /* Neighbours with one reason share a line. Without waits, only a real failure is worth a word. */
@@ -173,6 +198,7 @@ static void say_notes(const struct text_report *report)
     size_t attached = 0;
     say(report, "\n");
     say_site_notes(report);
+    say_missing_names(report);
     if (profile->dropped_stacks > 0 || profile->dropped_acquisitions > 0)
         say(report, "Dropped for lack of room: %s stack samples and %s acquisitions.\n",
             human_count(profile->dropped_stacks).text,
@@ -192,7 +218,8 @@ static void say_everything(const struct text_report *report,
     const struct format_options *options = report->options;
     say_sites(report);
     say_ongoing(report);
-    say_class(report, CLASS_UNKNOWN);
+    if (!profile_verdict(report->profile).doubt_leads)
+        say_class(report, CLASS_UNKNOWN);
     say_lwlocks(report);
     say_holders(report);
     say_postgres(report, findings);

@@ -30,10 +30,14 @@ static void word_doubt(const struct profile *profile, struct verdict *verdict)
         const struct profile_site *site = &profile->sites[i];
         sampled_ns += site->sampled ? site_wait_ns(site) : 0;
     }
+    verdict->doubt_leads = unknown.wait_ns > profile->wait_ns;
     if (unknown.count > 0)
-        SAY(verdict->doubt, "Unknown: %s of waiting, at %s site%s, may be contention or idleness.",
+        SAY(verdict->doubt,
+            "Unknown: %s of waiting, at %s site%s, may be contention or idleness.%s",
             human_time(unknown.wait_ns).text, human_count(unknown.count).text,
-            plural(unknown.count));
+            plural(unknown.count),
+            verdict->doubt_leads && profile->wait_ns > 0 ? " That outweighs the known contention."
+                                                         : "");
     else if (unknown_now > 0)
         SAY(verdict->doubt, "Unknown: %s unfinished wait%s may be contention or idleness.",
             human_count(unknown_now).text, plural(unknown_now));

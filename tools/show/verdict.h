@@ -6,7 +6,8 @@
 #include "tools/model/model.h"
 
 struct verdict {
-    bool clear; /* nothing contended, and nothing is in doubt */
+    bool clear;       /* nothing contended, and nothing is in doubt */
+    bool doubt_leads; /* unknown waiting outweighs the contention, so it comes first */
     /* Whole sentences, safe for a terminal. Each is empty if there is nothing to say. */
     char text[512];  /* stands in place of the totals when nothing contended */
     char doubt[512]; /* stands beside them: waiting that is unknown, unseen or abandoned */

@@ -23,6 +23,7 @@ static void label_frame(struct loading *loading, const json_t *object, void *fra
 
 const struct key frame_keys[] = {
     KEY(frame, "function", function, 0),
+    KEY(frame, "under", under, ABSENT_IF_ZERO),
     KEY(frame, "file", file, 0),
     KEY(frame, "line", line, NULL_IF_ZERO),
     KEY(frame, "module", module, 0),

@@ -37,7 +37,8 @@ static const char *const wrappers[] = {
     "std::__detail::__platform_wait*", "std::__detail::__waiter*", "std::__detail::__timed_waiter*",
     "std::__detail::__wait*_impl", "std::__atomic_semaphore::*", "std::__atomic_futex_unsigned*::*",
     "std::__future_base::*::wait*", "std::*future::*", "std::*latch::*", "std::*barrier*::*",
-    "__cxa_guard_acquire", "std::call_once", "std::__1::*call_once",
+    "__cxa_guard_acquire", "std::*this_thread::yield", "std::thread::yield_now", "std::call_once",
+    "std::__1::*call_once",
     /* What allocates, for glibc's locks */
     "operator*new*", "operator*delete*", "std::*allocator*::*allocate", "__gnu_cxx::*allocator::*",
     "printf", "fprintf", "vfprintf", "__rust_*alloc*", "__rdl_*", "alloc::alloc::*",
@@ -67,9 +68,9 @@ static const char *const wrappers[] = {
     /* C libraries and servers */
     "futex", "futex_wait", "sys_futex", "uv_mutex_*lock", "uv_rwlock_*lock", "uv_cond_*wait",
     "apr_thread_mutex_*lock", "CRYPTO_THREAD_*lock", "PR_Lock", "PR_Unlock",
-    "ngx_thread_mutex_*lock", "pthreadMutexEnter", "pthreadMutexLeave", "sqlite3_mutex_enter",
-    "sqlite3_mutex_leave", "inline_mysql_*lock", "inline_mysql_cond_*wait", "psi_mutex_lock",
-    "rw_pr_wrlock", "my_malloc", "my_free", "psi_cond_*wait", "SpinLockAcquire"};
+    "ngx_thread_mutex_*lock", "ngx_shmtx_*lock", "pthreadMutexEnter", "pthreadMutexLeave",
+    "sqlite3_mutex_enter", "sqlite3_mutex_leave", "inline_mysql_*lock", "inline_mysql_cond_*wait",
+    "psi_mutex_lock", "rw_pr_wrlock", "my_malloc", "my_free", "psi_cond_*wait", "SpinLockAcquire"};
 
 static bool starts_with(const char *text, const char *prefix)
 {
@@ -192,23 +193,26 @@ static size_t pattern_length(const char *text)
     return length;
 }
 
+char *next_pattern(const char **list)
+{
+    const char *start = *list + strspn(*list, SEPARATORS);
+    *list = start + pattern_length(start);
+    return *start ? must(strndup(start, (size_t)(*list - start))) : NULL;
+}
+
 bool name_is_listed(const char *function, const char *patterns)
 {
     if (!patterns)
         return false;
     char *bare = simplify(function, false);
-    char *list = copy_text(patterns);
     bool found = false;
-    for (char *item = list, *next; *item && !found; item = next) {
-        char *end = item + pattern_length(item);
-        next = end + strspn(end, SEPARATORS);
-        *end = '\0';
+    for (char *item; !found && (item = next_pattern(&patterns));) {
         /* A name that was pasted from a report or a debugger has arguments, which `bare` lacks. */
         char *plain = strpbrk(item, "<(") ? simplify(item, false) : NULL;
         found = pattern_matches(plain ? plain : item, bare);
         free(plain);
+        free(item);
     }
-    free(list);
     free(bare);
     return found;
 }

@@ -10,6 +10,9 @@
  */
 char *name_readable(const char *symbol);
 
+/* Takes the first pattern off a list, as a copy to free. NULL at the list's end. */
+char *next_pattern(const char **list);
+
 /* Whether a readable name, less its template arguments, matches one of a list that may be NULL. */
 bool name_is_listed(const char *function, const char *patterns);
 
