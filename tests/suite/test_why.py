@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import subprocess
 import time
 import unittest
 from pathlib import Path
@@ -234,9 +235,9 @@ class WithPreload(WithoutPreload):
 
 
 class Edges(Looking):
-    def build(self, *flags):
-        program = self.scratch / "hangs"
-        source = ROOT / "tests/hosts/hangs.c"
+    def build(self, *flags, name="hangs"):
+        program = self.scratch / name
+        source = ROOT / f"tests/hosts/{name}.c"
         run(["cc", "-D_GNU_SOURCE", "-pthread", "-w", *flags, "-o", program, source])
         return program
 
@@ -261,6 +262,17 @@ class Edges(Looking):
         stack = wait_until(stack_in_epilogue, "its stack")
         self.assertEqual(stack[1], "be_returning")
         self.assertGreater(len(stack), 2)
+
+    def test_no_system_call_fails_or_is_cut_short(self):
+        for flags in (["-O0"], ["-O2", "-fno-omit-frame-pointer"], ["-O2"]):
+            with self.subTest(flags):
+                program = self.build(*flags, name="undisturbed")
+                process = self.hang("", program=program, stdin=subprocess.PIPE)
+                for _ in range(3):
+                    threads = self.look(process, "--all")["threads"]
+                self.assertEqual(finish(process, input="").stdout, "0 disturbed\n")
+                sleepers = [t for t in threads if (t["syscall"] or "").startswith("epoll")]
+                self.assertTrue(any("keep_calling" in functions(t) for t in sleepers), threads)
 
     def test_a_program_that_was_replaced_keeps_its_names(self):
         program = Path(shutil.copy(host("hangs"), self.scratch))

@@ -97,8 +97,10 @@ bool task_read_status(int32_t thread, struct task_status *status)
                                    .pid = (int32_t)proc_number(text, "\nTgid:"),
                                    .parent = (int32_t)proc_number(text, "\nPPid:"),
                                    .inner_id = (int32_t)proc_number(text, "\nNSpid:"),
-                                   .sleeps = proc_number(text, "\nvoluntary_ctxt_switches:") +
-                                             proc_number(text, "\nnonvoluntary_ctxt_switches:")};
+                                   .naps = proc_number(text, "\nvoluntary_ctxt_switches:")};
+    status->sleeps = status->naps + proc_number(text, "\nnonvoluntary_ctxt_switches:");
+    const char *handled = strstr(text, "\nSigCgt:");
+    status->handled = handled ? strtoull(handled + strlen("\nSigCgt:"), NULL, 16) : 0;
     if (status->inner_id == 0)
         status->inner_id = thread;
     /* The kernel puts a backslash before a backslash, and writes a newline as \n. */
@@ -186,8 +188,12 @@ bool task_read_call(int file, int32_t thread, struct task_call *call)
     call->sp = strtoull(at, &at, 16);
     call->pc = strtoull(at, &at, 16);
     /* A timed wait that was stopped once goes on under another number, with the same arguments. */
-    if (call->number == SYS_restart_syscall && strstr(task_wchan(thread).text, "futex"))
+    struct wchan wchan =
+        call->number == SYS_restart_syscall ? task_wchan(thread) : (struct wchan){""};
+    if (strstr(wchan.text, "futex"))
         call->number = SYS_futex;
+    if (strstr(wchan.text, "nanosleep"))
+        call->number = SYS_clock_nanosleep;
     return true;
 }
 
@@ -209,21 +215,23 @@ static const struct known_call {
     int64_t number;
     const char *name;
     bool on_file; /* its first argument is a descriptor */
+    bool resumes;
 } known_calls[] = {
 /* clang-format off */
-#define ON_FILE(name) {SYS_##name, #name, true}
-#define PLAIN(name) {SYS_##name, #name, false}
+#define ON_FILE(name) {SYS_##name, #name, true, false}
+#define PLAIN(name) {SYS_##name, #name, false, false}
+#define RESUMES(name) {SYS_##name, #name, false, true}
     ON_FILE(read), ON_FILE(write), ON_FILE(readv), ON_FILE(writev), ON_FILE(pread64),
     ON_FILE(pwrite64), ON_FILE(preadv), ON_FILE(pwritev), ON_FILE(fsync), ON_FILE(fdatasync),
     ON_FILE(fallocate), ON_FILE(ftruncate), ON_FILE(flock), ON_FILE(fcntl), ON_FILE(ioctl),
     ON_FILE(close), ON_FILE(accept), ON_FILE(accept4), ON_FILE(connect), ON_FILE(recvfrom),
     ON_FILE(recvmsg), ON_FILE(recvmmsg), ON_FILE(sendto), ON_FILE(sendmsg), ON_FILE(sendfile),
     ON_FILE(splice), ON_FILE(getdents64), PLAIN(openat), PLAIN(newfstatat), PLAIN(unlinkat),
-    PLAIN(sync), PLAIN(msync), PLAIN(mmap), PLAIN(munmap), PLAIN(madvise), PLAIN(futex),
-    PLAIN(nanosleep), PLAIN(clock_nanosleep), PLAIN(ppoll), PLAIN(pselect6), PLAIN(epoll_pwait),
-    PLAIN(wait4), PLAIN(waitid), PLAIN(clone), PLAIN(rt_sigsuspend), PLAIN(rt_sigtimedwait),
-    PLAIN(io_getevents), PLAIN(msgrcv), PLAIN(msgsnd), PLAIN(mq_timedreceive), PLAIN(getrandom),
-    PLAIN(restart_syscall),
+    PLAIN(sync), PLAIN(msync), PLAIN(mmap), PLAIN(munmap), PLAIN(madvise), PLAIN(epoll_pwait),
+    PLAIN(clone), PLAIN(rt_sigtimedwait), PLAIN(io_getevents), PLAIN(msgrcv), PLAIN(msgsnd),
+    PLAIN(mq_timedreceive), PLAIN(getrandom), RESUMES(futex), RESUMES(nanosleep),
+    RESUMES(clock_nanosleep), RESUMES(ppoll), RESUMES(pselect6), RESUMES(wait4), RESUMES(waitid),
+    RESUMES(rt_sigsuspend), RESUMES(restart_syscall),
 #ifdef SYS_semtimedop
     PLAIN(semtimedop),
 #endif
@@ -231,7 +239,7 @@ static const struct known_call {
     PLAIN(io_uring_enter),
 #endif
 #ifdef SYS_poll /* newer CPUs have none of these */
-    PLAIN(poll), PLAIN(select), PLAIN(epoll_wait), PLAIN(pause), PLAIN(open), PLAIN(vfork),
+    RESUMES(poll), RESUMES(select), RESUMES(pause), PLAIN(epoll_wait), PLAIN(open), PLAIN(vfork),
 #endif
     /* clang-format on */
 };
@@ -269,6 +277,15 @@ bool call_descriptor(int32_t thread, const struct task_call *call, struct descri
 {
     const struct known_call *known = call->pc ? find_call(call->number) : NULL;
     return known && known->on_file && descriptor_read(thread, (int)call->arguments[0], descriptor);
+}
+
+bool call_resumes(int32_t thread, const struct task_call *call)
+{
+    const struct known_call *known = find_call(call->number);
+    struct descriptor file;
+    return (known && known->resumes) ||
+           (call->number == SYS_read && call_descriptor(thread, call, &file) &&
+            file.type == DESCRIPTOR_PIPE);
 }
 
 bool call_locks_file(const struct task_call *call)

@@ -30,6 +30,8 @@ struct task_status {
     int32_t parent;   /* likewise */
     int32_t inner_id; /* what the thread calls itself, which differs in a container */
     uint64_t sleeps;  /* context switches: if this stays the same, a sleeper has not woken */
+    uint64_t naps;    /* of those, the ones that it made to sleep */
+    uint64_t handled; /* the signals that have a handler; signal 1 is bit 0 */
 };
 
 /* False if there is no such thread. */
@@ -84,6 +86,9 @@ bool task_read_call(int file, int32_t thread, struct task_call *call);
 
 /* Opens, reads and closes. */
 bool task_call_now(int32_t pid, int32_t thread, struct task_call *call);
+
+/* Whether the kernel resumes the call after a stop, so that the program cannot tell. */
+bool call_resumes(int32_t thread, const struct task_call *call);
 
 /* "read" or "system call 451", to free. */
 char *call_name(const struct task_call *call);

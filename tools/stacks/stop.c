@@ -5,10 +5,12 @@
 #include "tools/stacks/stop.h"
 
 #include <elf.h>
+#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/user.h>
 #include <sys/wait.h>
@@ -46,6 +48,14 @@ static bool copy_registers(struct thread_stack *copy)
     memcpy(copy->registers, in_order, sizeof in_order);
     copy->register_count = sizeof in_order / sizeof *in_order;
     copy->pc = r.rip;
+    /*
+     * The thread may have entered epoll_wait, or a call like it, just as we stopped it. This code
+     * of the kernel's makes it repeat the call, unless a signal handler runs and EINTR is due.
+     */
+    const long restart_unless_handled = -514;
+    if ((long)r.orig_rax >= 0 && r.orig_rax != SYS_close && (long)r.rax == -EINTR)
+        (void)ptrace(PTRACE_POKEUSER, copy->thread, offsetof(struct user_regs_struct, rax),
+                     restart_unless_handled);
 #elif defined(__aarch64__)
     struct user_regs_struct r;
     if (!get_registers(copy->thread, &r, sizeof r))

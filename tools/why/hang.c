@@ -8,23 +8,12 @@
 #include "tools/proc/family.h"
 #include "tools/segment/naming.h"
 #include "tools/stacks/sleep_site.h"
-#include "tools/why/looks.h"
+#include "tools/why/guess.h"
+#include "tools/why/stacks.h"
 
 /* Far longer than a healthy wait for a lock, and too short for a person to mind. */
 #define LOOK_INTERVAL_NS (100 * NS_PER_MS)
 #define ALARMING_NS NS_PER_SECOND
-
-void thread_list_add(struct thread_list *list, size_t index)
-{
-    list->items = grow(list->items, list->count, sizeof index);
-    list->items[list->count++] = index;
-}
-
-bool waits_for_heavyweight_lock(const struct hang_thread *thread)
-{
-    return thread->state == THREAD_WAITING &&
-           order_texts(thread->kind, kind_names[KIND_PG_LOCK]) == 0;
-}
 
 static struct hang_thread *add_thread(struct hang *hang, int32_t pid, int32_t id)
 {
@@ -63,28 +52,19 @@ static struct hang *hang_new(const struct looks *looks)
         thread->inner_id = now->status.inner_id;
         thread->state = state_of(now);
         thread->stopped = thread->state == THREAD_STOPPED;
-        if (thread->state == THREAD_SYSCALL && now->call.pc && now->call.number != NO_CALL) {
-            thread->call = pool_take_text(hang->pool, call_name(&now->call));
-            struct descriptor file;
-            if (call_descriptor(thread->thread, &now->call, &file))
-                thread->subject = pool_text(hang->pool, file.path);
-        }
     }
     return hang;
 }
 
-void hang_free(struct hang *hang)
+static void describe_call(struct hang *hang, struct hang_thread *thread,
+                          const struct task_call *call)
 {
-    for (size_t i = 0; i < hang->thread_count; i++) {
-        free(hang->threads[i].holders.items);
-        free(hang->threads[i].likely.items);
-    }
-    for (size_t i = 0; i < hang->cycle_count; i++)
-        free(hang->cycles[i].items);
-    free(hang->threads);
-    free(hang->cycles);
-    pool_release(hang->pool);
-    free(hang);
+    struct descriptor file;
+    if (thread->state != THREAD_SYSCALL || !call->pc || call->number == NO_CALL)
+        return;
+    thread->call = pool_take_text(hang->pool, call_name(call));
+    if (call_descriptor(thread->thread, call, &file))
+        thread->subject = pool_text(hang->pool, file.path);
 }
 
 static size_t index_of_holder(struct hang *hang, const struct looks *looks, int32_t pid, int32_t id)
@@ -279,6 +259,7 @@ static void judge_waits(struct hang *hang, const struct looks *looks, struct pro
     for (size_t i = 0; i < looks->count; i++) {
         const struct watched *watched = &looks->threads[i];
         struct hang_thread *thread = &hang->threads[i];
+        describe_call(hang, thread, &watched->last_call);
         hang->goroutines |= thread->depth > 0 && strncmp(thread->stack->label, "runtime.", 8) == 0;
         if (!watched_is_stuck(looks, watched)) {
             hang->moved_on += watched->waited_at_first;

@@ -170,7 +170,10 @@ static bool same_ids(const struct ids *a, const struct ids *b)
 static void compare_and_keep(struct watched *thread, const struct sighting *now)
 {
     const struct sighting *before = &thread->now;
+    if (now->call.pc)
+        thread->last_call = now->call;
     if (thread->looks++ == 0) {
+        thread->first = now->status;
         thread->same_wait = thread->same_holders = now->source != WAIT_FOUND_NOWHERE;
         thread->waited_at_first = thread->same_wait && kind_class(now->kind) == CLASS_CONTENTION;
     } else {
@@ -279,11 +282,10 @@ bool watched_is_stuck(const struct looks *looks, const struct watched *thread)
 bool looks_are_enough(const struct looks *looks)
 {
     for (size_t i = 0; i < looks->count; i++) {
-        const struct watched *thread = &looks->threads[i];
-        if ((looks->taken == 1 && thread->same_wait) || is_restless(thread))
+        if (is_restless(&looks->threads[i]))
             return looks->taken >= LOOKS_FOR_RESTLESS;
     }
-    return true;
+    return looks->taken > 1;
 }
 
 void looks_free(struct looks *looks)

@@ -5,7 +5,6 @@
 #include "tools/proc/futexes.h"
 #include "tools/segment/build.h"
 #include "tools/stacks/space.h"
-#include "tools/why/hang.h"
 
 enum wait_source {
     WAIT_FOUND_NOWHERE,
@@ -34,6 +33,11 @@ struct watched {
     int32_t thread;
     struct space *space; /* NULL if it is not needed or cannot be read */
     struct sighting now;
+    struct task_status first;
+    struct task_call last_call; /* in which it was last found asleep */
+    uint64_t sp;                /* when its stack was read */
+    uint64_t awake_naps;        /* these two are from when its stack was first missed */
+    uint64_t awake_cpu_ns;
     unsigned looks;
     bool stack_is_whole;
     bool waited_at_first;
@@ -65,14 +69,5 @@ bool watched_is_stuck(const struct looks *looks, const struct watched *thread);
 
 /* Whether more looks could make a difference. */
 bool looks_are_enough(const struct looks *looks);
-
-/* hang_stacks.c. `hang->threads` starts with one for each of the looks', in the same order. */
-void hang_take_stacks(struct hang *hang, struct looks *looks);
-void hang_stop_for_stacks(struct hang *hang, struct looks *looks, bool of_all);
-
-/* hang_guess.c */
-void hang_guess_holders(struct hang *hang, const struct looks *looks);
-
-void thread_list_add(struct thread_list *list, size_t index);
 
 #endif

@@ -1,7 +1,10 @@
 /*
- * The stacks of a hang. A sleeping thread's is read where it lies. A thread is stopped only if it
- * runs, or if its stack cannot be followed without its registers.
+ * A sleeping thread's stack is read where it lies. A stop makes epoll_wait and its like fail with
+ * EINTR, and cuts a write short. So a thread is stopped only if it has been running without a
+ * sleep, or if its stack needs its registers and it sleeps in a call that the kernel resumes.
  */
+#include "tools/why/stacks.h"
+
 #include <time.h>
 
 #include "tools/cli/memory.h"
@@ -9,15 +12,17 @@
 #include "tools/cli/units.h"
 #include "tools/stacks/sleep_site.h"
 #include "tools/stacks/stop.h"
-#include "tools/why/looks.h"
 
 /* A thread has to get a CPU before it can stop. Each round of stops has a budget, too. */
 #define STOP_PATIENCE_NS (250 * NS_PER_MS)
 #define STOPS_BUDGET_NS (500 * NS_PER_MS)
 #define SPIN_INTERVAL_NS (25 * NS_PER_MS)
+#define CATCH_INTERVAL_NS (3 * NS_PER_MS)
 
 enum {
     STACK_WORDS = 16384,
+    /* How often a thread that is awake is looked at, to catch it asleep. */
+    CATCH_LOOKS = 10,
     /* How many times in a row a thread must be found spinning. */
     SPIN_LOOKS = 5
 };
@@ -58,6 +63,7 @@ static void unwind_and_name(struct stack_taker *taker, size_t index)
     struct watched *watched = &taker->looks->threads[index];
     struct named_trace found = {.space = watched->space};
     unwind(watched->space, &taker->copy, &found.trace);
+    watched->sp = taker->copy.sp;
     watched->stack_is_whole = found.trace.whole && !found.trace.guessed;
     size_t at = 0;
     while (at < taker->named_count &&
@@ -80,7 +86,7 @@ static void unwind_and_name(struct stack_taker *taker, size_t index)
 /* False if the thread runs, or woke while its stack was being read. */
 static bool read_in_place(struct stack_taker *taker, size_t index)
 {
-    const struct watched *watched = &taker->looks->threads[index];
+    struct watched *watched = &taker->looks->threads[index];
     struct task_call before;
     struct task_call after;
     if (!task_call_now(watched->pid, watched->thread, &before) || !before.pc)
@@ -93,19 +99,36 @@ static bool read_in_place(struct stack_taker *taker, size_t index)
     if (!task_call_now(watched->pid, watched->thread, &after) || after.pc != before.pc ||
         after.sp != before.sp)
         return false;
+    watched->last_call = before;
     unwind_and_name(taker, index);
     return true;
 }
 
+static bool may_stop(const struct watched *watched)
+{
+    struct task_status status;
+    struct task_call call;
+    if (!task_read_status(watched->thread, &status) || status.state == 'D' ||
+        !task_call_now(watched->pid, watched->thread, &call))
+        return false;
+    if (call.pc)
+        return status.state == 'T' || call_resumes(watched->thread, &call);
+    /* One that has had no CPU may have been woken, and still be inside its call. */
+    return status.naps == watched->awake_naps &&
+           task_schedule(watched->thread).cpu_ns != watched->awake_cpu_ns;
+}
+
 static bool read_by_stopping(struct stack_taker *taker, size_t index)
 {
-    taker->copy = (struct thread_stack){taker->looks->threads[index].thread, .words = taker->words,
-                                        .word_count = STACK_WORDS};
+    struct watched *watched = &taker->looks->threads[index];
+    taker->copy =
+        (struct thread_stack){watched->thread, .words = taker->words, .word_count = STACK_WORDS};
     uint64_t started_ns = monotonic_ns();
-    if (taker->spent_ns >= STOPS_BUDGET_NS)
+    if (taker->spent_ns >= STOPS_BUDGET_NS || !may_stop(watched))
         return false;
     bool stopped = thread_stop_and_copy(&taker->copy, STOP_PATIENCE_NS);
     taker->spent_ns += monotonic_ns() - started_ns;
+    watched->awake_naps += stopped;
     if (stopped)
         unwind_and_name(taker, index);
     return stopped;
@@ -150,19 +173,48 @@ static void confirm_spinners(struct stack_taker *taker, struct thread_list *spin
     }
 }
 
+/* A thread that wakes often may be found waiting for a CPU, though it mostly sleeps. */
+static void read_sleepers(struct stack_taker *taker)
+{
+    bool missed = true;
+    for (unsigned look = 0; missed && look < CATCH_LOOKS; look++) {
+        missed = false;
+        for (size_t i = 0; i < taker->looks->count; i++) {
+            struct watched *watched = &taker->looks->threads[i];
+            struct hang_thread *thread = &taker->hang->threads[i];
+            struct task_status status;
+            if (!watched->space || thread->state == THREAD_EXITED || thread->depth > 0)
+                continue;
+            if (read_in_place(taker, i)) {
+                thread->state = thread->state == THREAD_RUNNING ? THREAD_SYSCALL : thread->state;
+                continue;
+            }
+            missed = true;
+            if (look == 0 && task_read_status(watched->thread, &status)) {
+                watched->awake_naps = status.naps;
+                /* Without a sleep since the first look, its turns on a CPU since then count. */
+                watched->awake_cpu_ns =
+                    status.naps == watched->first.naps && status.sleeps != watched->first.sleeps
+                        ? 0
+                        : task_schedule(watched->thread).cpu_ns;
+            }
+        }
+        if (missed)
+            (void)nanosleep(&(struct timespec){0, (long)CATCH_INTERVAL_NS}, NULL);
+    }
+}
+
 void hang_take_stacks(struct hang *hang, struct looks *looks)
 {
     struct stack_taker *taker = taker_new(hang, looks);
     struct thread_list spinners = {0};
+    read_sleepers(taker);
     for (size_t i = 0; i < looks->count; i++) {
         const struct watched *watched = &looks->threads[i];
-        if (!watched->space || hang->threads[i].state == THREAD_EXITED)
-            continue;
-        bool may_spin =
-            watched->now.source == WAIT_FOUND_NOWHERE &&
-            (watched->space->has_openmp || !(looks->snapshot && watched->space->profiled));
-        if ((read_in_place(taker, i) || (may_spin && read_by_stopping(taker, i))) && may_spin &&
-            is_spinning(taker, i))
+        taker->copy.register_count = 0;
+        if (watched->space && watched->now.source == WAIT_FOUND_NOWHERE &&
+            (watched->space->has_openmp || !(looks->snapshot && watched->space->profiled)) &&
+            (hang->threads[i].depth > 0 || read_by_stopping(taker, i)) && is_spinning(taker, i))
             thread_list_add(&spinners, i);
     }
     confirm_spinners(taker, &spinners);
@@ -180,7 +232,7 @@ void hang_stop_for_stacks(struct hang *hang, struct looks *looks, bool of_all)
             unsigned turn =
                 thread->involved ? thread->state == THREAD_WAITING && !thread->in_cycle : 2;
             if (turn == round && looks->threads[i].space && !looks->threads[i].stack_is_whole &&
-                thread->state != THREAD_EXITED && looks->threads[i].now.status.state != 'D')
+                thread->state != THREAD_EXITED)
                 (void)read_by_stopping(taker, i);
         }
     }

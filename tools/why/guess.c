@@ -1,7 +1,7 @@
-/* Where a lock does not record its holder, picks the threads that look most like one. */
+#include "tools/why/guess.h"
+
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
-#include "tools/why/looks.h"
 
 enum {
     LIKELY_MAX = 5,
