@@ -10,7 +10,6 @@
 
 #include "backends/words.h"
 #include "interpose/hosts/postgres/loader.h"
-#include "interpose/platform/copies.h"
 #include "interpose/platform/state.h"
 #include "interpose/platform/symbols.h"
 #include "interpose/start.h"
@@ -53,15 +52,6 @@ EXPORT const void *Pg_magic_func(void)
     return &ours;
 }
 
-/* Another copy of the library, if the process had one first. Only that one may record. */
-static const struct link_map *earlier_copy(void)
-{
-    const struct link_map *object = object_of_program();
-    while (object && !object_is_copy(object))
-        object = object->l_next;
-    return object != object_of_library() ? object : NULL;
-}
-
 static void load(void)
 {
     const pid_t *postmaster = server_symbol("PostmasterPid");
@@ -84,14 +74,11 @@ EXPORT void _PG_init(void)
         return;
     called = true;
     const int saved = errno;
-    const struct link_map *other = earlier_copy();
-    void (*its_init)(void) = (void (*)(void))symbol_in(other, "_PG_init").address;
-    if (its_init)
-        its_init();
-    else if (other)
-        server_say(other->l_name, "this older release is loaded already",
-                   "it alone records, and the spinshim.* parameters have no effect");
-    else
+    const struct link_map *first = object_of_first_copy();
+    const uintptr_t its_init = symbol_in(first, "_PG_init").address;
+    if (first == object_of_library())
         load();
+    else if (its_init != 0)
+        ((void (*)(void))its_init)();
     errno = saved;
 }

@@ -14,12 +14,12 @@
 #include "interpose/hosts/postgres/loader.h"
 #include "interpose/hosts/postgres/postgres.h"
 #include "interpose/hosts/pthread/mutex_word.h"
-#include "interpose/platform/copies.h"
 #include "interpose/platform/cpus.h"
 #include "interpose/platform/modules.h"
 #include "interpose/platform/rwlock_bug.h"
 #include "interpose/platform/sandbox.h"
 #include "interpose/platform/small_file.h"
+#include "interpose/platform/symbols.h"
 #include "interpose/record/blame.h"
 #include "interpose/record/callers.h"
 #include "interpose/record/choice.h"
@@ -56,10 +56,10 @@ static void write_to_stderr(const char *text, size_t length)
     (void)sigemptyset(&signals);
     (void)sigaddset(&signals, SIGPIPE);
     (void)sigaddset(&signals, SIGXFSZ);
-    (void)pthread_sigmask(SIG_BLOCK, &signals, &before);
+    (void)sigprocmask(SIG_BLOCK, &signals, &before);
     if (write(STDERR_FILENO, text, length) < 0 && (errno == EPIPE || errno == EFBIG))
         (void)sigtimedwait(&signals, NULL, &(struct timespec){0});
-    (void)pthread_sigmask(SIG_SETMASK, &before, NULL);
+    (void)sigprocmask(SIG_SETMASK, &before, NULL);
 }
 
 /* Always one line, whatever the value held. */
@@ -262,7 +262,7 @@ __attribute__((constructor)) static void start_preloaded(void)
      * command, when it inherits the preload, should not find its own profile the newest.
      */
     if (getauxval(AT_SECURE) != 0 || strcmp(program_invocation_short_name, "spinshim") == 0 ||
-        !copy_is_first() || postgres_is_loading())
+        object_of_first_copy() != object_of_library() || postgres_is_loading())
         return;
     library_start(
         &(struct launch){.lookup = lookup, .say = say, .program = program_invocation_short_name});

@@ -35,10 +35,6 @@ endif
 
 # One build loads on every glibc from this one on; interpose/platform/substitutes.h says how.
 OLDEST_GLIBC := 2.28
-LINK_STUBS := $(addprefix $(BUILD)/link-stubs/,libpthread.so.0 libdl.so.2)
-$(LINK_STUBS): scripts/link-stub
-	@mkdir -p $(@D)
-	scripts/link-stub $@ $(CC)
 
 # Link-time optimisation would not see that this file's assembly hides its functions.
 $(BUILD)/library-objects/interpose/platform/substitutes.o: LIBRARY_CFLAGS += -fno-lto
@@ -54,9 +50,8 @@ $(patsubst %,$(BUILD)/library-objects/interpose/%.o,hosts/futex/syscall hosts/li
 all: library
 library: $(BUILD)/libspinshim.so
 
-$(BUILD)/libspinshim.so: $(LIBRARY_OBJECTS) $(LINK_STUBS) interpose/exports.map
-	$(CC) $(CFLAGS) $(LDFLAGS) $(LIBRARY_LDFLAGS) -o $@ $(LIBRARY_OBJECTS) \
-		-Wl,--push-state,--no-as-needed $(LINK_STUBS) -Wl,--pop-state
+$(BUILD)/libspinshim.so: $(LIBRARY_OBJECTS) interpose/exports.map
+	$(CC) $(CFLAGS) $(LDFLAGS) $(LIBRARY_LDFLAGS) -o $@ $(LIBRARY_OBJECTS)
 	@scripts/check-glibc $(OLDEST_GLIBC) $@ || [ -z '$(WERROR)' ]
 	@[ $(TARGET_CPU) != x86_64 ] || grep -qa libunwind-x86_64.so $@ || \
 		echo 'Built without libunwind: SPINSHIM_UNWINDER=libunwind falls back on libgcc'

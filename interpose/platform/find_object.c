@@ -23,9 +23,6 @@ enum {
     ATTEMPTS = 32
 };
 
-extern int glibc_find_object(const void *, struct dl_find_object *) __asm__("_dl_find_object")
-    __attribute__((weak));
-
 extern HIDDEN const ElfW(Ehdr) own_header __asm__("__ehdr_start");
 
 /* Relaxed, both: racing threads store equal values, or spoil an entry of a cache. */

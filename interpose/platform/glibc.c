@@ -1,6 +1,9 @@
 #include "interpose/platform/glibc.h"
 
+#include <limits.h>
 #include <stdalign.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/syscall.h>
 
 #include "interpose/platform/clock_waits.h"
@@ -66,6 +69,29 @@ void glibc_resolve(void)
     if (read_clock != 0)
         system_state.read_clock = (__typeof__(clock_gettime) *)read_clock;
     atomic_store_explicit(&glibc.resolved, true, memory_order_release);
+}
+
+/*
+ * Naming them as dependencies would not do. A program's RUNPATH does not apply to this library, so
+ * the loader would mix the system's libpthread with the program's own libc.
+ */
+__attribute__((constructor(102))) void glibc_complete(void)
+{
+    static const char *const parts[] = {"libpthread.so.0", "libdl.so.2"};
+    if (next()->sem_wait && next()->dlopen)
+        return;
+    const struct link_map *libc = object_of_libc();
+    void *(*load)(const char *, int) =
+        (void *(*)(const char *, int))symbol_in(libc, "__libc_dlopen_mode").address;
+    for (size_t i = 0; load && i < sizeof parts / sizeof *parts; i++) {
+        const char *name = strrchr(libc->l_name, '/');
+        char path[PATH_MAX];
+        (void)snprintf(path, sizeof path, "%.*s%s", name ? (int)(name + 1 - libc->l_name) : 0,
+                       libc->l_name, parts[i]);
+        if (!load(path, RTLD_NOW))
+            (void)load(parts[i], RTLD_NOW);
+    }
+    glibc_resolve();
 }
 
 uint32_t thread_id(void)

@@ -53,7 +53,14 @@
     ROW(sem_trywait)            \
     ROW(sem_timedwait)          \
     ROW(sem_clockwait)          \
-    ROW(prctl)
+    ROW(prctl)                  \
+    ROW(dlsym)                  \
+    ROW(dlerror)                \
+    ROW(pthread_once)           \
+    ROW(pthread_key_create)     \
+    ROW(pthread_key_delete)     \
+    ROW(pthread_setspecific)    \
+    ROW(sem_getvalue)
 
 #define NEXT_FIELD(name) __typeof__(name) *(name);
 struct next_functions {
@@ -73,6 +80,9 @@ extern HIDDEN struct glibc glibc;
 
 /* Runs at the first call of any hook, which may come before this library's constructor. */
 void glibc_resolve(void);
+
+/* Before 2.34, loads libpthread and libdl if the program has not. That allocates. */
+void glibc_complete(void);
 
 static inline const struct next_functions *next(void)
 {

@@ -10,22 +10,45 @@
 #include <unistd.h>
 
 #include "backends/system.h"
+#include "interpose/platform/glibc.h"
 #include "interpose/platform/symbols.h"
 
 /* System headers may declare these as exported, which no attribute can undo. */
 #define HIDE(name) __asm__(".hidden " #name)
 
-extern const char glibc_single_threaded __asm__("__libc_single_threaded") __attribute__((weak));
-
 static const char never = 0;
 const char *single_threaded = &never;
+int (*glibc_find_object)(const void *, struct dl_find_object *);
 
-/* Through the loader, because the program may have a copy of the variable that replaces libc's. */
+/* The program may have a copy of the variable, which replaces libc's. */
 void substitutes_resolve(void)
 {
-    if (&glibc_single_threaded)
-        single_threaded = &glibc_single_threaded;
+    const uintptr_t copy = symbol_in(object_of_program(), "__libc_single_threaded").address;
+    const uintptr_t own = symbol_in(object_of_libc(), "__libc_single_threaded").address;
+    if (own != 0)
+        single_threaded = (const char *)(copy != 0 ? copy : own);
+    glibc_find_object =
+        (__typeof__(glibc_find_object))symbol_in(object_of_libc(), "_dl_find_object").address;
 }
+
+/* These were in libpthread or libdl until 2.34, and have had a new version since. */
+#define MOVED(type, name, parameters, ...) \
+    HIDE(name);                            \
+    type name parameters                   \
+    {                                      \
+        return next()->name(__VA_ARGS__);  \
+    }
+
+MOVED(void *, dlsym, (void *restrict handle, const char *restrict name), handle, name)
+MOVED(char *, dlerror, (void), )
+MOVED(int, pthread_once, (pthread_once_t * once, void (*routine)(void)), once, routine)
+MOVED(int, pthread_key_create, (pthread_key_t * key, void (*destroy)(void *)), key, destroy)
+MOVED(int, pthread_key_delete, (pthread_key_t key), key)
+MOVED(int, pthread_setspecific, (pthread_key_t key, const void *value), key, value)
+MOVED(int, sem_getvalue, (sem_t *restrict semaphore, int *restrict value), semaphore, value)
+
+/* libgcc asks only whether it exists, and uses pthread_once if so. */
+HIDDEN const char has_threads __asm__("__pthread_key_create") = 1;
 
 HIDE(strerrordesc_np);
 

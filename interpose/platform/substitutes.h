@@ -1,9 +1,8 @@
 /*
  * Included ahead of every source file of the library, so that a build on any glibc loads on 2.28.
  *
- * - Functions that later moved from libpthread and libdl into libc need nothing: scripts/link-stub
- *   makes the linker refer to them without a version.
- * - Functions that 2.28 lacks are defined in substitutes.c, under their own names.
+ * - Functions that 2.28 lacks, or has outside libc, are defined in substitutes.c, under their own
+ *   names.
  * - The two below use glibc's own where it has them.
  *
  * The build names any symbol that is still too new.
@@ -30,6 +29,10 @@ extern __attribute__((visibility("hidden"))) const char *single_threaded;
 /* Takes no lock and allocates nothing, on any glibc. */
 int find_object(const void *address, struct dl_find_object *found);
 #define _dl_find_object find_object /* NOLINT(bugprone-reserved-identifier) */
+
+/* NULL before 2.35. */
+extern __attribute__((visibility("hidden"))) int (*glibc_find_object)(const void *,
+                                                                      struct dl_find_object *);
 
 void substitutes_resolve(void);
 

@@ -2,7 +2,7 @@
 
 #include <stdatomic.h>
 
-#include "interpose/platform/copies.h"
+#define SONAME "libspinshim.so"
 
 enum {
     VERSION_HIDDEN = 0x8000
@@ -105,7 +105,7 @@ struct symbol symbol_in(const struct link_map *object, const char *name)
                            .object = object};
 }
 
-bool object_is_named(const struct link_map *object, const char *soname)
+static bool object_is_named(const struct link_map *object, const char *soname)
 {
     const struct tables tables = tables_of(object);
     return tables.soname && tables.strings &&
@@ -125,7 +125,7 @@ const struct link_map *object_of_library(void)
     return object;
 }
 
-/* For what this library itself needs, which lies ahead of all that can be unloaded. */
+/* For objects that are never unloaded. */
 static const struct link_map *object_named(const char *soname,
                                            _Atomic(const struct link_map *) *remembered)
 {
@@ -146,10 +146,18 @@ const struct link_map *object_of_libc(void)
     return object_named("libc.so.6", &libc);
 }
 
+const struct link_map *object_of_first_copy(void)
+{
+    static _Atomic(const struct link_map *) first;
+    return object_named(SONAME, &first);
+}
+
 const struct link_map *object_of_libpthread(void)
 {
     static _Atomic(const struct link_map *) libpthread;
-    return object_named("libpthread.so.0", &libpthread);
+    return symbol_in(object_of_libc(), "sem_wait").address != 0
+               ? object_of_libc()
+               : object_named("libpthread.so.0", &libpthread);
 }
 
 /* libpthread comes first: before 2.34 libc has only stand-ins for some of its functions. */
@@ -157,8 +165,9 @@ struct symbol symbol_in_glibc(const char *name)
 {
     static _Atomic(const struct link_map *) libdl;
     struct symbol symbol = symbol_in(object_of_libpthread(), name);
-    if (symbol.address == 0)
-        symbol = symbol_in(object_of_libc(), name);
+    if (symbol.address != 0 || object_of_libpthread() == object_of_libc())
+        return symbol;
+    symbol = symbol_in(object_of_libc(), name);
     return symbol.address != 0 ? symbol : symbol_in(object_named("libdl.so.2", &libdl), name);
 }
 
@@ -168,7 +177,7 @@ struct symbol symbol_next(const char *name)
     const struct link_map *object = object_of_library();
     while (object && (object = object->l_next) && object != libc) {
         struct symbol symbol = symbol_in(object, name);
-        if (symbol.type == STT_FUNC && !object_is_copy(object))
+        if (symbol.type == STT_FUNC && !object_is_named(object, SONAME))
             return symbol;
     }
     return symbol_in_glibc(name);

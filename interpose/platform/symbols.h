@@ -30,8 +30,10 @@ struct symbol symbol_in_glibc(const char *name);
 const struct link_map *object_of_program(void);
 const struct link_map *object_of_library(void);
 const struct link_map *object_of_libc(void);
-const struct link_map *object_of_libpthread(void);
-bool object_is_named(const struct link_map *object, const char *soname);
+const struct link_map *object_of_libpthread(void); /* libc itself, from 2.34 on */
+
+/* Of several copies of this library, the first gets the program's calls, so it alone starts. */
+const struct link_map *object_of_first_copy(void);
 
 static inline bool symbol_covers(const struct symbol *symbol, uintptr_t address)
 {

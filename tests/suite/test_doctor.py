@@ -198,15 +198,7 @@ class Doctor(support.Case):
         self.versioned_library("libc.so.6", b"2.3")
         self.assertIn("its own glibc 2.3, and the library needs", self.doctor(program, status=1))
         self.versioned_library("libc.so.6", b"2.99")
-        self.assertIn("UNKNOWN linking its own glibc 2.99 is new", self.doctor(program))
-
-    def test_a_sanitizer_that_must_come_first(self):
-        program = self.scratch / "sanitized"
-        flags = ["-xc", "-", "-fsanitize=address", "-o", program]
-        run(["gcc", *flags], input="int main(void) { return 0; }")
-        self.assertIn("AddressSanitizer", self.doctor(program, status=1))
-        refusal = run([program], env=self.preloaded(ASAN_OPTIONS=""), status=1)
-        self.assertIn("does not come first", refusal.stderr)
+        self.assertIn("ok linking dynamic, with its own glibc 2.99", self.doctor(program))
 
     def test_a_script_that_may_not_be_executed(self):
         script = self.file("script", b"#!/bin/sh\n")

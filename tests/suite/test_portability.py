@@ -5,7 +5,6 @@ import shutil
 
 from support import LIBRARY, ROOT, host, run
 from support.old_glibc import failed_hooks
-from support.released import released_library
 from support.scenarios import ANY_BACKEND, ScenarioCase, Variant
 
 OLDEST_GLIBC = 28
@@ -23,7 +22,7 @@ class Needs(ScenarioCase):
     def test_it_needs_only_glibc(self):
         needed = re.findall(r"Shared library: \[(.*)\]", run(["readelf", "-d", LIBRARY]).stdout)
         needed = {name for name in needed if not name.startswith("ld")}
-        self.assertEqual(needed, {"libc.so.6", "libpthread.so.0", "libdl.so.2"})
+        self.assertEqual(needed, {"libc.so.6"})
 
     def test_it_exports_no_indirect_function(self):
         self.assertNotIn("IFUNC", run(["readelf", "--dyn-syms", LIBRARY]).stdout)
@@ -57,10 +56,43 @@ class Copies(ScenarioCase):
         copies = [shutil.copy(LIBRARY, self.scratch / name) for name in ("one.so", "two.so")]
         self.assert_all_attached(self.counts_once([LIBRARY, *copies], ANY_BACKEND))
 
-    def test_the_first_release_in_either_order(self):
-        other = released_library(self)
-        self.assert_all_attached(self.counts_once([LIBRARY, other], ANY_BACKEND))
-        self.counts_once([other, LIBRARY], [Variant("native")])
+
+class Sanitizers(ScenarioCase):
+    def build(self, compiler, *flags):
+        program = self.scratch / "sanitized"
+        source = ROOT / "tests/hosts/sanitized.c"
+        result = run([compiler, "-g", "-pthread", *flags, source, "-o", program], status=None)
+        if result.returncode != 0:
+            self.skipTest(result.stderr)
+        return program
+
+    def is_profiled_and_still_checked(self, program, finding):
+        result = run([program], env=self.preloaded())
+        self.assertEqual(result.stderr, "")
+        self.assertIn("mutex", [site["kind"] for site in self.report()["sites"]])
+        self.assertIn("mutex", self.spinshim("run", "--", program).stderr)
+        self.assertIn(finding, run([program, "faulty"], env=self.preloaded(), status=None).stderr)
+
+    def test_address_sanitizer(self):
+        for flags in ([], ["-static-libasan"], ["-DOWN_OPTIONS"]):
+            with self.subTest(flags):
+                program = self.build("gcc", "-fsanitize=address", *flags)
+                self.is_profiled_and_still_checked(program, "heap-use-after-free")
+
+    def test_thread_sanitizer(self):
+        for flags in ([], ["-static-libtsan"]):
+            with self.subTest(flags):
+                program = self.build("gcc", "-fsanitize=thread", *flags)
+                self.is_profiled_and_still_checked(program, "heap-use-after-free")
+
+    def test_run_does_not_blame_the_folder_for_a_program_that_did_not_load(self):
+        library = self.scratch / "libgone.so"
+        run(["gcc", "-shared", "-xc", "/dev/null", "-o", library])
+        program = self.build("gcc", "-Wl,--no-as-needed", library)
+        library.unlink()
+        said = self.spinshim("run", "--", program, status=127).stderr
+        self.assertIn("before the library started", said)
+        self.assertNotIn("full", said)
 
 
 class Plugins(ScenarioCase):

@@ -46,6 +46,26 @@ class OldGlibc(InstallCase):
         self.assertEqual((result.stdout, result.stderr), ("glibc 2.28\n", ""))
         self.assertEqual(old_glibc.failed_hooks(self.report()), [])
 
+    def test_a_program_that_finds_its_own_glibc_through_its_runpath(self):
+        root = old_glibc.sysroot("2.28")
+        flags = [f"--sysroot={root}", f"-B{root}/usr/lib64", f"-L{root}/lib64"]
+        flags += [f"-Wl,--enable-new-dtags,-rpath={root}/lib64"]
+        linked = [*flags, f"-Wl,--dynamic-linker={old_glibc.loader('2.28')}", "-o", "program"]
+        threaded = ["-pthread", ROOT / "tests/hosts/sanitized.c"]
+        plugin = ["-shared", "-fPIC", "-Dmain=work", *threaded, "-o", "plugin.so"]
+        run(["gcc", *flags, *plugin], cwd=self.scratch)
+        loads = 'main() { return ((int (*)())dlsym(dlopen("./plugin.so", 2), "work"))(1); }'
+        for words, source, waits in (
+            (["-xc", "-"], "main() { return 0; }", False),
+            (threaded, None, True),
+            (["-include", "dlfcn.h", "-xc", "-", "-ldl"], loads, True),
+        ):
+            with self.subTest(words):
+                run(["gcc", "-std=gnu99", "-w", *linked, *words], input=source, cwd=self.scratch)
+                result = run(["./program"], env=self.preloaded(), cwd=self.scratch)
+                self.assertEqual((result.stderr, self.report()["contended"] > 0), ("", waits))
+                self.assertEqual(old_glibc.failed_hooks(self.report()), [])
+
     def test_on_an_unsupported_glibc_the_program_runs_without_a_profile(self):
         root = old_glibc.sysroot("2.17")
         command = [old_glibc.loader("2.17"), "--library-path", root / "lib64"]

@@ -120,20 +120,20 @@ static int supervise(char **words, char **environment, struct group *group,
     return status;
 }
 
-static void explain_absence(const char *program, bool switched_off)
+static void explain_absence(const char *program, bool switched_off, int error)
 {
     const char *obstacle = preload_obstacle(program);
     if (switched_off)
         complain("no profile was made, because SPINSHIM_PROFILE is off");
     else if (obstacle)
         complain("no profile was made: %s %s, so LD_PRELOAD cannot reach it", program, obstacle);
-    else if (access(segment_folder(), W_OK) != 0)
+    else if (error != 0)
         complain("no profile was made: cannot write in %s: %s (SPINSHIM_DIR sets the folder)",
-                 segment_folder(), strerror(errno));
+                 segment_folder(), strerror(error));
     else
-        complain("no profile was found: %s may be full, or the program removed it; try "
-                 "'spinshim doctor %s'",
-                 segment_folder(), program);
+        complain("no profile was found: %s ended before the library started, or kept it from "
+                 "making one, or removed it; try 'spinshim doctor %s'",
+                 program, program);
 }
 
 /* A program without a profile, such as a static one, may still have been seen to sleep. */
@@ -158,7 +158,7 @@ static bool report(const struct arguments *arguments, struct group *group,
     struct profile *profile = group_finish(group);
     if (!profile) {
         const char *level = argument_text(arguments, "full") ? NULL : getenv("SPINSHIM_PROFILE");
-        explain_absence(program, level && strcasestr(level, "off"));
+        explain_absence(program, level && strcasestr(level, "off"), command_watch_absence(watch));
         report_samples(program, child, watch, duration_ns, &options);
         if (path)
             complain("%s was not written", path);

@@ -121,29 +121,11 @@ static void check_glibc(struct checkup *checkup, const struct executable *progra
                     offered.text, needed.text);
         checkup_advise("use a build of spinshim for that glibc, or an older one");
     } else {
-        checkup_say(checkup, OUTCOME_UNKNOWN, "linking",
-                    "its own glibc %s is new enough, but it will not start if its loader gives the "
-                    "library this machine's libpthread or libdl",
-                    offered.text);
-        checkup_advise("try it: spinshim run -- PROGRAM --version. If that fails, put the folder "
-                       "of its glibc in the program's LD_LIBRARY_PATH");
+        checkup_say(checkup, OUTCOME_OK, "linking", "dynamic, with its own glibc %s", offered.text);
     }
     free(library);
     free(libc);
     free(our_libc);
-}
-
-static void check_sanitizer(struct checkup *checkup, const struct libraries *libraries)
-{
-    const char *runtime = libraries_find(libraries, "lib*asan*.so*");
-    const char *preload = getenv("LD_PRELOAD");
-    const char *options = getenv("ASAN_OPTIONS");
-    if (!runtime || (preload && strstr(preload, "asan")) ||
-        (options && strstr(options, "verify_asan_link_order=0")))
-        return;
-    checkup_say(checkup, OUTCOME_BLOCKED, "linking",
-                "AddressSanitizer will not start behind another preload");
-    checkup_advise("put %s first in LD_PRELOAD", runtime);
 }
 
 static void check_postgres(struct checkup *checkup, unsigned traits)
@@ -229,7 +211,6 @@ void checkup_binary(struct checkup *checkup, const char *path, int file, const s
         return;
     struct libraries libraries = libraries_list(own.loader, path, &program);
     check_glibc(checkup, &program, &own, &libraries);
-    check_sanitizer(checkup, &libraries);
     if (access(path, X_OK) != 0) {
         checkup_say(checkup, OUTCOME_BLOCKED, "program", "you may not execute it");
         checkup_advise("chmod +x, or move it off a file system that is mounted noexec");

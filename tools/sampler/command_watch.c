@@ -73,6 +73,11 @@ void command_watch_end(struct command_watch *watch)
     command_watch_listen(watch);
 }
 
+int command_watch_absence(const struct command_watch *watch)
+{
+    return watch->first_absence.error;
+}
+
 static void warn_of_absences(const struct command_watch *watch, struct profile *profile)
 {
     const struct absence *first = &watch->first_absence;

@@ -15,6 +15,9 @@ void command_watch_begin(struct command_watch *watch, int32_t pid);
 void command_watch_listen(struct command_watch *watch);
 void command_watch_end(struct command_watch *watch);
 
+/* The errno of the first program that said that it could make no profile, or 0. */
+int command_watch_absence(const struct command_watch *watch);
+
 /* Adds the sampled sites, and warns of programs that had no profile or are still running. */
 void command_watch_add_to(struct command_watch *watch, struct profile *profile);
 

@@ -71,6 +71,7 @@ static void note_bypass(size_t way, const char *path, int flags)
 
 uintptr_t before_dlopen(const char *path, int flags)
 {
+    glibc_complete(); /* an earlier constructor may be loading the first user of libpthread */
     if (flags & RTLD_DEEPBIND)
         note_bypass(0, path, flags);
     return (uintptr_t)next()->dlopen;
