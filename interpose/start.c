@@ -140,8 +140,8 @@ static void create_profile(int *turn)
         launch.server ? join_profile(folder, turn) : segment_create(folder, settings.mebibytes);
     if (error != 0 && (settings.folder[0] || launch.plugin)) {
         char cause[MESSAGE_MAX] = "";
-        text_append(cause, sizeof cause, "cannot make a profile in \"%.200s\": %s", folder,
-                    strerrordesc_np(error));
+        text_append(cause, sizeof cause, "cannot make a profile in \"%.200s\": %s", folder_home(folder).path,
+                    error == EMEDIUMTYPE ? "it is not a tmpfs" : strerrordesc_np(error));
         launch.say("SPINSHIM_DIR", cause, "running without one");
     }
     if (error != 0) {

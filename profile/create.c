@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -36,14 +37,14 @@ static pid_t owner(void)
 }
 
 /* O_EXCL never follows a link, and never opens what somebody else left or planted. */
-static int create_file(const char *folder, char path[PATH_MAX])
+static int create_file(const struct home *home, char path[PATH_MAX])
 {
     int file = -1;
     errno = EEXIST;
     for (unsigned tries = 0; file < 0 && errno == EEXIST && tries < NAME_TRIES; tries++) {
         uint64_t suffix = key_mix((uintptr_t)path + tries, read_clock(CLOCK_MONOTONIC)) >> 32;
-        if (snprintf(path, PATH_MAX, "%s/" SEGMENT_PREFIX "%ld.%08" PRIx64, folder, (long)owner(),
-                     suffix) >= PATH_MAX)
+        if (snprintf(path, PATH_MAX, "%s/" SEGMENT_PREFIX "%ld.%08" PRIx64 "%s", home->path, (long)owner(),
+                     suffix, home->tag) >= PATH_MAX)
             errno = ENAMETOOLONG;
         else
             file = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
@@ -68,19 +69,19 @@ static struct geometry geometry_for(size_t size)
     return geometry;
 }
 
-/* Notes how far the segment may grow. False if the folder is too full for it to start at all. */
-static bool measure_folder(int file)
+/* Notes how far the segment may grow. Returns why it may not start at all, or 0. */
+static int measure_folder(int file)
 {
-    struct statfs status;
-    segment.roomy =
-        !segment.may_call(SYS_fstatfs) || fstatfs(file, &status) != 0 || status.f_blocks == 0;
-    if (segment.roomy)
-        return true;
+    struct statfs status = {.f_type = TMPFS_MAGIC};
+    if (segment.may_call(SYS_fstatfs))
+        (void)fstatfs(file, &status);
     const uint64_t spare = folder_spare(&status, HOST_PERCENT_TO_GROW);
-    segment.roomy = spare >= HOST_BYTES_AT_MOST;
+    segment.roomy = status.f_blocks == 0 || spare >= HOST_BYTES_AT_MOST;
     segment.folder_blocks = status.f_blocks;
     segment.unchecked_size = spare / UNCHECKED_DIVISOR;
-    return folder_spare(&status, HOST_PERCENT_TO_START) >= SMALLEST_USEFUL_SIZE;
+    if (!folder_is_in_memory(&status))
+        return EMEDIUMTYPE;
+    return segment.roomy || folder_spare(&status, HOST_PERCENT_TO_START) >= SMALLEST_USEFUL_SIZE ? 0 : ENOSPC;
 }
 
 static int map_file(int file, const char *path)
@@ -92,8 +93,9 @@ static int map_file(int file, const char *path)
         (void)fchmod(file, S_IRUSR | S_IWUSR); /* whatever the umask */
     segment.inode = status.st_ino;
     text_copy(segment.file_name, sizeof segment.file_name, strrchr(path, '/') + 1);
-    if (!measure_folder(file) && status.st_size == 0)
-        return ENOSPC;
+    const int obstacle = measure_folder(file);
+    if (obstacle != 0 && status.st_size == 0)
+        return obstacle;
     if (ftruncate(file, (off_t)segment.size) != 0)
         return errno;
     void *base = mmap(NULL, segment.size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
@@ -137,11 +139,12 @@ int segment_create(const char *folder, uint32_t mebibytes)
 {
     char path[PATH_MAX];
     struct stat namespace;
-    int error = plan(folder, mebibytes);
+    const struct home home = folder_home(folder);
+    int error = plan(home.path, mebibytes);
     if (error != 0)
         return error;
-    folder_prune(folder, segment.may_call(SYS_fstatfs));
-    int file = create_file(folder, path);
+    folder_prune(home.path, segment.may_call(SYS_fstatfs));
+    int file = create_file(&home, path);
     if (file < 0)
         return errno;
     error = map_file(file, path);
@@ -203,11 +206,13 @@ int segment_join(const char *folder, uint32_t mebibytes, uint64_t key)
 {
     char path[PATH_MAX];
     const uint64_t birth = process_birth(segment.server);
-    int error = birth != 0 ? plan(folder, mebibytes) : ESRCH;
+    const struct home home = folder_home(folder);
+    key = key_of_text(key, home.tag);
+    int error = birth != 0 ? plan(home.path, mebibytes) : ESRCH;
     if (error != 0)
         return error;
     error =
-        server_find_profile(folder, segment.server, path) ? join(path, writer_key(key)) : ENOENT;
+        server_find_profile(home.path, segment.server, path) ? join(path, writer_key(key)) : ENOENT;
     segment.joined = error == 0;
     if (error != ENOENT || (error = segment_create(folder, mebibytes)) != 0)
         return error;

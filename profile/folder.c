@@ -4,11 +4,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/magic.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -38,16 +40,47 @@ bool segment_read_summary(int file, struct summary *summary)
     return memcmp(summary->magic, SEGMENT_MAGIC, sizeof summary->magic) == 0;
 }
 
+/* What follows a dot and the digits of a suffix or a tag; NULL if they are not there. */
+static const char *skip_suffix(const char *text)
+{
+    const bool found = text[0] == '.' && strspn(text + 1, "0123456789abcdef") == SUFFIX_DIGITS;
+    return found ? text + 1 + SUFFIX_DIGITS : NULL;
+}
+
 bool is_segment_name(const char *name)
 {
     if (strncmp(name, SEGMENT_PREFIX, strlen(SEGMENT_PREFIX)) != 0)
         return false;
     const char *pid = name + strlen(SEGMENT_PREFIX);
-    size_t digits = strspn(pid, "0123456789");
-    if (digits == 0 || pid[digits] != '.')
-        return false;
-    const char *suffix = pid + digits + 1;
-    return strspn(suffix, "0123456789abcdef") == SUFFIX_DIGITS && suffix[SUFFIX_DIGITS] == '\0';
+    const size_t digits = strspn(pid, "0123456789");
+    const char *rest = digits > 0 ? skip_suffix(pid + digits) : NULL;
+    rest = rest && *rest ? skip_suffix(rest) : rest;
+    return rest && !*rest;
+}
+
+bool folder_is_in_memory(const struct statfs *status)
+{
+    return status->f_type == TMPFS_MAGIC || (uint32_t)status->f_type == RAMFS_MAGIC;
+}
+
+struct home folder_home(const char *path)
+{
+    struct home home = {.path = path};
+    struct statfs system;
+    struct stat status;
+    const int folder =
+        strcmp(path, FOLDER_DEFAULT) == 0 ? -1 : open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return home;
+    if (fstatfs(folder, &system) == 0 && !folder_is_in_memory(&system) &&
+        fstat(folder, &status) == 0) {
+        const uint64_t spread = UINT64_C(0x9e3779b97f4a7c15);
+        home.path = FOLDER_DEFAULT;
+        (void)snprintf(home.tag, sizeof home.tag, ".%08" PRIx32,
+                       (uint32_t)((status.st_dev * spread + status.st_ino) * spread >> 32));
+    }
+    (void)close(folder);
+    return home;
 }
 
 static bool process_exists(long pid)
@@ -73,28 +106,38 @@ bool segment_is_running(int file, const struct summary *summary)
     return running;
 }
 
-static void visit_file(int folder, const char *name,
-                       void (*visit)(const struct folder_entry *, void *), void *context)
+struct walk {
+    struct home home;
+    uint64_t since_unix_ns;
+    void (*visit)(const struct folder_entry *, void *);
+    void *context;
+};
+
+static void visit_file(int folder, const char *name, const struct walk *walk)
 {
-    struct folder_entry entry = {.file_name = name, .folder = folder};
+    struct folder_entry entry = {
+        .folder_path = walk->home.path, .file_name = name, .folder = folder};
     entry.file = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (entry.file < 0)
         return;
-    if (fstat(entry.file, &entry.status) == 0 && S_ISREG(entry.status.st_mode)) {
+    const struct timespec *changed = &entry.status.st_ctim;
+    if (fstat(entry.file, &entry.status) == 0 && S_ISREG(entry.status.st_mode) &&
+        (uint64_t)changed->tv_sec * 1000000000 + (uint64_t)changed->tv_nsec >=
+            walk->since_unix_ns) {
         entry.readable = segment_read_summary(entry.file, &entry.summary);
         if (!entry.readable && time(NULL) - entry.status.st_mtime < UNFINISHED_SECONDS &&
             entry.status.st_size == 0)
             entry.running = true; /* its maker may not have locked it yet */
         else
             entry.running = segment_is_running(entry.file, entry.readable ? &entry.summary : NULL);
-        visit(&entry, context);
+        walk->visit(&entry, walk->context);
     }
     (void)close(entry.file);
 }
 
-int folder_walk(const char *path, void (*visit)(const struct folder_entry *, void *), void *context)
+static int walk_home(const struct walk *walk)
 {
-    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int folder = open(walk->home.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0)
         return errno;
     alignas(struct dirent64) char buffer[4096];
@@ -104,11 +147,28 @@ int folder_walk(const char *path, void (*visit)(const struct folder_entry *, voi
             const struct dirent64 *item = (const void *)(buffer + at);
             at += item->d_reclen;
             if ((item->d_type == DT_REG || item->d_type == DT_UNKNOWN) &&
-                is_segment_name(item->d_name))
-                visit_file(folder, item->d_name, visit, context);
+                is_segment_name(item->d_name) && strstr(item->d_name, walk->home.tag))
+                visit_file(folder, item->d_name, walk);
         }
     }
     (void)close(folder);
+    return 0;
+}
+
+int folder_walk(const char *path, void (*visit)(const struct folder_entry *, void *), void *context)
+{
+    struct walk walk = {.home = {.path = path}, .visit = visit, .context = context};
+    struct statx status;
+    const int error = walk_home(&walk);
+    walk.home = folder_home(path);
+    if (error != 0 || !walk.home.tag[0])
+        return error;
+    /* A new folder often gets the inode of one that was removed, but must not get its profiles. */
+    if (syscall(SYS_statx, AT_FDCWD, path, 0, STATX_BTIME, &status) == 0 &&
+        (status.stx_mask & STATX_BTIME))
+        walk.since_unix_ns =
+            (uint64_t)status.stx_btime.tv_sec * 1000000000 + status.stx_btime.tv_nsec;
+    (void)walk_home(&walk);
     return 0;
 }
 
@@ -242,7 +302,8 @@ void folder_prune(const char *path, bool may_call_fstatfs)
     if (share != 0 && share < pruning.most_bytes)
         pruning.most_bytes = share;
     if (due)
-        (void)folder_walk(path, consider, &pruning);
+        (void)walk_home(
+            &(struct walk){.home = {.path = path}, .visit = consider, .context = &pruning});
 }
 
 int64_t clock_offset_ns(void)
@@ -262,7 +323,6 @@ int64_t clock_offset_ns(void)
 }
 
 struct search {
-    const char *folder;
     pid_t pid;
     uint64_t started_ns; /* of the best so far */
     char *path;
@@ -275,13 +335,13 @@ static void keep_newest(const struct folder_entry *entry, void *context)
     if (entry->readable && entry->running && entry->status.st_uid == geteuid() &&
         summary->pid == search->pid && summary->started_ns > search->started_ns &&
         shares_our_pids(summary) &&
-        snprintf(search->path, PATH_MAX, "%s/%s", search->folder, entry->file_name) < PATH_MAX)
+        snprintf(search->path, PATH_MAX, "%s/%s", entry->folder_path, entry->file_name) < PATH_MAX)
         search->started_ns = summary->started_ns;
 }
 
 bool server_find_profile(const char *folder, pid_t pid, char path[PATH_MAX])
 {
-    struct search search = {.folder = folder, .pid = pid, .path = path};
+    struct search search = {.pid = pid, .path = path};
     path[0] = '\0';
     (void)folder_walk(folder, keep_newest, &search);
     return search.started_ns != 0;

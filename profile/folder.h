@@ -54,7 +54,21 @@ static inline uint64_t folder_spare(const struct statfs *status, unsigned host_p
 /* Ends the name of a group whose command takes finished members away as it goes. */
 #define GROUP_COLLECTED "+"
 
+/*
+ * Where the profiles of a folder really are. A write to a mapped file on a disk waits while the
+ * disk is slow or frozen, and can end in SIGBUS. So nothing is ever written to such a folder: its
+ * profiles lie in the default one, with a tag at the end of their names.
+ */
+struct home {
+    const char *path;
+    char tag[sizeof ".01234567"]; /* empty for a folder in memory */
+};
+
+struct home folder_home(const char *path);
+bool folder_is_in_memory(const struct statfs *status);
+
 struct folder_entry {
+    const char *folder_path;
     const char *file_name;
     int folder; /* descriptors, valid during the visit */
     int file;
@@ -64,12 +78,13 @@ struct folder_entry {
     struct summary summary;
 };
 
-/* Whether it is spinshim.PID.XXXXXXXX. Any other file in the folder is the user's own. */
+/* Whether it is spinshim.PID.XXXXXXXX, with a tag or not. Any other file in the folder is the
+ * user's own. */
 bool is_segment_name(const char *name);
 
 /*
- * Visits each regular file with such a name that the caller may read; never follows a link.
- * Returns 0, or the errno of opening the folder.
+ * Visits each regular file with such a name that the caller may read, in the folder and in its
+ * home; never follows a link. Returns 0, or the errno of opening the folder.
  */
 int folder_walk(const char *path, void (*visit)(const struct folder_entry *, void *),
                 void *context);
@@ -90,8 +105,9 @@ bool segment_is_running(int file, const struct summary *summary);
 bool segment_is_awaited(const struct summary *summary);
 
 /*
- * Removes this user's oldest finished profiles beyond the limits above. In a crowded folder only
- * some calls do, picked at random, so that the average cost does not grow with the crowd.
+ * Removes this user's oldest finished profiles, whatever their tags, beyond the limits above. In a
+ * crowded folder only some calls do, picked at random, so that the average cost does not grow with
+ * the crowd.
  */
 void folder_prune(const char *path, bool may_call_fstatfs);
 

@@ -144,7 +144,7 @@ class Doctor(support.Case):
         if run(["stat", "-fc%T", folder]).stdout.strip() == "tmpfs":
             self.skipTest("/var/tmp is in memory")
         text = self.doctor(env=self.environment(SPINSHIM_DIR=str(folder)))
-        self.assertRegex(text, "LIMITED folder .*fsfreeze")
+        self.assertRegex(text, "note folder .* on a disk, so its profiles are kept in /dev/shm")
 
     def test_locks_that_pass_no_hook(self):
         openmp = "int main(void) {\n#pragma omp parallel\n#pragma omp critical\n;\n}"

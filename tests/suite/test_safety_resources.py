@@ -6,7 +6,7 @@ import re
 import resource
 import shutil
 
-from support import COMMAND, LIBRARY, ROOT, host, run
+from support import BUILD, COMMAND, LIBRARY, ROOT, finish, host, run
 from support.scenarios import ANY_BACKEND, EACH_BACKEND, KINDS, ScenarioCase, Variant
 
 NOBODY = 65534
@@ -99,7 +99,9 @@ class Folders(ScenarioCase):
     def test_a_folder_that_is_full_from_the_start(self):
         self.refuses("size=16k", "No space")
 
-    def fills_up(self, mount):
+    def test_a_tmpfs_that_fills_up(self):
+        mount = 'mount -t tmpfs -o size=1m none "$1"'
+
         def check(variant):
             words = [host("resources"), "folder_fills_up", "filler"]
             message, profile = self.run_in(mount, words, variant)
@@ -109,14 +111,46 @@ class Folders(ScenarioCase):
 
         self.each(FROM_THE_START, check)
 
-    def test_a_tmpfs_that_fills_up(self):
-        self.fills_up('mount -t tmpfs -o size=1m none "$1"')
-
-    def test_a_disk_that_fills_up(self):
-        self.fills_up(
-            'mkfs.ext4 -q -b 4096 -O ^has_journal "$1/image" 2m >/dev/null '
-            '&& mount -o loop "$1/image" "$1"'
+    def test_a_frozen_disk_stalls_nothing(self):
+        script = (
+            'cd "$1"; mount -t tmpfs none /dev/shm; mkdir disk; mkfs.ext4 -q image 8m >/dev/null; '
+            "mount -o loop image disk && fsfreeze -f disk || exit 77; "
+            # A process that waits for a frozen disk cannot be killed, so a time-out has to thaw it.
+            "(sleep 10; touch stalled; fsfreeze -u disk) >/dev/null 2>&1 & "
+            'export SPINSHIM_DIR=$PWD/disk; LD_PRELOAD=$2 "$4" contests normal >/dev/null || :; '
+            'fsfreeze -u disk; "$3" report --format json'
         )
+        command = self.with_mounts(script, self.scratch, LIBRARY, COMMAND, host("loading"))
+        result = finish(self.start(command, env=self.environment()), status=None)
+        if result.returncode == 77:
+            self.skipTest(result.stderr)
+        self.assertFalse((self.scratch / "stalled").exists())
+        self.assertGreater(json.loads(result.stdout)["contended"], 0)
+
+    def test_each_folder_on_a_disk_has_its_own_profiles(self):
+        script = (
+            'cd "$1"; mount -t tmpfs none /dev/shm; mkdir one two; ln -s one link; '
+            'count() { SPINSHIM_DIR=$1 "$spinshim" list | grep -c "loading" || :; }; spinshim=$3; '
+            'SPINSHIM_DIR=one LD_PRELOAD=$2 "$4" one_wait >/dev/null; count link; count two; '
+            'SPINSHIM_DIR=two "$3" run -- "$4" one_wait 2>&1 | grep -c brief_wait >/dev/null; '
+            'SPINSHIM_DIR=two "$3" clean >/dev/null; count one; count two; '
+            "sleep 0.05; rmdir one; mkdir one; count one"
+        )
+        disk = self.temporary_folder(BUILD)
+        if run(["stat", "-fc%T", disk]).stdout == "tmpfs\n":
+            self.skipTest("the build is not on a disk")
+        command = self.with_mounts(script, disk, LIBRARY, COMMAND, host("loading"))
+        self.assertEqual(run(command, env=self.environment()).stdout.split(), list("10100"))
+
+    def test_no_profile_is_made_if_the_default_folder_is_a_disk_too(self):
+        disk = self.temporary_folder(BUILD)
+        if run(["stat", "-fc%T", disk]).stdout == "tmpfs\n":
+            self.skipTest("the build is not on a disk")
+        script = 'mount --bind "$1" /dev/shm; shift; exec env "$@"'
+        command = self.with_mounts(script, disk, f"LD_PRELOAD={LIBRARY}", *ONE_WAIT)
+        result = run(command, env=self.environment(SPINSHIM_DIR=str(disk)))
+        self.assertIn('"/dev/shm": it is not a tmpfs', result.stderr)
+        self.assertEqual((result.stdout, os.listdir(disk)), (OWN_OUTPUT, []))
 
     def test_without_proc_a_seccomp_filter_is_assumed(self):
         words = [host("loading"), "contests", "normal"]

@@ -129,7 +129,7 @@ static void explain_absence(const char *program, bool switched_off, int error)
         complain("no profile was made: %s %s, so LD_PRELOAD cannot reach it", program, obstacle);
     else if (error != 0)
         complain("no profile was made: cannot write in %s: %s (SPINSHIM_DIR sets the folder)",
-                 segment_folder(), strerror(error));
+                 folder_home(segment_folder()).path, strerror(error));
     else
         complain("no profile was found: %s ended before the library started, or kept it from "
                  "making one, or removed it; try 'spinshim doctor %s'",

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <gnu/libc-version.h>
-#include <linux/magic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/statfs.h>
@@ -123,13 +122,15 @@ static int try_creating(const char *folder)
 
 static void check_folder(struct checkup *checkup)
 {
-    const char *folder = segment_folder();
+    const struct home home = folder_home(segment_folder());
+    const char *folder = home.path;
     struct statfs system = {0};
     int cause = statfs(folder, &system) == 0 ? try_creating(folder) : errno;
     if (cause != 0) {
         checkup_say(checkup, OUTCOME_BLOCKED, "folder", "cannot make a profile in %s: %s", folder,
                     strerror(cause));
-        checkup_advise("set SPINSHIM_DIR to a folder that the program's user may write to");
+        checkup_advise(
+            "set SPINSHIM_DIR to a folder on a tmpfs that the program's user may write to");
         return;
     }
     const uint64_t largest = (uint64_t)SEGMENT_MIB_DEFAULT << 20;
@@ -140,12 +141,14 @@ static void check_folder(struct checkup *checkup)
                     "%s has only %s free beyond what is left to the host; a profile takes up to %s",
                     folder, human_bytes(room).text, human_bytes(largest).text);
         checkup_advise("run spinshim clean, enlarge it (Docker: --shm-size), or set SPINSHIM_DIR");
-    } else if (system.f_type != TMPFS_MAGIC && system.f_type != RAMFS_MAGIC) {
-        checkup_say(checkup, OUTCOME_LIMITED, "folder",
-                    "%s is not in memory, so a thread that records a wait can stall on the disk, "
-                    "and does while the file system is frozen (fsfreeze, snapshots)",
-                    folder);
-        checkup_advise("set SPINSHIM_DIR to a folder on tmpfs, such as /dev/shm");
+    } else if (!folder_is_in_memory(&system)) {
+        checkup_say(checkup, OUTCOME_BLOCKED, "folder", "%s is not in memory", folder);
+        checkup_advise("set SPINSHIM_DIR to a folder on a tmpfs");
+    } else if (home.tag[0]) {
+        checkup_say(checkup, OUTCOME_NOTE, "folder",
+                    "%s is on a disk, so its profiles are kept in %s; the program and the command "
+                    "must share that",
+                    segment_folder(), folder);
     } else {
         checkup_say(checkup, OUTCOME_OK, "folder", "%s is writable and in memory", folder);
     }

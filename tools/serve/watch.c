@@ -29,7 +29,7 @@ static void forget(struct watched *segment)
 
 static struct watched *watched_for(struct watch *watch, const struct folder_entry *entry)
 {
-    struct watched fresh = {.path = format_text("%s/%s", segment_folder(), entry->file_name),
+    struct watched fresh = {.path = format_text("%s/%s", entry->folder_path, entry->file_name),
                             .started_unix_ns = entry->summary.started_unix_ns};
     size_t i = 0;
     while (i < watch->segment_count && strcmp(watch->segments[i].path, fresh.path) != 0)

@@ -119,7 +119,7 @@ static void collect(struct group *group)
 void group_collect(struct group *group)
 {
     struct stat status;
-    if (stat(segment_folder(), &status) != 0 ||
+    if (stat(folder_home(segment_folder()).path, &status) != 0 ||
         (status.st_mtim.tv_sec == group->folder_changed.tv_sec &&
          status.st_mtim.tv_nsec == group->folder_changed.tv_nsec))
         return;

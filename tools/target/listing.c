@@ -36,7 +36,7 @@ static void add_entry(const struct folder_entry *entry, void *context)
         return;
     listing->segments = grow(listing->segments, listing->count, sizeof *listing->segments);
     struct listed_segment *segment = &listing->segments[listing->count++];
-    segment->path = format_text("%s/%s", segment_folder(), entry->file_name);
+    segment->path = format_text("%s/%s", entry->folder_path, entry->file_name);
     segment->status = entry->status;
     segment->running = entry->running;
     segment->readable = entry->readable;
