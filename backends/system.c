@@ -8,10 +8,28 @@
 #include "backends/arch/arch.h"
 
 struct system system_state = {.read_clock = clock_gettime, .cpus = 2};
+struct system_gate system_gate;
+
+bool system_gate_enter(void)
+{
+    system_gate.inside++;
+    const bool shut = system_gate.shut;
+    if (shut)
+        system_gate.inside--;
+    return !shut;
+}
 
 long system_call(long number, long a, long b, long c, long d, long e, long f)
 {
-    return arch_system_call(number, a, b, c, d, e, f);
+    if (number == SYS_futex)
+        return arch_system_call(number, a, b, c, d, e, f);
+    /* A mask that was changed has to be put back, whatever has happened since. */
+    const bool entered = system_gate_enter();
+    if (!entered && number != SYS_rt_sigprocmask)
+        return -ENOSYS;
+    const long result = arch_system_call(number, a, b, c, d, e, f);
+    system_gate.inside -= entered;
+    return result;
 }
 
 bool system_has_passed(const struct deadline *deadline)

@@ -75,15 +75,29 @@ extern struct system system_state;
 
 /*
  * Ask this before any system call but futex, as in system_allows(SYS_sched_yield). Under a filter
- * it is true only for calls that passed a trial in interpose/platform/filter_probe.c. Relaxed: no
- * order could close the gap between the question and the call; sandbox_enter() does that.
+ * it is true only for calls that passed a trial in interpose/platform/filter_probe.c. Relaxed: the
+ * gate closes the gap between the question and the call.
  */
 static inline bool system_allows(long number)
 {
     return !(RELAXED_LOAD(&system_state.forbidden[number / 64]) >> number % 64 & 1);
 }
 
-/* A system call that returns -errno on failure. */
+/*
+ * A thread that installs a filter shuts the gate, and then waits until nobody is inside. Both are
+ * sequentially consistent, so one side sees that it has to give way.
+ */
+struct system_gate {
+    _Alignas(64) _Atomic unsigned inside;
+    _Atomic bool shut;
+};
+
+extern struct system_gate system_gate;
+
+/* False if it is shut. Otherwise lower `inside` afterwards. */
+bool system_gate_enter(void);
+
+/* Returns -errno on failure. Once the gate is shut, all but futex give -ENOSYS. */
 long system_call(long number, long a, long b, long c, long d, long e, long f);
 
 bool system_has_passed(const struct deadline *deadline);

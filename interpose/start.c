@@ -140,7 +140,8 @@ static void create_profile(int *turn)
         launch.server ? join_profile(folder, turn) : segment_create(folder, settings.mebibytes);
     if (error != 0 && (settings.folder[0] || launch.plugin)) {
         char cause[MESSAGE_MAX] = "";
-        text_append(cause, sizeof cause, "cannot make a profile in \"%.200s\": %s", folder_home(folder).path,
+        text_append(cause, sizeof cause, "cannot make a profile in \"%.200s\": %s",
+                    folder_home(folder).path,
                     error == EMEDIUMTYPE ? "it is not a tmpfs" : strerrordesc_np(error));
         launch.say("SPINSHIM_DIR", cause, "running without one");
     }
@@ -206,12 +207,12 @@ static void start_store_unlock(uint32_t mode)
         RELAXED_STORE(&unlock_way, UNLOCK_STORES);
 }
 
-static void look_around(void)
+static bool look_around(void)
 {
     char status[STATUS_MAX];
     (void)small_file_read("/proc/self/status", status, sizeof status);
-    sandbox_start(status, settings.probing);
     cpus_start(status);
+    return sandbox_start(status, settings.probing);
 }
 
 void library_start(const struct launch *how)
@@ -226,10 +227,17 @@ void library_start(const struct launch *how)
     const int saved = errno;
     (void)next();
     settings_parse(&settings, launch.lookup, complain);
-    look_around();
+    if (!look_around()) {
+        errno = saved;
+        return;
+    }
     if (settings.profile != PROFILE_OFF)
         create_profile(&turn);
     modules_start();
+    struct dl_find_object self;
+    if (_dl_find_object(&launch, &self) == 0)
+        segment_add_span(self.dlfo_map_start,
+                         (uintptr_t)self.dlfo_map_end - (uintptr_t)self.dlfo_map_start);
     choice_start(&settings);
     postgres_start();
     uint32_t mode = attach_to_pthread();
@@ -255,7 +263,7 @@ void library_start(const struct launch *how)
     errno = saved;
 }
 
-__attribute__((constructor)) static void start_preloaded(void)
+__attribute__((constructor)) void library_start_preloaded(void)
 {
     /*
      * A set-uid program must neither obey its caller nor leave its addresses in a file. And the

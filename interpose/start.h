@@ -19,4 +19,7 @@ struct launch {
 /* Does nothing if the library has started already. */
 void library_start(const struct launch *how);
 
+/* The constructor. A hook may call it sooner. */
+void library_start_preloaded(void);
+
 #endif

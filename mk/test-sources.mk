@@ -36,6 +36,7 @@ HOST_lifetimes := $(SCENARIO_HOST) -rdynamic
 HOST_resources := $(SCENARIO_HOST) -rdynamic
 HOST_system_calls := $(SCENARIO_HOST) -rdynamic
 HOST_libunversioned_condvar := -nostdlib
+HOST_bystander := $(SCENARIO_HOST) -rdynamic
 HOST_core := $(SCENARIO_HOST) -rdynamic
 UNIT_advice := $(wildcard profile/analysis/*.c) profile/control.c profile/schema.c backends/words.c
 

@@ -15,7 +15,11 @@ static void *in_arena(const char *name, size_t size)
 void *common_memory(const char *name, size_t size)
 {
     void *memory = segment.header && segment.server != 0 ? in_arena(name, size) : NULL;
-    if (!memory)
-        memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    return memory == MAP_FAILED ? NULL : memory;
+    if (memory)
+        return memory;
+    memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        return NULL;
+    segment_add_span(memory, size);
+    return memory;
 }

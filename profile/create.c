@@ -43,8 +43,8 @@ static int create_file(const struct home *home, char path[PATH_MAX])
     errno = EEXIST;
     for (unsigned tries = 0; file < 0 && errno == EEXIST && tries < NAME_TRIES; tries++) {
         uint64_t suffix = key_mix((uintptr_t)path + tries, read_clock(CLOCK_MONOTONIC)) >> 32;
-        if (snprintf(path, PATH_MAX, "%s/" SEGMENT_PREFIX "%ld.%08" PRIx64 "%s", home->path, (long)owner(),
-                     suffix, home->tag) >= PATH_MAX)
+        if (snprintf(path, PATH_MAX, "%s/" SEGMENT_PREFIX "%ld.%08" PRIx64 "%s", home->path,
+                     (long)owner(), suffix, home->tag) >= PATH_MAX)
             errno = ENAMETOOLONG;
         else
             file = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
@@ -81,7 +81,9 @@ static int measure_folder(int file)
     segment.unchecked_size = spare / UNCHECKED_DIVISOR;
     if (!folder_is_in_memory(&status))
         return EMEDIUMTYPE;
-    return segment.roomy || folder_spare(&status, HOST_PERCENT_TO_START) >= SMALLEST_USEFUL_SIZE ? 0 : ENOSPC;
+    return segment.roomy || folder_spare(&status, HOST_PERCENT_TO_START) >= SMALLEST_USEFUL_SIZE
+               ? 0
+               : ENOSPC;
 }
 
 static int map_file(int file, const char *path)
@@ -102,8 +104,10 @@ static int map_file(int file, const char *path)
     if (base == MAP_FAILED)
         return errno;
     segment.header = base;
-    if (segment_commit(0, SMALLEST_PAGE))
+    if (segment_commit(0, SMALLEST_PAGE)) {
+        segment_add_span(base, segment.size);
         return 0;
+    }
     segment.header = NULL;
     (void)munmap(base, segment.size);
     return ENOSPC;

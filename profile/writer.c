@@ -65,6 +65,14 @@ bool segment_grow(size_t offset, size_t size)
     return true;
 }
 
+void segment_add_span(const void *start, size_t size)
+{
+    struct span *span = segment.spans;
+    while (span < segment.spans + SPANS_MAX - 1 && span->size != 0)
+        span++;
+    *span = (struct span){(uintptr_t)start, ((size - 1) | (segment.page_size - 1)) + 1};
+}
+
 bool segment_set_control(const struct control *control)
 {
     const size_t size = offsetof(struct control, rules) + control->rule_count * sizeof(struct rule);

@@ -10,6 +10,15 @@
 
 #include "profile/layout.h"
 
+struct span {
+    uintptr_t start;
+    size_t size;
+};
+
+enum {
+    SPANS_MAX = 16
+};
+
 /* Private to the process, so that no write to the segment can move a part of it. */
 struct segment {
     struct header *header; /* NULL when there is no profile */
@@ -24,6 +33,7 @@ struct segment {
     uint64_t folder_blocks; /* its size, by which it is known again after a chroot */
     size_t unchecked_size;  /* how far the segment may grow if the folder cannot be asked */
     bool roomy;             /* so much was free at start-up that the folder is never asked */
+    struct span spans[SPANS_MAX]; /* the library, and what its start-up has mapped */
 
     /* The caller of segment_create() sets these three first. */
     uint64_t (*now)(void);         /* for lock paths, where an interposed clock might take a lock */
@@ -50,6 +60,9 @@ int segment_reopen(void);
  * from the segment, which others may write, unless the segment is all that the processes share.
  */
 void *common_memory(const char *name, size_t size);
+
+/* At start-up: a mapping that is not the host's, and must not count against its limits. */
+void segment_add_span(const void *start, size_t size);
 
 /* Lets readers see the segment, once the header is filled in. */
 void segment_publish(void);

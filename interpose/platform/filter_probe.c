@@ -13,6 +13,7 @@
 #include <sys/wait.h>
 
 #include "backends/system.h"
+#include "interpose/platform/apart.h"
 #include "interpose/platform/small_file.h"
 
 enum {
@@ -25,6 +26,11 @@ struct trial {
     long number;
     long arguments[5];
 };
+
+/* What start-up calls without asking, beyond the loader's calls. A refusal does no harm. */
+static const long needed[] = {SYS_futex,      SYS_getpid, SYS_geteuid,    SYS_flock,
+                              SYS_ftruncate,  SYS_fchmod, SYS_getdents64, SYS_unlinkat,
+                              SYS_readlinkat, SYS_kill,   SYS_lseek,      SYS_mremap};
 
 /*
  * Every call that the library asks system_allows() about. A filter sees only numbers, so operations
@@ -50,6 +56,7 @@ static const struct trial trials[] = {
     {SYS_prctl, {PR_GET_SECCOMP}},
     {SYS_prctl, {PR_GET_NO_NEW_PRIVS}},
     {SYS_membarrier, {0}},
+    {SYS_close_range, {0}}, /* and all else that apart_run() calls */
     {SYS_perf_event_open, {0, 0, -1, -1, PERF_FLAG_FD_CLOEXEC}},
     /* These serve only a warning, so they must not stand in the way of the others. */
     {SYS_sendto, {-1, 0, 0, MSG_DONTWAIT | MSG_NOSIGNAL}},
@@ -57,6 +64,11 @@ static const struct trial trials[] = {
 };
 
 #define TRIAL_COUNT (sizeof trials / sizeof *trials)
+
+struct findings {
+    bool deadly; /* the child died of a call that start-up needs */
+    bool passed[TRIAL_COUNT];
+};
 
 /* -1 if there is no such line. */
 static long figure(const char *status, const char *label)
@@ -107,17 +119,24 @@ bool filter_allows_fork(const char *status)
  */
 static int try_each(void *shared)
 {
-    volatile bool *passed = shared;
+    volatile struct findings *findings = shared;
     const uint64_t all_signals = UINT64_MAX;
     if (system_call(SYS_rt_sigprocmask, SIG_BLOCK, (long)&all_signals, 0, sizeof all_signals, 0,
                     0) != 0 ||
         system_call(SYS_prctl, PR_SET_DUMPABLE, 0, 0, 0, 0, 0) != 0)
         return 0;
+    /* Each gets arguments that make it fail. */
+    findings->deadly = true;
+    for (size_t i = 0; i < sizeof needed / sizeof *needed; i++)
+        (void)system_call(needed[i], INT32_MAX, 0, 0, 0, 0, 0);
+    findings->deadly = false;
     for (size_t i = 0; i < TRIAL_COUNT; i++) {
         const long *given = trials[i].arguments;
-        const long result =
-            system_call(trials[i].number, given[0], given[1], given[2], given[3], given[4], 0);
-        passed[i] = result != -EPERM && result != -EACCES && result != -ENOSYS;
+        const long result = trials[i].number == SYS_close_range
+                                ? (apart_try() ? 0 : -EPERM)
+                                : system_call(trials[i].number, given[0], given[1], given[2],
+                                              given[3], given[4], 0);
+        findings->passed[i] = result != -EPERM && result != -EACCES && result != -ENOSYS;
     }
     return 0;
 }
@@ -128,13 +147,14 @@ static void permit(long number)
 }
 
 /* With no exit signal and no fork handlers, the host cannot notice the child. */
-void filter_probe(void)
+bool filter_probe(void)
 {
-    bool *passed =
+    struct findings *findings =
         mmap(NULL, CHILD_STACK, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (passed == MAP_FAILED)
-        return;
-    const int child = clone(try_each, (char *)passed + CHILD_STACK, 0, passed);
+    if (findings == MAP_FAILED)
+        return true;
+    bool *passed = findings->passed;
+    const int child = clone(try_each, (char *)findings + CHILD_STACK, 0, findings);
     while (child > 0 && system_call(SYS_wait4, child, 0, (int)__WCLONE, 0, 0, 0) == -EINTR)
         continue;
     /* A call with several rows needs them all. */
@@ -144,5 +164,7 @@ void filter_probe(void)
         else if (passed[i])
             permit(trials[i].number);
     }
-    (void)munmap(passed, CHILD_STACK);
+    const bool deadly = findings->deadly;
+    (void)munmap(findings, CHILD_STACK);
+    return !deadly;
 }

@@ -13,7 +13,10 @@
  */
 bool filter_allows_fork(const char *status);
 
-/* Permits, in system_state, each call that the child made without being refused or killed. */
-void filter_probe(void);
+/*
+ * Permits, in system_state, each call that the child made without being refused or killed. False if
+ * start-up itself would be killed.
+ */
+bool filter_probe(void);
 
 #endif

@@ -3,16 +3,22 @@
 #include <fcntl.h>
 #include <link.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include "backends/system.h"
+#include "interpose/platform/apart.h"
+#include "interpose/platform/sandbox.h"
 #include "profile/writer.h"
 
 struct image {
+    const char *path;
     const char *bytes;
-    size_t size;
+    size_t size; /* 0 if it is not mapped */
 };
+
+static struct image program;
 
 static const void *range(const struct image *image, uint64_t offset, uint64_t size)
 {
@@ -55,21 +61,41 @@ static const char *search(const struct image *image, const struct module *module
     return same_build ? found : NULL;
 }
 
-void function_name(const struct module *module, uintptr_t address, char *name, size_t size)
+static void map_image(void *context, long thread)
 {
-    name[0] = '\0';
-    long file = system_call(SYS_openat, AT_FDCWD, (long)module->path,
-                            O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0, 0, 0);
+    struct image *image = context;
+    const long file = system_call(SYS_openat, AT_FDCWD, (long)image->path,
+                                  O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0, 0, 0);
+    (void)thread;
     if (file < 0)
         return;
-    long length = system_call(SYS_lseek, file, 0, SEEK_END, 0, 0, 0);
-    long mapping =
+    const long length = system_call(SYS_lseek, file, 0, SEEK_END, 0, 0, 0);
+    const long mapping =
         length > 0 ? system_call(SYS_mmap, 0, length, PROT_READ, MAP_PRIVATE, file, 0) : -1;
     (void)system_call(SYS_close, file, 0, 0, 0, 0, 0);
-    if (mapping < 0)
-        return;
-    struct image image = {(const char *)mapping, (size_t)length};
+    if (mapping >= 0)
+        *image = (struct image){image->path, (const char *)mapping, (size_t)length};
+}
+
+void function_names_start(void)
+{
+    program.path = module_at(getauxval(AT_ENTRY)).path;
+    map_image(&program, 0);
+    segment_add_span(program.bytes, program.size);
+}
+
+bool function_name(const struct module *module, uintptr_t address, char *name, size_t size)
+{
+    const bool kept = program.size > 0 && module->path == program.path;
+    struct image image = kept ? program : (struct image){.path = module->path};
+    bool tried = kept;
+    if (!kept && sandbox_enter()) {
+        tried = apart_run(map_image, &image);
+        sandbox_leave();
+    }
     text_copy(name, size, search(&image, module, address - module->bias));
     name[strcspn(name, ".")] = '\0'; /* the compiler's suffixes: .cold, .part.0, .constprop.0 */
-    (void)system_call(SYS_munmap, mapping, length, 0, 0, 0, 0);
+    if (!kept && image.size > 0)
+        (void)system_call(SYS_munmap, (long)image.bytes, (long)image.size, 0, 0, 0, 0);
+    return tried;
 }

@@ -4,10 +4,14 @@
 
 #include "interpose/platform/modules.h"
 
+/* Keeps the program's own file mapped, since it may be impossible to open one later. */
+void function_names_start(void);
+
 /*
  * Searches the symbol tables of the module's file, which it maps for the moment. That is slow, so
- * keep the answer. `name` is empty if there is none, or the file is no longer the loaded one.
+ * keep the answer. `name` is empty if there is none, or the file is no longer the loaded one. False
+ * if there was no safe way to open a file.
  */
-void function_name(const struct module *module, uintptr_t address, char *name, size_t size);
+bool function_name(const struct module *module, uintptr_t address, char *name, size_t size);
 
 #endif

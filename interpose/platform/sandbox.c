@@ -14,56 +14,52 @@ enum {
     LONGEST_WAIT_MS = 100
 };
 
-static _Atomic bool confined_itself;
-static _Atomic unsigned entered;
-
 /* As they were at start-up. */
 static bool had_filter;
-static bool had_no_new_privileges;
 static bool probed;
+
+/* Otherwise a change of that flag is the only sign of one filter on top of another. */
+static _Atomic bool no_new_privileges_is_known;
 
 static void (*on_losing_counters)(void);
 
-/* Sequentially consistent, so that other threads see it before the filter can reach them. */
 static void forbid_all(void)
 {
     for (unsigned i = 0; i < SYSTEM_CALL_WORDS; i++)
-        system_state.forbidden[i] = UINT64_MAX;
+        RELAXED_STORE(&system_state.forbidden[i], UINT64_MAX);
 }
 
 static void confine(void)
 {
     const bool had_counters = system_allows(SYS_perf_event_open);
-    confined_itself = true;
+    system_gate.shut = true;
     forbid_all();
     if (had_counters && on_losing_counters)
         on_losing_counters();
 }
 
-/* Asks the kernel about a filter that was installed without libc. One on top of another is unseen.
- */
+/* Asks the kernel about a filter that was installed without libc. */
 static void look_for_filter(void)
 {
-    if (!system_allows(SYS_prctl) || had_no_new_privileges)
-        return;
-    if (system_call(SYS_prctl, had_filter ? PR_GET_NO_NEW_PRIVS : PR_GET_SECCOMP, 0, 0, 0, 0, 0) >
-        0)
+    if (system_allows(SYS_prctl) && !no_new_privileges_is_known &&
+        system_call(SYS_prctl, had_filter ? PR_GET_NO_NEW_PRIVS : PR_GET_SECCOMP, 0, 0, 0, 0, 0) >
+            0)
         confine();
 }
 
-void sandbox_start(const char *status, enum probing probing)
+bool sandbox_start(const char *status, enum probing probing)
 {
+    /* An earlier constructor may have installed a filter. It counts as one from before exec. */
+    const bool is_own = atomic_exchange(&system_gate.shut, false);
     /* Without /proc there is no safe way to ask. */
-    had_filter = !strstr(status, "\nSeccomp:\t0");
+    had_filter = is_own || !strstr(status, "\nSeccomp:\t0");
     if (!had_filter)
-        return;
-    had_no_new_privileges = !strstr(status, "\nNoNewPrivs:\t0");
+        return true;
+    no_new_privileges_is_known = !strstr(status, "\nNoNewPrivs:\t0");
     forbid_all();
-    /* An earlier constructor may have announced a filter of its own. */
-    probed = !confined_itself &&
+    probed = !is_own &&
              (probing == PROBING_ALWAYS || (probing == PROBING_AUTO && filter_allows_fork(status)));
-    if (probed)
-        filter_probe();
+    return !probed || filter_probe();
 }
 
 void sandbox_on_losing_counters(void (*callback)(void))
@@ -73,37 +69,31 @@ void sandbox_on_losing_counters(void (*callback)(void))
 
 bool sandbox_was_probed(void)
 {
-    return probed && !confined_itself;
+    return probed && !system_gate.shut;
 }
 
-bool sandbox_enter(long number)
+bool sandbox_enter(void)
 {
-    /* Sequentially consistent, with confine(): one side sees that it has to give way. */
-    entered++;
-    if (!confined_itself)
-        look_for_filter();
-    if (!confined_itself && system_allows(number))
-        return true;
-    entered--;
-    return false;
+    look_for_filter();
+    return system_gate_enter();
 }
 
 void sandbox_leave(void)
 {
-    entered--;
+    system_gate.inside--;
 }
 
 /* Bounded, since the count may be a forked child's copy, or include this very thread. */
 static void wait_for_entered(void)
 {
-    for (unsigned naps = 0; entered > 0 && naps < LONGEST_WAIT_MS; naps++)
+    for (unsigned naps = 0; system_gate.inside > 0 && naps < LONGEST_WAIT_MS; naps++)
         system_nap(MILLISECOND);
 }
 
 bool sandbox_allows_files(void)
 {
     look_for_filter();
-    return !confined_itself;
+    return !system_gate.shut;
 }
 
 /* Without the time-stamp counter, reading the clock faults. */
@@ -114,16 +104,17 @@ static void stop(void)
               "a process forbade itself the clock, so nothing is recorded in it from then on");
 }
 
-/* An unprivileged program must ask for no new privileges first, however it installs its filter. */
-void sandbox_notice(long number, long operation, long argument)
+void sandbox_notice(long number, long operation, long argument, long program)
 {
     const bool by_prctl = number == SYS_prctl;
     const bool strict =
         by_prctl ? (int)operation == PR_SET_SECCOMP && (int)argument == SECCOMP_MODE_STRICT
                  : (int)operation == SECCOMP_SET_MODE_STRICT && (int)argument == 0;
+    /* libseccomp passes no program when it only asks what the kernel supports. */
     const bool filter =
-        by_prctl ? (int)operation == PR_SET_NO_NEW_PRIVS || (int)operation == PR_SET_SECCOMP
-                 : (int)operation == SECCOMP_SET_MODE_FILTER;
+        program != 0 && (int)operation == (by_prctl ? PR_SET_SECCOMP : SECCOMP_SET_MODE_FILTER);
+    if (by_prctl && (int)operation == PR_SET_NO_NEW_PRIVS && had_filter)
+        no_new_privileges_is_known = true;
     if (strict || filter) {
         confine();
         wait_for_entered();
@@ -140,6 +131,6 @@ EXPORT int prctl(int option, ...)
     for (unsigned i = 0; i < 4; i++)
         arguments[i] = va_arg(list, unsigned long);
     va_end(list);
-    sandbox_notice(SYS_prctl, option, (long)arguments[0]);
+    sandbox_notice(SYS_prctl, option, (long)arguments[0], (long)arguments[1]);
     return next()->prctl(option, arguments[0], arguments[1], arguments[2], arguments[3]);
 }

@@ -15,8 +15,11 @@ enum probing {
     PROBING_NEVER
 };
 
-/* From the text of /proc/self/status, since reading it takes only the loader's own calls. */
-void sandbox_start(const char *status, enum probing probing);
+/*
+ * From the text of /proc/self/status, since reading it takes only the loader's own calls. False if
+ * the filter is known to kill for a call that start-up makes.
+ */
+bool sandbox_start(const char *status, enum probing probing);
 
 /* At start-up: what to call if the program later confines itself, so that perf is forbidden. */
 void sandbox_on_losing_counters(void (*callback)(void));
@@ -24,15 +27,15 @@ void sandbox_on_losing_counters(void (*callback)(void));
 /* If so, what system_allows() denies was really refused, and is not merely in doubt. */
 bool sandbox_was_probed(void);
 
-/* Before the host's own SYS_prctl or SYS_seccomp, with its first two arguments. */
-void sandbox_notice(long number, long operation, long argument);
+/* Before the host's own SYS_prctl or SYS_seccomp, with its first three arguments. */
+void sandbox_notice(long number, long operation, long argument, long program);
 
 /*
- * Around a system call that a filter is likely to forbid. False if it may be forbidden, and then
- * there is nothing to leave. A thread that is about to install one waits for those that have
+ * Around system calls that belong together. False if the program has confined itself, and then
+ * there is nothing to leave. A thread that is about to install a filter waits for those that have
  * entered.
  */
-bool sandbox_enter(long number);
+bool sandbox_enter(void);
 void sandbox_leave(void);
 
 /* A filter from before start-up lets files be mapped, or the program could not have been loaded. */

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "interpose/platform/apart.h"
 #include "interpose/platform/function_name.h"
-#include "interpose/platform/sandbox.h"
 #include "interpose/platform/state.h"
 #include "profile/control.h"
 
@@ -19,6 +19,7 @@ _Static_assert(RULES_MAX <= 16, "a site's matches are remembered in 16 bits");
 static const struct control *initial; /* private, so never scribbled on */
 static const struct control *current; /* the segment's, unless switching is forbidden */
 static bool has_buckets;
+static bool started_with_patterns;
 
 /* A key of site and generation, above the rules that match. One word, so relaxed will do. */
 static _Atomic uint64_t remembered[REMEMBERED_SITES];
@@ -29,6 +30,10 @@ void choice_start(const struct settings *settings)
     if (segment.header && segment_set_control(initial) && settings->switchable)
         current = &segment.header->control;
     has_buckets = prepare_start();
+    for (unsigned i = 0; i < initial->rule_count; i++)
+        started_with_patterns |= initial->rules[i].pattern[0] != '\0';
+    if (started_with_patterns)
+        function_names_start();
 }
 
 void choice_follow_stacks(void)
@@ -72,8 +77,11 @@ static SLOW_PATH uint64_t work_out_matches(const struct origin *origin)
     const struct module module = module_at(call);
     char function[FUNCTION_NAME_MAX] = "";
     uint64_t matches = 0;
-    if (module.key != 0 && !origin->function && sandbox_allows_files())
-        function_name(&module, call, function, sizeof function);
+    /* The command sends the places that its own patterns match. */
+    if (module.key != 0 && !origin->function &&
+        !function_name(&module, call, function, sizeof function) && started_with_patterns)
+        note_hook("--site", NOTE_FAILED,
+                  "libraries' functions are not matched, since " APART_NEEDS);
     for (unsigned i = 0; i < RULES_MAX && i < RELAXED_LOAD(&current->rule_count); i++) {
         if (current->rules[i].pattern[0] &&
             rule_matches(&current->rules[i], origin, function, &module))

@@ -25,7 +25,7 @@ enum {
 typedef long syscall_function(long number, ...);
 
 HIDDEN syscall_function watched_syscall;
-FOR_ASSEMBLY syscall_function *before_syscall(long number, long first, long second);
+FOR_ASSEMBLY syscall_function *before_syscall(long number, long first, long second, long third);
 FOR_ASSEMBLY long futex_hook(long number, void *word, long operation, long value, long fourth,
                              long fifth, long sixth);
 
@@ -33,10 +33,10 @@ FOR_ASSEMBLY long futex_hook(long number, void *word, long operation, long value
 FOR_ASSEMBLY syscall_function *_Atomic next_syscall = watched_syscall;
 
 /* For the first call of all, and for those that may install a seccomp filter. */
-syscall_function *before_syscall(long number, long first, long second)
+syscall_function *before_syscall(long number, long first, long second, long third)
 {
     if ((int)number == SYS_prctl || (int)number == SYS_seccomp)
-        sandbox_notice((int)number, first, second);
+        sandbox_notice((int)number, first, second, third);
     if (RELAXED_LOAD(&next_syscall) == watched_syscall)
         RELAXED_STORE(&next_syscall, (syscall_function *)symbol_next("syscall").address);
     return RELAXED_LOAD(&next_syscall);

@@ -1,5 +1,6 @@
 #include "interpose/record/counters/counters.h"
 
+#include "interpose/platform/apart.h"
 #include "interpose/platform/per_thread.h"
 #include "interpose/record/counters/budget.h"
 
@@ -47,7 +48,7 @@ void counters_start(const struct settings *settings)
     wanted = settings;
     /* Finds out at once what is available, and has the stall before main(). */
     if (settings->events_named && per_thread_ready() && lease_take(system_now())) {
-        counters_keep_warm(segment.page_size);
+        (void)apart_run(counters_keep_warm, &segment.page_size);
         lease_return();
     }
 }

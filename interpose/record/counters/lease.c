@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "backends/arch/arch.h"
+#include "interpose/platform/apart.h"
 #include "interpose/platform/glibc.h"
 #include "interpose/platform/sandbox.h"
 #include "profile/writer.h"
@@ -55,14 +56,14 @@ static void leases_confine(void)
  * The first lease decides which counters the profile has, and later ones must have the same, or
  * the totals would cover different waits.
  */
-static bool open_counters(struct lease *lease)
+static bool open_counters(struct lease *lease, long thread)
 {
     const bool first = !counter_is_on(0);
     for (unsigned i = 0; i < wanted->event_count; i++) {
         const struct event *event = wanted->events[i];
         if (!first && i > 0 && !counter_is_on(i))
             continue;
-        const char *reason = counter_open(&lease->counters[i], event, segment.page_size);
+        const char *reason = counter_open(&lease->counters[i], event, segment.page_size, thread);
         if (reason && first && i == 0) {
             note_all(state_when_unavailable(), reason);
             RELAXED_STORE(&refused, true);
@@ -104,15 +105,16 @@ bool leases_are_possible(void)
     return leases && !RELAXED_LOAD(&refused) && system_allows(SYS_perf_event_open);
 }
 
-static void take_any(uint64_t now)
+static void take_any(void *moment, long thread)
 {
+    const uint64_t now = *(const uint64_t *)moment;
     for (struct lease *lease = leases; lease < leases + LEASES_MAX; lease++) {
         uint32_t owner = RELAXED_LOAD(&lease->owner);
         if ((owner != 0 && RELAXED_LOAD(&lease->used_ns) + LEASE_IDLE_NS > now) ||
             !seize(lease, owner))
             continue;
         close_counters(lease);
-        OWN(own_lease) = open_counters(lease) ? lease : NULL;
+        OWN(own_lease) = open_counters(lease, thread) ? lease : NULL;
         if (!OWN(own_lease))
             close_counters(lease);
         let_go(lease, OWN(own_lease) ? thread_id() : 0, now);
@@ -122,9 +124,10 @@ static void take_any(uint64_t now)
 
 bool lease_take(uint64_t now)
 {
-    if (!leases_are_possible() || !sandbox_enter(SYS_perf_event_open))
+    if (!leases_are_possible() || !sandbox_enter())
         return false;
-    take_any(now);
+    if (!apart_run(take_any, &now) && !counter_is_on(0))
+        note_all(state_when_unavailable(), APART_NEEDS);
     sandbox_leave();
     return OWN(own_lease);
 }
@@ -134,7 +137,7 @@ void lease_return(void)
 {
     struct lease *lease = OWN(own_lease);
     OWN(own_lease) = NULL;
-    if (!lease || !sandbox_enter(SYS_perf_event_open))
+    if (!lease || !sandbox_enter())
         return;
     if (seize(lease, thread_id())) {
         close_counters(lease);

@@ -48,9 +48,10 @@ static struct perf_event_attr attributes_for(const struct event *event)
     return attributes;
 }
 
-static long open_event(const struct perf_event_attr *attributes)
+static long open_event(const struct perf_event_attr *attributes, long thread)
 {
-    return system_call(SYS_perf_event_open, (long)attributes, 0, -1, -1, PERF_FLAG_FD_CLOEXEC, 0);
+    return system_call(SYS_perf_event_open, (long)attributes, thread, -1, -1, PERF_FLAG_FD_CLOEXEC,
+                       0);
 }
 
 /* A read-only ring is overwritten for ever, and the mapping keeps the event alive. */
@@ -61,10 +62,11 @@ static long map_and_close(long file, size_t size)
     return mapping;
 }
 
-const char *counter_open(struct counter *counter, const struct event *event, size_t page_size)
+const char *counter_open(struct counter *counter, const struct event *event, size_t page_size,
+                         long thread)
 {
     struct perf_event_attr attributes = attributes_for(event);
-    long file = open_event(&attributes);
+    long file = open_event(&attributes, thread);
     if (file < 0)
         return explain(-file, event);
     *counter =
@@ -96,16 +98,16 @@ uint64_t counter_switches(const struct counter *clock)
     return clock->page->data_head / (2 * (sizeof(struct perf_event_header) + sizeof(uint64_t)));
 }
 
-void counters_keep_warm(size_t page_size)
+void counters_keep_warm(void *page_size, long thread)
 {
     struct perf_event_attr attributes = {.size = sizeof attributes,
                                          .type = PERF_TYPE_SOFTWARE,
                                          .config = PERF_COUNT_SW_DUMMY,
                                          .disabled = 1,
                                          .exclude_kernel = 1};
-    long file = open_event(&attributes);
+    long file = open_event(&attributes, thread);
     if (file >= 0)
-        (void)map_and_close(file, page_size);
+        (void)map_and_close(file, *(const size_t *)page_size);
 }
 
 /* The running thread's last record says when it got the CPU, in its last eight bytes. */

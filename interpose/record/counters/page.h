@@ -30,15 +30,16 @@ struct counter_reading {
     uint64_t missed_ns; /* time for which the kernel had lent the hardware to other events */
 };
 
-/* Opens it for the calling thread. Returns NULL, or why it is unavailable. */
-const char *counter_open(struct counter *counter, const struct event *event, size_t page_size);
+/* Only in a job of apart_run(). Returns NULL, or why it is unavailable. */
+const char *counter_open(struct counter *counter, const struct event *event, size_t page_size,
+                         long thread);
 void counter_close(struct counter *counter);
 
 /* How often the thread has lost its CPU since a clock was opened. */
 uint64_t counter_switches(const struct counter *clock);
 
-/* Keeps an event that counts nothing, so that no later open stalls. */
-void counters_keep_warm(size_t page_size);
+/* Keeps an event that counts nothing, so that no later open stalls. It is such a job itself. */
+void counters_keep_warm(void *page_size, long thread);
 
 /*
  * False if it cannot be read just now. `now` is a clock reading that the caller has just made, and
