@@ -160,6 +160,7 @@ enum name_kind {
     NAME_RELATION, /* by its OID */
     NAME_RELFILENODE,
     NAME_QUERY,
+    NAME_INDEX, /* the method of an index, by its relfilenode */
     NAME_KIND_COUNT
 };
 
@@ -174,8 +175,9 @@ struct profile_name {
 /* What a connection to a PostgreSQL server told. All is 0 if none was tried. */
 struct profile_server {
     uint32_t major;
-    bool query_ids_off;  /* it does not compute them */
-    const char *problem; /* a sentence on why names are missing; else NULL */
+    bool query_ids_off;   /* it does not compute them */
+    const char *problem;  /* a sentence on why names are missing; else NULL */
+    const char *overflow; /* one on the session with too many subtransactions; else NULL */
 };
 
 struct profile {

@@ -7,8 +7,8 @@
 #include "tools/cli/order.h"
 #include "tools/model/pool.h"
 
-const char *const name_kinds[NAME_KIND_COUNT] = {"database", "user", "relation", "relfilenode",
-                                                 "query"};
+const char *const name_kinds[NAME_KIND_COUNT] = {"database",    "user",  "relation",
+                                                 "relfilenode", "query", "index"};
 
 int names_compare(const void *left, const void *right)
 {
@@ -73,6 +73,11 @@ const char *relation_name(const struct profile *profile, const struct part_key *
 {
     return key->oid ? find(profile, NAME_RELATION, key->database, key->oid)
                     : find(profile, NAME_RELFILENODE, key->database, key->relfilenode);
+}
+
+const char *index_method(const struct profile *profile, const struct part_key *key)
+{
+    return find(profile, NAME_INDEX, key->database, key->relfilenode);
 }
 
 const char *query_text(const struct profile *profile, uint64_t query_id)

@@ -20,6 +20,7 @@ void profile_add_name(struct profile *profile, struct profile_name name);
 const char *database_name(const struct profile *profile, uint64_t oid);
 const char *user_name(const struct profile *profile, uint64_t oid);
 const char *relation_name(const struct profile *profile, const struct part_key *key);
+const char *index_method(const struct profile *profile, const struct part_key *key);
 const char *query_text(const struct profile *profile,
                        uint64_t query_id); /* no literals; one line */
 

@@ -1,9 +1,11 @@
 /* docs/formats.md describes these keys. A key that the first release lacked is not REQUIRED. */
 #include "tools/store/keys.h"
 
+#include "tools/cli/order.h"
 #include "tools/cli/text.h"
 #include "tools/cli/units.h"
 #include "tools/model/assembly.h"
+#include "tools/model/names.h"
 #include "tools/store/figures.h"
 
 #define SET json_object_set_new
@@ -286,6 +288,29 @@ static void write_unmeasured(json_t *root, const void *item, const struct profil
         SET(root, "dropped_stacks", json_null());
 }
 
+static const struct key name_keys[] = {
+    CHOICE(profile_name, "kind", kind, name_kinds, ESSENTIAL),
+    KEY(profile_name, "database", database, NULL_IF_ZERO),
+    KEY(profile_name, "id", id, WORD),
+    KEY(profile_name, "text", text, 0),
+    {0},
+};
+
+static const struct key server_keys[] = {
+    KEY(profile_server, "version", major, NULL_IF_ZERO),
+    KEY(profile_server, "query_ids_off", query_ids_off, 0),
+    KEY(profile_server, "problem", problem, 0),
+    KEY(profile_server, "overflow", overflow, 0),
+    {0},
+};
+
+static void sort_names(struct loading *loading, const json_t *root, void *item)
+{
+    struct profile *profile = item;
+    (void)loading, (void)root;
+    sort(profile->names, profile->name_count, sizeof *profile->names, names_compare);
+}
+
 const struct key profile_keys[] = {
     KEY(profile, "name", name, REQUIRED),
     KEY(profile, "program", program, REQUIRED),
@@ -322,5 +347,8 @@ const struct key profile_keys[] = {
     KEY(profile, "stalls_lost_until_unix_us", stalls_lost_until_us, NULL_IF_ZERO,
         .most = UINT64_MAX / NS_PER_US),
     LIST(profile, "stalls", stalls, stall_count, stall_keys, 0, .most = SITES_MAX),
+    OBJECT(profile, "server", server, server_keys),
+    LIST(profile, "names", names, name_count, name_keys, 0),
+    {.read = sort_names},
     {0},
 };
