@@ -11,7 +11,7 @@ LIBRARY_BASE = {"backends", "profile"}
 # Each room of the command may include those before it.
 ROOMS = [
     f"tools/{name}"
-    for name in "cli model proc symbols segment stacks store target sampler postgres metrics "
+    for name in "cli model proc symbols segment stacks store target postgres sampler metrics "
     "history show why serve experiments doctor commands without".split()
 ]
 MAY_INCLUDE = {

@@ -48,10 +48,29 @@ bool rights_assume(struct owner owner, struct own_rights *own)
     return (gid_t)setfsgid(owner.group) == owner.group && (uid_t)setfsuid(owner.user) == owner.user;
 }
 
+#ifndef SYS_setresuid32
+#define SYS_setresuid32 SYS_setresuid
+#define SYS_setresgid32 SYS_setresgid
+#endif
+
+/* The real and saved ids stay root's, so the owner can neither signal nor trace this thread. */
+bool rights_become(struct owner owner, struct own_rights *own)
+{
+    if (!rights_assume(owner, own))
+        return false;
+    own->became = own->groups != NULL;
+    return !own->became || (syscall(SYS_setresgid32, -1, owner.group, -1) == 0 &&
+                            syscall(SYS_setresuid32, -1, owner.user, -1) == 0);
+}
+
 void rights_restore(struct own_rights *own)
 {
     if (!own->groups)
         return;
+    if (own->became) {
+        (void)syscall(SYS_setresuid32, -1, 0, -1);
+        (void)syscall(SYS_setresgid32, -1, getgid(), -1);
+    }
     (void)setfsuid(geteuid());
     (void)setfsgid(getegid());
     (void)set_thread_groups(own->groups, own->group_count);

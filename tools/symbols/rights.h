@@ -16,6 +16,7 @@ struct owner {
 struct own_rights {
     gid_t *groups; /* NULL if nothing was changed */
     int group_count;
+    bool became;
 };
 
 /*
@@ -24,6 +25,9 @@ struct own_rights {
  */
 bool rights_assume(struct owner owner, struct own_rights *own);
 void rights_restore(struct own_rights *own);
+
+/* Like rights_assume(), but the other end of a socket sees the owner too. */
+bool rights_become(struct owner owner, struct own_rights *own);
 
 /* Between these two, this thread has the command's own rights to files again. */
 struct owner rights_suspend(void);
