@@ -11,8 +11,6 @@
 #include "tools/symbols/spans.h"
 
 enum {
-    /* Deeper than any real program nests its scopes, and safe to recurse through. */
-    NESTING_MAX = 128,
     /* A definition leads to its declaration in two steps; a damaged file may lead in circles. */
     REFERENCES_MAX = 8
 };
@@ -20,8 +18,6 @@ enum {
 struct unit {
     Dwarf_Die die;     /* it has the addresses and the lines */
     Dwarf_Die entries; /* the same, or with split DWARF the unit in the .dwo file */
-    bool indexed;
-    struct spans functions; /* values are offsets of entries */
 };
 
 struct debug_info {
@@ -30,17 +26,9 @@ struct debug_info {
     struct elf_file supplement_file;
     struct unit *units;
     size_t unit_count;
+    struct outlines outlines;
     struct spans unit_spans; /* our own, because clang writes no .debug_aranges */
 };
-
-static void add_ranges(struct spans *spans, Dwarf_Die *die, uint64_t value)
-{
-    Dwarf_Addr base;
-    Dwarf_Addr start;
-    Dwarf_Addr end;
-    for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;)
-        spans_add(spans, (struct span){.start = start, .end = end, .value = value});
-}
 
 /* Left alone, libdw would open whatever path the file names, and might block on it. */
 static bool open_supplement(struct debug_info *info, const char *root, const char *path)
@@ -119,7 +107,7 @@ struct debug_info *debug_info_open(const struct elf_file *file, const char *root
          usable && dwarf_get_units(info->dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;) {
         if (!die.addr)
             continue;
-        add_ranges(&info->unit_spans, &die, info->unit_count);
+        (void)spans_add_entry(&info->unit_spans, &die, info->unit_count);
         info->units = grow(info->units, info->unit_count, sizeof *info->units);
         info->units[info->unit_count] = (struct unit){.die = die, .entries = die};
         join_split_unit(&info->units[info->unit_count++], file);
@@ -135,8 +123,7 @@ void debug_info_close(struct debug_info *info)
 {
     if (!info)
         return;
-    for (size_t i = 0; i < info->unit_count; i++)
-        free(info->units[i].functions.items);
+    outlines_free(&info->outlines);
     free(info->units);
     free(info->unit_spans.items);
     (void)dwarf_end(info->dwarf);
@@ -150,25 +137,6 @@ bool debug_info_covers(const struct debug_info *info, uint64_t address)
     return info && spans_find(&info->unit_spans, address);
 }
 
-/* Everywhere, because a lambda's code is described inside the function that it is written in. */
-static void index_functions(struct spans *functions, Dwarf_Die *unit)
-{
-    Dwarf_Die path[NESTING_MAX];
-    size_t depth = dwarf_child(unit, &path[0]) == 0;
-    while (depth > 0) {
-        Dwarf_Die *die = &path[depth - 1];
-        if (dwarf_tag(die) == DW_TAG_subprogram)
-            add_ranges(functions, die, dwarf_dieoffset(die));
-        if (depth < NESTING_MAX && dwarf_child(die, &path[depth]) == 0) {
-            depth++;
-            continue;
-        }
-        while (depth > 0 && dwarf_siblingof(&path[depth - 1], &path[depth - 1]) != 0)
-            depth--;
-    }
-    spans_sort(functions);
-}
-
 static Dwarf_Word number_attribute(Dwarf_Die *die, unsigned name)
 {
     Dwarf_Attribute attribute;
@@ -177,7 +145,7 @@ static Dwarf_Word number_attribute(Dwarf_Die *die, unsigned name)
 }
 
 /* gcc gives no linkage name to a C++ function that is private to its file. */
-static char *qualified_name(Dwarf_Die die, const char *name)
+static char *qualified_name(struct outlines *outlines, Dwarf_Die die, const char *name)
 {
     Dwarf_Attribute link;
     for (unsigned step = 0; step < REFERENCES_MAX; step++) {
@@ -186,12 +154,10 @@ static char *qualified_name(Dwarf_Die die, const char *name)
             !dwarf_formref_die(&link, &die))
             break;
     }
-    Dwarf_Die *scopes = NULL;
-    int count = dwarf_getscopes_die(&die, &scopes);
     char *qualified = copy_text(name);
-    for (int i = 1; i < count - 1; i++) {
-        const char *scope = dwarf_diename(&scopes[i]);
-        int tag = dwarf_tag(&scopes[i]);
+    while (outlines_parent(outlines, &die)) {
+        const char *scope = dwarf_diename(&die);
+        int tag = dwarf_tag(&die);
         if (!scope && tag == DW_TAG_lexical_block)
             continue;
         const char *unnamed = tag == DW_TAG_namespace ? "(anonymous namespace)" : "{lambda}";
@@ -199,11 +165,10 @@ static char *qualified_name(Dwarf_Die die, const char *name)
         free(qualified);
         qualified = longer;
     }
-    free(count > 0 ? scopes : NULL);
     return qualified;
 }
 
-static char *function_name(Dwarf_Die *die, Dwarf_Die *unit)
+static char *function_name(struct outlines *outlines, Dwarf_Die *die, Dwarf_Die *unit)
 {
     const char *symbol = text_attribute(die, DW_AT_linkage_name);
     const char *name = text_attribute(die, DW_AT_name);
@@ -215,30 +180,7 @@ static char *function_name(Dwarf_Die *die, Dwarf_Die *unit)
         return NULL;
     int language = dwarf_srclang(unit);
     bool is_c = language == DW_LANG_C89 || language == DW_LANG_C99 || language == DW_LANG_C11;
-    return is_c ? copy_text(name) : qualified_name(*die, name);
-}
-
-/* The function at an address, and the calls inlined into it there, outermost first. */
-static size_t find_calls(struct unit *unit, uint64_t address, Dwarf_Die calls[INLINE_DEPTH_MAX])
-{
-    if (!unit->indexed)
-        index_functions(&unit->functions, &unit->entries);
-    unit->indexed = true;
-    const struct span *function = spans_find(&unit->functions, address);
-    Dwarf_Die die;
-    if (!function || !dwarf_offdie(dwarf_cu_getdwarf(unit->entries.cu), function->value, &calls[0]))
-        return 0;
-    size_t count = 1;
-    for (int ended = dwarf_child(&calls[0], &die); !ended && count < INLINE_DEPTH_MAX;) {
-        if (dwarf_haspc(&die, address) <= 0) {
-            ended = dwarf_siblingof(&die, &die);
-            continue;
-        }
-        if (dwarf_tag(&die) == DW_TAG_inlined_subroutine)
-            calls[count++] = die;
-        ended = dwarf_child(&die, &die);
-    }
-    return count;
+    return is_c ? copy_text(name) : qualified_name(outlines, *die, name);
 }
 
 static struct source_place place_at(const char *file, uint64_t line)
@@ -261,11 +203,11 @@ size_t debug_info_find(struct debug_info *info, uint64_t address,
 
     Dwarf_Die calls[INLINE_DEPTH_MAX];
     Dwarf_Files *files = NULL;
-    size_t count = find_calls(unit, address, calls);
+    size_t count = outlines_calls(&info->outlines, &unit->entries, address, calls);
     (void)dwarf_getsrcfiles(&unit->die, &files, NULL);
     for (size_t i = 0; i < count; i++) {
-        Dwarf_Die *call = &calls[count - 1 - i];
-        places[i].function = function_name(call, &unit->entries);
+        Dwarf_Die *call = &calls[i];
+        places[i].function = function_name(&info->outlines, call, &unit->entries);
         if (i + 1 < count)
             places[i + 1] =
                 place_at(dwarf_filesrc(files, number_attribute(call, DW_AT_call_file), NULL, NULL),

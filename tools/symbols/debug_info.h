@@ -3,10 +3,7 @@
 #define SPINSHIM_TOOLS_SYMBOLS_DEBUG_INFO_H
 
 #include "tools/symbols/files.h"
-
-enum {
-    INLINE_DEPTH_MAX = 32
-};
+#include "tools/symbols/outline.h"
 
 struct source_place {
     char *function; /* readable; NULL if unknown */

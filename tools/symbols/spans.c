@@ -17,6 +17,16 @@ void spans_add(struct spans *spans, struct span span)
     spans->items[spans->count++] = span;
 }
 
+bool spans_add_entry(struct spans *spans, Dwarf_Die *die, uint64_t value)
+{
+    size_t before = spans->count;
+    Dwarf_Addr base;
+    struct span span = {.value = value};
+    for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &span.start, &span.end)) > 0;)
+        spans_add(spans, span);
+    return spans->count > before;
+}
+
 static int compare_spans(const void *left, const void *right)
 {
     const struct span *a = left;

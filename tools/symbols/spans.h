@@ -2,6 +2,8 @@
 #ifndef SPINSHIM_TOOLS_SYMBOLS_SPANS_H
 #define SPINSHIM_TOOLS_SYMBOLS_SPANS_H
 
+#include <elfutils/libdw.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -18,6 +20,10 @@ struct spans {
 };
 
 void spans_add(struct spans *spans, struct span span);
+
+/* Adds the addresses of a DWARF entry. False if it has none. */
+bool spans_add_entry(struct spans *spans, Dwarf_Die *die, uint64_t value);
+
 void spans_sort(struct spans *spans);
 
 /* The span that covers the address, or NULL: a near one is never good enough. */
