@@ -348,7 +348,8 @@ class Formats(AbCase):
         self.assertEqual((rows[2][0][:2], rows[2][1:3]), ("'=", ["", ""]))
         self.assertIn("<script>", json.loads(files[1].read_text())["results"][1]["point"])
         page = Page(files[2].read_text())
-        self.assertFalse({"script", "i"} & {tag for tag, _ in page.tags})
+        own_script = ["script"]
+        self.assertEqual([tag for tag, _ in page.tags if tag in ("script", "i")], own_script)
         self.assertIn("<script>", page.text)
         self.assertNotIn("nan", str(page.tags))
 

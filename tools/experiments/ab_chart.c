@@ -5,6 +5,7 @@
 #include "tools/experiments/ab_formats.h"
 #include "tools/experiments/ab_wording.h"
 #include "tools/experiments/measured.h"
+#include "tools/show/html_page.h"
 
 enum {
     WIDTH = 520,
@@ -97,8 +98,7 @@ static double x_of(const struct chart *chart, size_t point, size_t arm)
 static void write_label(FILE *out, double x, double y, const char *text, double room)
 {
     fprintf(out, "<text x='%.1f' y='%.1f' text-anchor='middle'>", x, y);
-    text_write_html(out, text_shortened(text, (size_t)fmax(room / LETTER_WIDTH, 4)).text);
-    fputs("</text>\n", out);
+    markup(out, "$</text>\n", text_shortened(text, (size_t)fmax(room / LETTER_WIDTH, 4)).text);
 }
 
 static void write_rule(const struct chart *chart, const char *class, double value)
@@ -149,9 +149,8 @@ static void write_mark(const struct chart *chart, size_t point, size_t arm)
                 estimate->high > chart->high ? "" : "m-3 0h6");
     fprintf(chart->out, "<circle cx='%.1f' cy='%.1f' r='3.5'><title>", x,
             y_of(chart, estimate->mean));
-    text_write_html(chart->out, chart->experiment->arms[arm].name);
-    fprintf(chart->out, ": %s (%s to %s)</title></circle>\n", show(estimate->mean).text,
-            show(estimate->low).text, show(estimate->high).text);
+    markup(chart->out, "$: $ ($ to $)</title></circle>\n", chart->experiment->arms[arm].name,
+           show(estimate->mean).text, show(estimate->low).text, show(estimate->high).text);
 }
 
 /* A point without a figure leaves a gap in the line. */
@@ -181,8 +180,8 @@ static void write_run(const struct chart *chart, const struct run *run)
     double value = run->values[chart->metric];
     fprintf(chart->out, "<rect class='run arm%zu' x='%.1f' y='%.1f' width='5' height='5'><title>",
             run->arm % CHART_COLOURS, x - 2.5, y_of(chart, value) - 2.5);
-    text_write_html(chart->out, run_title(chart->experiment, run).text);
-    fprintf(chart->out, ": %s</title></rect>\n", measured_number(value).text);
+    markup(chart->out, "$: $</title></rect>\n", run_title(chart->experiment, run).text,
+           measured_number(value).text);
 }
 
 void chart_write(FILE *out, const struct experiment *experiment, size_t metric,

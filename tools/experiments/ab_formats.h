@@ -19,7 +19,7 @@ enum chart_kind {
     CHART_RUNS /* a mark for each run, from left to right by round */
 };
 
-/* An SVG element. An arm's marks have the class armN, for N below CHART_COLOURS. */
+/* SVG. An arm's marks have the class armN of page.css, N below CHART_COLOURS. */
 void chart_write(FILE *out, const struct experiment *experiment, size_t metric,
                  enum chart_kind kind);
 
