@@ -26,6 +26,26 @@ class Targets(ScriptedCase):
             self.assertEqual(self.report(target)["pid"], running.pid)
         self.assertEqual(self.report(contended)["contended"], 2)
 
+    def test_two_servers_of_one_name_are_never_mixed_up_silently(self):
+        older, newer = self.begin(), self.begin()
+        both = rf"could be pid {newer.pid} \(.* running in /.* or pid {older.pid} "
+        self.assertRegex(self.refusal("set", "scripted", "ttas"), both)
+        for words in ("report", "set", "top -n1 -i10ms", "why", f"save -o{self.scratch}/saved"):
+            said = self.spinshim(*words.split(), "scripted").stderr
+            self.assertRegex(said, both + ".*takes the first", words)
+        for words in (["report"], ["why"], ["diff", older.pid, "scripted"]):
+            self.assertRegex(self.spinshim(*words).stderr, both)
+        self.assertEqual(self.report("scripted")["pid"], newer.pid)
+        self.assertEqual(self.spinshim("set", older.pid, "ttas").stderr, "")
+        self.assertEqual([self.report(each.pid)["backend"] for each in (older, newer)], ["ttas", "native"])
+
+    def test_a_servers_helpers_and_earlier_runs_are_not_its_rivals(self):
+        self.record("flush:1:1", SPINSHIM_NAME="db")
+        helper = self.start(["sh", "-c", "echo; read _"], env=self.preloaded(SPINSHIM_NAME="db"), stdin=subprocess.PIPE)
+        helper.stdout.readline()
+        self.begin(SPINSHIM_NAME="db")
+        self.assertEqual(self.spinshim("set", "db", "ttas").stderr, "")
+
     def test_a_pid_finds_its_profile_in_another_folder(self):
         process = self.begin(SPINSHIM_DIR=str(self.scratch))
         self.assertEqual(self.report(process.pid)["pid"], process.pid)
@@ -265,7 +285,7 @@ class Set(ScriptedCase):
         ours = self.begin(SPINSHIM_NAME="db").pid
         self.assertRegex(self.spinshim("list").stdout, rf"{theirs} +scripted +running +nobody")
         for name in ("db", "scripted"):
-            self.assertIn(f"{their_file.name}  (nobody, running)", self.refusal("set", name, "ttas"))
+            self.assertIn(f"({their_file.name}, user nobody, running", self.refusal("set", name, "ttas"))
         self.spinshim("set", their_file.name, "ttas")
         self.assertEqual([self.report(pid)["backend"] for pid in (theirs, ours)], ["ttas", "native"])
 

@@ -72,19 +72,13 @@ static int run(const struct arguments *arguments)
     struct backend_spec spec;
     struct target target;
     struct switch_request request = chosen_request(arguments, &spec);
-    if (!target_open(&target, arguments->operands[0], error)) {
+    bool asked = request.spec || request.stacks != STACKS_KEEP;
+    if (!target_open_for(&target, arguments->operands[0], asked ? TARGET_TO_CHANGE : TARGET_TO_READ,
+                         error)) {
         if (arguments->operand_count == 1 &&
             spec_parse(arguments->operands[0], &spec, (char[SPEC_ERROR_MAX]){0}))
             usage_error("name the program first: spinshim set TARGET %s", arguments->operands[0]);
         return fail("%s", error);
-    }
-    bool asked = request.spec || request.stacks != STACKS_KEEP;
-    if (asked && target.several_owners) {
-        complain("'%s' matches profiles of different users; name one of these:",
-                 arguments->operands[0]);
-        target_show_choices(arguments->operands[0]);
-        target_close(&target);
-        return EXIT_FAILED;
     }
     int status =
         asked && !switch_apply(&target, &request, error) ? fail("%s", error) : show_rules(&target);

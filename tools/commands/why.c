@@ -1,24 +1,6 @@
-#include <stdlib.h>
-
-#include "tools/cli/memory.h"
+#include "tools/why/why.h"
 #include "tools/commands/commands.h"
 #include "tools/sampler/observer.h"
-#include "tools/why/why.h"
-
-/* Under an exported LD_PRELOAD, the newest profile is often that of a command that has finished. */
-static char *newest_running(void)
-{
-    char ignored[ERROR_MAX];
-    struct listing listing;
-    char *path = NULL;
-    (void)listing_read(&listing, ignored);
-    for (size_t i = 0; i < listing.count && !path; i++) {
-        if (listing.segments[i].running && listing.segments[i].readable)
-            path = copy_text(listing.segments[i].path);
-    }
-    listing_free(&listing);
-    return path;
-}
 
 static int run(const struct arguments *arguments)
 {
@@ -30,14 +12,11 @@ static int run(const struct arguments *arguments)
         stacks = STACKS_OF_NONE;
     char error[ERROR_MAX];
     struct target target;
-    int32_t pid;
+    int32_t pid = 0;
     struct hang *hang = NULL;
-    char *name = arguments->operands[0] ? copy_text(arguments->operands[0]) : newest_running();
-    if (!name)
-        return fail("no program with a profile is running; give the pid of the process to look at");
-    bool opened = target_open_or_process(&target, name, true, &pid, error);
-    free(name);
-    if (!opened)
+    const char *name = arguments->operands[0];
+    if (name ? !target_open_or_process(&target, name, true, &pid, error)
+             : !target_open_for(&target, NULL, TARGET_RUNNING, error))
         return fail("%s", error);
     if (target.file >= 0 && (target.saved || !program_is_running(target.file)))
         set_error(error,

@@ -13,28 +13,6 @@
 
 #define TOTALS_ONLY (PROFILE_NO_SYMBOLS | PROFILE_NO_STACKS | PROFILE_NO_ESTIMATES)
 
-/* Two clusters are both `postgres`, and an experiment on the wrong one would go unnoticed. */
-static bool is_unique(const struct subject *subject, const struct summary *chosen,
-                      char error[ERROR_MAX])
-{
-    const char *name = subject->experiment->target;
-    struct listing listing;
-    int32_t other = 0;
-    if (subject->target.several_owners)
-        return set_error(error, "'%s' matches profiles of different users; give the pid", name);
-    (void)listing_read(&listing, error);
-    for (size_t i = 0; i < listing.count; i++) {
-        const struct summary *summary = &listing.segments[i].summary;
-        const char *alias = strcmp(chosen->name, name) == 0 ? summary->name : summary->program;
-        if (listing.segments[i].running && summary->pid != chosen->pid &&
-            strcmp(summary->program, chosen->program) == 0 && strcmp(alias, name) == 0)
-            other = summary->pid;
-    }
-    listing_free(&listing);
-    return other == 0 || set_error(error, "'%s' could be pid %d or pid %d; give the pid", name,
-                                   chosen->pid, other);
-}
-
 static void release_target(struct subject *subject)
 {
     if (subject->claim >= 0)
@@ -47,14 +25,13 @@ bool subject_open(struct subject *subject, struct experiment *experiment, char e
     *subject = (struct subject){.experiment = experiment};
     if (!experiment->target)
         return (subject->library = find_library(error)) != NULL;
-    if (!target_open(&subject->target, experiment->target, error))
+    if (!target_open_for(&subject->target, experiment->target, TARGET_TO_CHANGE, error))
         return false;
     struct summary summary = {0};
     (void)segment_read_summary(subject->target.file, &summary);
     experiment->target_pid = summary.pid;
     subject->claim = switch_claim(&subject->target, experiment->target, error);
-    if (subject->claim < 0 || !is_unique(subject, &summary, error) ||
-        !switch_remember(&subject->target, &subject->rules_before, error)) {
+    if (subject->claim < 0 || !switch_remember(&subject->target, &subject->rules_before, error)) {
         release_target(subject);
         return false;
     }

@@ -13,7 +13,7 @@
 #include "tools/show/formats.h"
 #include "tools/show/html_page.h"
 #include "tools/show/samples.h"
-#include "tools/target/listing.h"
+#include "tools/target/choice.h"
 
 #define TYPE_TEXT "text/plain; charset=utf-8"
 #define TYPE_HTML "text/html; charset=utf-8"
@@ -30,6 +30,7 @@ struct request {
     struct MHD_Connection *connection;
     const struct route *route;
     FILE *body;
+    char choice[ERROR_MAX]; /* see choice_describe() */
     unsigned status;
     const char *type;
 };
@@ -78,7 +79,7 @@ static void answer_metrics(struct request *request)
 }
 
 /* Not target_open(): that also takes a path, and a client must not be able to name one. */
-static int open_wanted(const char *wanted)
+static int open_wanted(const char *wanted, char choice[ERROR_MAX])
 {
     char ignored[ERROR_MAX];
     struct listing listing;
@@ -86,6 +87,8 @@ static int open_wanted(const char *wanted)
     const struct listed_segment *found = wanted ? NULL : listing_find(&listing, NULL, MATCH_ANY);
     for (enum match match = MATCH_NAME; wanted && !found && match < MATCH_ANY; match++)
         found = listing_find(&listing, wanted, match);
+    if (found)
+        choice_describe(&listing, found, wanted, choice);
     int file = found ? listed_open(found) : -1;
     listing_free(&listing);
     return file;
@@ -114,6 +117,7 @@ static void write_segment(struct request *request, int file, uint64_t seconds, e
     struct snapshot *later = seconds == 0 || earlier ? snapshot_take(file, error) : NULL;
     if (later) {
         struct profile *profile = profile_between(earlier, later, 0);
+        choice_warn(profile, request->choice);
         request->route->write(request->body, profile, view);
         profile_free(profile);
     } else {
@@ -138,7 +142,7 @@ static void answer_profile(struct request *request)
         return;
     }
 #endif
-    int file = open_wanted(wanted);
+    int file = open_wanted(wanted, request->choice);
 
     if (view == VIEW_COUNT)
         refuse(request, MHD_HTTP_BAD_REQUEST, "view must be waiters, holders or idle");

@@ -7,11 +7,9 @@
 #include <unistd.h>
 
 #include "tools/cli/input.h"
-#include "tools/cli/text.h"
 #include "tools/cli/units.h"
 #include "tools/proc/processes.h"
 #include "tools/store/saved.h"
-#include "tools/target/listing.h"
 
 static int32_t pid_in(const char *name)
 {
@@ -30,24 +28,32 @@ static bool adopt(struct target *target, int file, const char *path, char error[
     return true;
 }
 
-static bool open_listed(struct target *target, const struct listed_segment *segment,
+static bool open_listed(struct target *target, const struct listing *listing,
+                        const struct listed_segment *segment, const char *name,
                         char error[ERROR_MAX])
 {
+    choice_describe(listing, segment, name, target->choice);
     return adopt(target, listed_open(segment), segment->path, error);
 }
 
-static bool open_newest(struct target *target, const struct listing *listing, char error[ERROR_MAX])
+/* Under an exported LD_PRELOAD, the newest profile is often that of a command that has finished. */
+static bool open_newest(struct target *target, const struct listing *listing, bool running,
+                        char error[ERROR_MAX])
 {
+    size_t at = 0;
+    while (at < listing->count &&
+           !(listing->segments[at].readable && listing->segments[at].running >= running))
+        at++;
+    if (running && at == listing->count)
+        return set_error(
+            error, "no program with a profile is running; give the pid of the process to look at");
     if (listing->count == 0)
         return set_error(error,
                          "no profile in %s; make one with 'spinshim run -- COMMAND' or "
                          "LD_PRELOAD=libspinshim.so (other users' profiles need root)",
                          segment_folder());
-    size_t at = 0;
-    while (at < listing->count && !listing->segments[at].readable)
-        at++;
     /* If all are damaged, reading the newest names the damage. */
-    return open_listed(target, &listing->segments[at % listing->count], error);
+    return open_listed(target, listing, &listing->segments[at % listing->count], NULL, error);
 }
 
 static bool open_pid(struct target *target, const struct listing *listing, const char *name,
@@ -61,7 +67,7 @@ static bool open_pid(struct target *target, const struct listing *listing, const
         (void)adopt(target, file, path, error);
     free(path);
     if (file >= 0 || segment)
-        return file >= 0 || open_listed(target, segment, error);
+        return file >= 0 || open_listed(target, listing, segment, name, error);
     if (problem == ENOENT)
         return set_error(error, "no profile of pid %s in %s, and no such process", name,
                          segment_folder());
@@ -87,18 +93,6 @@ static bool looks_like_profile(const char *path)
     return alike;
 }
 
-static bool has_rival(const struct listing *listing, const struct listed_segment *chosen,
-                      const char *name)
-{
-    enum match match = listed_matches(chosen, name, MATCH_NAME) ? MATCH_NAME : MATCH_PROGRAM;
-    for (size_t i = 0; i < listing->count; i++) {
-        if (listing->segments[i].status.st_uid != chosen->status.st_uid &&
-            listed_matches(&listing->segments[i], name, match))
-            return true;
-    }
-    return false;
-}
-
 /* `error` already says why the folder is unreadable, if it is. */
 static bool open_named(struct target *target, const struct listing *listing, bool listed,
                        const char *name, char error[ERROR_MAX])
@@ -111,10 +105,8 @@ static bool open_named(struct target *target, const struct listing *listing, boo
             return open_pid(target, listing, name, error);
         segment = listing_find(listing, name, MATCH_PROGRAM);
     }
-    if (segment) {
-        target->several_owners = has_rival(listing, segment, name);
-        return open_listed(target, segment, error);
-    }
+    if (segment)
+        return open_listed(target, listing, segment, name, error);
     if (stat(name, &status) == 0 && S_ISREG(status.st_mode) && (status.st_mode & S_IXUSR) &&
         !looks_like_profile(name))
         return set_error(error,
@@ -133,7 +125,8 @@ static bool open_named(struct target *target, const struct listing *listing, boo
                                damaged ? ", including damaged files that may be it" : "");
 }
 
-bool target_open(struct target *target, const char *name, char error[ERROR_MAX])
+bool target_open_for(struct target *target, const char *name, enum target_use use,
+                     char error[ERROR_MAX])
 {
     struct listing listing;
     *target = (struct target){.file = -1};
@@ -141,27 +134,15 @@ bool target_open(struct target *target, const char *name, char error[ERROR_MAX])
         return set_error(error, "the target is empty; give a profile's name, a pid or a file");
     bool listed = listing_read(&listing, error);
     bool opened = name ? open_named(target, &listing, listed, name, error)
-                       : listed && open_newest(target, &listing, error);
+                       : listed && open_newest(target, &listing, use == TARGET_RUNNING, error);
     listing_free(&listing);
-    return opened;
-}
-
-void target_show_choices(const char *name)
-{
-    char ignored[ERROR_MAX];
-    struct listing listing;
-    (void)listing_read(&listing, ignored);
-    enum match match = listing_find(&listing, name, MATCH_NAME) ? MATCH_NAME : MATCH_PROGRAM;
-    for (size_t i = 0; i < listing.count; i++) {
-        const struct listed_segment *segment = &listing.segments[i];
-        if (!listed_matches(segment, name, match))
-            continue;
-        char *owner = listed_owner(segment);
-        (void)fprintf(stderr, "  %s  (%s, %s)\n", basename(segment->path),
-                      text_terminal(owner).text, segment->running ? "running" : "finished");
-        free(owner);
+    if (opened && target->choice[0] && use == TARGET_TO_CHANGE) {
+        target_close(target);
+        return set_error(error, "%s", target->choice);
     }
-    listing_free(&listing);
+    if (opened && target->choice[0])
+        complain("%s This takes the first.", target->choice);
+    return opened;
 }
 
 void target_close(struct target *target)

@@ -65,6 +65,7 @@ bool monitor_arrange(struct monitor *monitor, char error[ERROR_MAX])
     struct profile *read = read_profile(monitor, error);
     if (!read)
         return false;
+    choice_warn(read, monitor->target.choice);
     profile_free(monitor->profile);
     struct profile *profile = monitor->profile =
         profile_regroup(read, monitor->by_lock ? GROUP_BY_LOCK_NAME : GROUP_BY_CALL_SITE);
