@@ -26,7 +26,7 @@ SHORT_CLEARS := -mmemset-strategy=unrolled_loop:512:noalign,libcall:-1:noalign
 SHORT_CLEARS := $(shell $(CC) $(SHORT_CLEARS) -E -xc /dev/null >/dev/null 2>&1 && echo $(SHORT_CLEARS))
 LIBRARY_CFLAGS += $(SHORT_CLEARS)
 
-# -z now keeps the lazy binder off lock paths. -static-libgcc gives it an unwinder of its own.
+# -z now keeps the lazy binder off lock paths.
 LIBRARY_LDFLAGS := -shared -static-libgcc -Wl,-soname,libspinshim.so,-z,now,-z,relro,-z,nodelete \
 	-Wl,-z,defs,--exclude-libs,ALL
 ifeq ($(TARGET_CPU),x86_64)
@@ -54,7 +54,7 @@ $(BUILD)/libspinshim.so: $(LIBRARY_OBJECTS) interpose/exports.map
 	$(CC) $(CFLAGS) $(LDFLAGS) $(LIBRARY_LDFLAGS) -o $@ $(LIBRARY_OBJECTS)
 	@scripts/check-glibc $(OLDEST_GLIBC) $@ || [ -z '$(WERROR)' ]
 	@[ $(TARGET_CPU) != x86_64 ] || grep -qa libunwind-x86_64.so $@ || \
-		echo 'Built without libunwind: SPINSHIM_UNWINDER=libunwind falls back on libgcc'
+		echo 'Built without libunwind: SPINSHIM_UNWINDER=libunwind falls back on the built-in walker'
 
 # The flags above change what the code means, so a change here rebuilds it.
 $(BUILD)/library-objects/%.o: %.c mk/library.mk

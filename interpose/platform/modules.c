@@ -52,6 +52,8 @@ static void find_build_id(struct module *module, const ElfW(Phdr) * notes)
 
 static void identify(struct module *module, const ElfW(Phdr) * headers, size_t count)
 {
+    module->headers = headers;
+    module->header_count = (uint32_t)count;
     for (size_t i = 0; i < count && !module->build_id; i++) {
         if (headers[i].p_type == PT_NOTE)
             find_build_id(module, &headers[i]);

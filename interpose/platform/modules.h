@@ -2,6 +2,9 @@
 #ifndef SPINSHIM_INTERPOSE_PLATFORM_MODULES_H
 #define SPINSHIM_INTERPOSE_PLATFORM_MODULES_H
 
+#include <link.h>
+
+#include "interpose/platform/state.h"
 #include "profile/layout.h"
 
 struct module {
@@ -10,7 +13,17 @@ struct module {
     const char *path;
     const uint8_t *build_id;
     uint32_t build_id_size;
+    uint32_t header_count;
+    const ElfW(Phdr) * headers;
 };
+
+extern HIDDEN const char own_start[] __asm__("__ehdr_start");
+
+/* Every linker puts a library's code between its header and its variables. */
+static inline bool is_own_code(uintptr_t address)
+{
+    return address >= (uintptr_t)own_start && address < (uintptr_t)&process_modes;
+}
 
 void modules_start(void);
 

@@ -1,12 +1,13 @@
 #include "interpose/record/callers.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <ucontext.h>
 
 #include "interpose/platform/state.h"
 #include "interpose/record/stacks/frame_rule.h"
+#include "interpose/record/stacks/unwind.h"
 #include "profile/entries.h"
 
 enum {
@@ -14,8 +15,6 @@ enum {
     SET_BITS = 10,
     WAYS = 2,
     PATHS_KEPT = 1024,
-    /* The library's own calls never nest this deep. */
-    OWN_FRAMES_MAX = 16,
     SEARCHED_FRAMES_MAX = 64,
     /* So much lies below the top of every stack: PTHREAD_STACK_MIN, less a thread's descriptor. */
     SMALLEST_STACK = 12288,
@@ -163,7 +162,7 @@ static inline bool step(struct walk *walk)
 #endif
     const struct frame_rule rule = rule_for(walk->address);
     const uintptr_t sp = (rule.base == FRAME_FROM_SP ? walk->sp : walk->fp) + rule.size;
-    if (rule.base == FRAME_LAST || sp <= walk->sp ||
+    if (rule.base > FRAME_FROM_FP || sp <= walk->sp ||
         !read_slot(walk, sp, rule.return_slot, &walk->address) ||
         ((always_links || rule.fp_slot != 0) && !read_slot(walk, sp, rule.fp_slot, &walk->fp)))
         return false;
@@ -196,6 +195,43 @@ SLOW_PATH unsigned callers_locate(const void *caller, uintptr_t *callers, const 
     return count;
 }
 
+/* Only x86-64 has tables for these two kinds of frame. */
+static bool step_unusually(struct walk *walk)
+{
+#if defined(__x86_64__)
+    const struct frame_rule rule = rule_for(walk->address);
+    const uintptr_t registers = walk->sp + offsetof(ucontext_t, uc_mcontext.gregs);
+    const bool is_signal = rule.base == FRAME_SIGNAL;
+    uintptr_t sp = 0;
+    const bool found = is_signal ? read_slot(walk, registers, REG_RSP, &sp) &&
+                                       read_slot(walk, registers, REG_RIP, &walk->address) &&
+                                       read_slot(walk, registers, REG_RBP, &walk->fp)
+                                 : rule.base == FRAME_REALIGNED &&
+                                       read_slot(walk, walk->fp - rule.size, 0, &sp) &&
+                                       read_slot(walk, sp, rule.return_slot, &walk->address) &&
+                                       read_slot(walk, walk->fp, 0, &walk->fp);
+    if (!found || sp <= walk->sp)
+        return false;
+    walk->address += is_signal; /* a return address lies just past its instruction */
+    walk->sp = sp;
+    return true;
+#else
+    (void)walk;
+    return false;
+#endif
+}
+
+SLOW_PATH void callers_unwind(struct frames *frames)
+{
+    struct walk walk = walk_from_here();
+    walk.top = callers_stack_top(walk.sp);
+    for (bool more = walk.top != 0; more;) {
+        const struct frame_rule rule = rule_for(walk.address);
+        more = (rule.base <= FRAME_FROM_FP ? step(&walk) : step_unusually(&walk)) &&
+               frames_add(frames, walk.address);
+    }
+}
+
 SLOW_PATH bool callers_have_reused(const void *object)
 {
     struct walk walk = walk_from_here();
@@ -206,9 +242,7 @@ SLOW_PATH bool callers_have_reused(const void *object)
         if (walk.top == 0 || count == SEARCHED_FRAMES_MAX || !step(&walk))
             return false;
     }
-    struct dl_find_object library;
-    return code != 0 && _dl_find_object(kept, &library) == 0 &&
-           (code < (uintptr_t)library.dlfo_map_start || code >= (uintptr_t)library.dlfo_map_end);
+    return code != 0 && !is_own_code(code);
 }
 
 static uint32_t ticket_for(const uintptr_t callers[CALLERS_MAX])

@@ -13,6 +13,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+struct frames;
+
 /* Call it on the main thread. */
 void callers_start(void);
 
@@ -28,6 +30,9 @@ static inline unsigned callers_find(const void *caller, uintptr_t *callers, unsi
 {
     return callers_locate(caller, callers, NULL, capacity);
 }
+
+/* The whole stack, for a thread that is on its own one. It ends at code that has no table. */
+void callers_unwind(struct frames *frames);
 
 /*
  * For an object that the library put on the stack: whether its place now lies in a frame of the

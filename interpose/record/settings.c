@@ -226,7 +226,7 @@ static void parse_seccomp(struct settings *settings, struct word value, char *er
 
 static void parse_unwinder(struct settings *settings, struct word value, char *error)
 {
-    static const char *const choices[] = {"libgcc", "libunwind", NULL};
+    static const char *const choices[] = {"builtin", "libunwind", "libgcc", NULL};
     settings->libunwind = choose(value, choices, error) == 1;
 }
 

@@ -8,7 +8,7 @@ LINGERING = [Variant(f"{backend}:spins=200000") for backend in ("ticket", "mcs",
 # glibc's own rwlock is left locked by a waiter that never comes back.
 ABANDONABLE = ("normal", "spin", "s_lock")
 ABANDONED_KINDS = [KINDS[variety] for variety in ABANDONABLE]
-# What a wait may take of a stack when it is not sampled, and when it is.
+# What a wait may take of a stack, and what it may when libunwind samples it.
 STACK_BYTES = 2048
 SAMPLING_STACK_BYTES = 12288
 
@@ -119,10 +119,11 @@ class Stacks(ScenarioCase):
 
         self.scenario(["interruptions", "borrowed_stacks"], ANY_BACKEND, check)
 
-    def test_unwinding_takes_less_stack_than_the_library_checks_for(self):
+    def test_a_sampled_wait_takes_no_more_stack_unless_libunwind_has_room(self):
         def check(outcome):
             self.assertIn("marked_wait", outcome.sampled_functions())
-            self.assertLess(int(outcome.stdout), SAMPLING_STACK_BYTES)
+            libunwind = outcome.variant.features == "everything"
+            self.assertLess(int(outcome.stdout), SAMPLING_STACK_BYTES if libunwind else STACK_BYTES)
 
         self.scenario(["interruptions", "roomy_stack"], ANY_BACKEND[1:], check)
 

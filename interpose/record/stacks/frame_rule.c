@@ -27,11 +27,14 @@ enum opcode {
     CFA_RESTORE_EXTENDED = 0x06,
     CFA_UNDEFINED = 0x07,
     CFA_SAME_VALUE = 0x08,
+    CFA_REGISTER = 0x09,
     CFA_REMEMBER = 0x0a,
     CFA_RECALL = 0x0b,
     CFA_DEFINE = 0x0c,
     CFA_DEFINE_REGISTER = 0x0d,
     CFA_DEFINE_OFFSET = 0x0e,
+    CFA_DEFINE_EXPRESSION = 0x0f,
+    CFA_EXPRESSION = 0x10,
     CFA_OFFSET_SIGNED = 0x11,
     CFA_SIGN_RETURN_ADDRESS = 0x2d,
     CFA_ARGUMENTS_SIZE = 0x2e,
@@ -43,6 +46,9 @@ enum opcode {
 };
 
 enum {
+    /* For `base_register`. gcc realigns a stack with the expression DW_OP_breg, DW_OP_deref. */
+    SAVED_BELOW_FP = -1,
+    OP_FROM_FP = 0x70 + REGISTER_FP,
     REMEMBERED_MAX = 2,
     WORD = sizeof(uintptr_t)
 };
@@ -65,6 +71,7 @@ struct machine {
     struct row initial;
     struct row remembered[REMEMBERED_MAX];
     unsigned remembered_count;
+    bool is_signal;
 };
 
 static int64_t read_fixed(struct machine *machine, unsigned size)
@@ -107,6 +114,16 @@ static void save(struct machine *machine, int64_t number, bool is_signed)
     place(machine, number, read_number(machine, is_signed) * machine->data_unit);
 }
 
+/* Steps over an expression, and gives the offset from the frame pointer with which it begins. */
+static int64_t read_expression(struct machine *machine)
+{
+    const int64_t length = read_number(machine, false);
+    const uint8_t *end = length < machine->end - machine->at ? machine->at + length : machine->end;
+    const int64_t offset = read_fixed(machine, 1) == OP_FROM_FP ? read_number(machine, true) : 0;
+    machine->at = end;
+    return offset;
+}
+
 /* False for an instruction that is not understood. */
 static bool execute(struct machine *machine)
 {
@@ -138,6 +155,15 @@ static bool execute(struct machine *machine)
     case CFA_UNDEFINED:
     case CFA_SAME_VALUE:
         place(machine, read_number(machine, false), 0);
+        return true;
+    case CFA_REGISTER:
+    case CFA_EXPRESSION:
+        place(machine, read_number(machine, false), 0);
+        (void)(byte == CFA_REGISTER ? read_number(machine, false) : read_expression(machine));
+        return true;
+    case CFA_DEFINE_EXPRESSION:
+        machine->row.base_register = SAVED_BELOW_FP;
+        machine->row.size = -read_expression(machine);
         return true;
     case CFA_REMEMBER:
         if (machine->remembered_count == REMEMBERED_MAX)
@@ -191,10 +217,8 @@ static bool run_common_part(struct machine *machine, const uint8_t *start)
     const int64_t version = read_fixed(machine, 1);
     if ((version != 1 && version != 3) || read_fixed(machine, 1) != 'z')
         return false;
-    for (int64_t letter; (letter = read_fixed(machine, 1)) != 0;) {
-        if (letter == 'S') /* a signal's frame */
-            return false;
-    }
+    for (int64_t letter; (letter = read_fixed(machine, 1)) != 0;)
+        machine->is_signal |= letter == 'S';
     machine->code_unit = read_number(machine, false);
     machine->data_unit = read_number(machine, true);
     machine->return_register = read_fixed(machine, 1);
@@ -206,34 +230,41 @@ static bool is_slot(int64_t offset)
     return offset % WORD == 0 && offset / WORD >= INT16_MIN && offset <= 0;
 }
 
-struct frame_rule frame_rule_at(uintptr_t return_address)
+/* It has a frame of its own, so that the search for the table does not add to it. */
+static SLOW_PATH struct frame_rule rule_in(const struct description *description, uintptr_t address)
 {
     const struct frame_rule last = {.base = FRAME_LAST};
-    const struct description *description = unwind_description(return_address - 1);
-    if (!description)
-        return last;
 #if defined(__powerpc64__)
     /* Every frame begins with a link to its caller's, which the walk keeps as the frame pointer. */
     return (struct frame_rule){.base = FRAME_FROM_FP, .return_slot = 2};
 #endif
-    struct machine machine = {.bytes_left =
-                                  (int64_t)(return_address - 1 - described_start(description))};
-    if (!run_common_part(&machine,
-                         (const uint8_t *)&description->common_part - description->common_part))
+    struct machine machine = {.bytes_left = (int64_t)(address - described_start(description))};
+    if (!run_common_part(&machine, common_part_of(description)))
         return last;
+    if (machine.is_signal)
+        return (struct frame_rule){.base = FRAME_SIGNAL};
     machine.initial = machine.row;
     machine.at = (const uint8_t *)(description + 1);
     machine.end = (const uint8_t *)&description->common_part + description->length;
     const struct row *row = &machine.row;
     if (!run(&machine) || row->return_offset == 0 || !is_slot(row->return_offset) ||
-        !is_slot(row->fp_offset) ||
-        (row->base_register != REGISTER_SP && row->base_register != REGISTER_FP))
+        !is_slot(row->fp_offset) || row->size < 0)
         return last;
-    return (struct frame_rule){.base = row->base_register == REGISTER_SP ? FRAME_FROM_SP
-                                                                         : FRAME_FROM_FP,
-                               .size = (uint32_t)row->size & 0x3fffffff,
+    return (struct frame_rule){.base = row->base_register == REGISTER_SP   ? FRAME_FROM_SP
+                                       : row->base_register == REGISTER_FP ? FRAME_FROM_FP
+                                       : row->base_register == SAVED_BELOW_FP && row->size > 0
+                                           ? FRAME_REALIGNED
+                                           : FRAME_LAST,
+                               .size = (uint32_t)row->size & 0x1fffffff,
                                .return_slot = (int16_t)(row->return_offset / WORD),
                                .fp_slot = (int16_t)(row->fp_offset / WORD)};
+}
+
+struct frame_rule frame_rule_at(uintptr_t return_address)
+{
+    const struct description *description = unwind_description(return_address - 1);
+    return description ? rule_in(description, return_address - 1)
+                       : (struct frame_rule){.base = FRAME_LAST};
 }
 
 uintptr_t function_start(uintptr_t address)

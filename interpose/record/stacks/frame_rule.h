@@ -5,15 +5,17 @@
 #include <stdint.h>
 
 enum frame_base {
-    FRAME_LAST, /* the stack ends here, or the table is missing or says something unusual */
     FRAME_FROM_SP,
-    FRAME_FROM_FP
+    FRAME_FROM_FP,
+    FRAME_REALIGNED, /* the caller's stack pointer is saved `size` bytes below the frame pointer */
+    FRAME_SIGNAL,    /* the kernel has saved the interrupted registers on the stack */
+    FRAME_LAST       /* the stack ends here, or the table is missing or says something unusual */
 };
 
 /* The caller's stack pointer is the base plus `size`. Slots count words from there. */
 struct frame_rule {
-    uint32_t base : 2;
-    uint32_t size : 30;
+    uint32_t base : 3;
+    uint32_t size : 29;
     int16_t return_slot;
     int16_t fp_slot; /* 0 if the function leaves the frame pointer alone */
 };

@@ -13,12 +13,14 @@ enum {
     REST_FACTOR = 100,
     /* A sample that took longer was pre-empted. */
     DEAREST_SAMPLE_NS = 200000,
-    /* What the unwinders need, with room to spare. */
+    /* What libunwind needs, with room to spare. */
     STACK_NEEDED = 16384
 };
 
 /* Shared with forks. Relaxed: a race only takes one sample more. */
 static _Atomic uint64_t *next_sample_ns;
+
+static bool has_libunwind;
 
 void stacks_start(bool libunwind)
 {
@@ -29,12 +31,12 @@ void stacks_start(bool libunwind)
         return;
     }
     next_sample_ns = memory;
-    unwind_start();
     if (!libunwind)
         return;
     const char *obstacle = libunwind_load();
-    text_append(remark, sizeof remark, "unwinding with %s%s", obstacle ? "libgcc: " : "libunwind",
-                obstacle ? obstacle : "");
+    has_libunwind = !obstacle;
+    text_append(remark, sizeof remark, "unwinding with %s%s",
+                obstacle ? "the built-in walker: " : "libunwind", obstacle ? obstacle : "");
     note_hook("stacks", NOTE_ON, remark);
 }
 
@@ -59,14 +61,14 @@ static bool is_due(struct record *record, enum stack_role role, uint64_t now)
                                                    memory_order_relaxed, memory_order_relaxed);
 }
 
-static SLOW_PATH struct stack_entry *take_sample(const struct record *record, enum stack_role role,
-                                                 uintptr_t stack_top)
+static SLOW_PATH struct stack_entry *take_sample(const struct record *record, enum stack_role role)
 {
     _Static_assert(sizeof(uintptr_t) == sizeof(place_t), "addresses become places where they are");
     uintptr_t addresses[FRAMES_MAX];
     struct frames frames = {.addresses = addresses, .capacity = FRAMES_MAX};
-    if (!unwind_with_libunwind(&frames, stack_top))
-        unwind_with_libgcc(&frames);
+    const uintptr_t stack_top = has_libunwind ? usable_stack_top() : 0;
+    if (stack_top == 0 || !unwind_with_libunwind(&frames, stack_top))
+        callers_unwind(&frames);
     for (unsigned i = 0; i < frames.depth; i++)
         addresses[i] = place_of(addresses[i]);
     return frames.depth > 0 ? stack_find(record, role, addresses, frames.depth) : NULL;
@@ -74,11 +76,9 @@ static SLOW_PATH struct stack_entry *take_sample(const struct record *record, en
 
 struct stack_entry *stacks_sample(struct record *record, enum stack_role role, uint64_t now)
 {
-    const uintptr_t stack_top =
-        next_sample_ns && is_due(record, role, now) ? usable_stack_top() : 0;
-    if (stack_top == 0)
+    if (!next_sample_ns || !is_due(record, role, now))
         return NULL;
-    struct stack_entry *stack = take_sample(record, role, stack_top);
+    struct stack_entry *stack = take_sample(record, role);
     uint64_t cost = system_now() - now;
     RELAXED_STORE(next_sample_ns,
                   now + REST_FACTOR * (cost < DEAREST_SAMPLE_NS ? cost : DEAREST_SAMPLE_NS));
