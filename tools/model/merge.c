@@ -2,6 +2,7 @@
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
 #include "tools/model/assembly.h"
+#include "tools/model/causes.h"
 
 enum part {
     PART_CONTENDED,
@@ -218,6 +219,10 @@ struct profile *profile_regroup(const struct profile *profile, enum grouping gro
     copy->stalls = copy_array(profile->stalls, profile->stall_count, sizeof *copy->stalls);
     copy->blocking = (struct blocking_log){0};
     blocking_log_add(&copy->blocking, &profile->blocking);
+    copy->activities = NULL;
+    copy->activity_count = 0;
+    for (size_t i = 0; i < profile->activity_count; i++)
+        profile_add_activity(copy, profile->activities[i]);
     merge_sites(copy, sites, profile->site_count, grouping);
     free(sites);
     return copy;

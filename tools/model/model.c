@@ -36,6 +36,7 @@ void profile_free(struct profile *profile)
         site_free(&profile->sites[i]);
     free(profile->sites);
     free(profile->holders);
+    free(profile->activities);
     free(profile->ongoing);
     free(profile->stalls);
     blocking_log_free(&profile->blocking);

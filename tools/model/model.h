@@ -115,11 +115,15 @@ struct profile_wait {
 struct profile_stall {
     struct profile_wait wait; /* `age_ns` is its length */
     uint64_t started_unix_us;
+    uint64_t started_ns; /* by this command's monotonic clock; 0 in a saved profile */
     bool unfinished;
     int32_t holder; /* the thread that had the lock when the wait began; 0 if unknown */
     int32_t holder_pid;
-    const char *holder_name; /* may be NULL */
-    uint64_t query;          /* PostgreSQL's id of the waiter's query, or 0 */
+    const char *holder_name;   /* may be NULL */
+    struct frame holder_frame; /* its label is NULL if it is not known */
+    uint64_t held_from_us;     /* the part of the wait in which that holder had the lock; or 0 */
+    uint64_t held_until_us;
+    uint64_t query; /* PostgreSQL's id of the waiter's query, or 0 */
 };
 
 static inline uint64_t stall_end_us(const struct profile_stall *stall)
@@ -232,7 +236,7 @@ struct profile {
     total_t wait_ns;
     struct profile_holder *holders; /* worst first */
     size_t holder_count;
-    struct activity *activities; /* of the holders: see causes.h. The pool owns them. */
+    struct activity *activities; /* of the holders: see causes.h. */
     size_t activity_count;
     struct profile_wait *ongoing; /* by class; each oldest first */
     size_t ongoing_count;

@@ -1,5 +1,6 @@
 /* Turns a snapshot's recent long waits into the profile's timeline. */
 #include "profile/stalls.h"
+#include "profile/folder.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
 #include "tools/cli/units.h"
@@ -105,6 +106,8 @@ static struct profile_stall *add_stall(struct profile *profile, const struct pro
     stall->wait.thread = source->thread;
     stall->wait.age_ns = source->ns;
     stall->started_unix_us = unix_us(summary, source->started_ns);
+    stall->started_ns =
+        source->started_ns - (uint64_t)copy->header.clock_offset_ns + (uint64_t)clock_offset_ns();
     bool reviewed =
         (site->kind == KIND_MUTEX || site->kind == KIND_RWLOCK) && source->ns >= REVIEWED_NS;
     stall->holder = reviewed ? main_holder(copy, source) : source->holder;

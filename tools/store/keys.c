@@ -5,6 +5,7 @@
 #include "tools/cli/text.h"
 #include "tools/cli/units.h"
 #include "tools/model/assembly.h"
+#include "tools/model/causes.h"
 #include "tools/model/names.h"
 #include "tools/store/figures.h"
 
@@ -105,6 +106,24 @@ const struct key site_keys[] = {
     {0},
 };
 
+static const struct key activity_keys[] = {
+    KEY(activity, "holder", holder, REQUIRED),
+    KEY(activity, "lock", lock, 0),
+    CHOICE(activity, "cause", cause, cause_names, 0),
+    KEY(activity, "detail", detail, 0),
+    KEY(activity, "next_holder", next, 0),
+    KEY(activity, "ns", ns, REQUIRED),
+    KEY(activity, "samples", samples, REQUIRED),
+    {0},
+};
+
+static void write_cause(json_t *object, const void *holder, const struct profile *profile)
+{
+    const struct activity *chief = holder_diagnosis(profile, holder).chief;
+    SET(object, "cause", text_json(chief ? cause_names[chief->cause] : NULL));
+    SET(object, "cause_detail", text_json(chief ? chief->detail : NULL));
+}
+
 static const struct key holder_keys[] = {
     OBJECT(profile_holder, NULL, frame, frame_keys),
     KEY(profile_holder, "lock", lock, 0),
@@ -112,6 +131,7 @@ static const struct key holder_keys[] = {
     KEY(profile_holder, "blamed_ns", blamed_ns, 0),
     KEY(profile_holder, "estimated", estimated, 0),
     KEY(profile_holder, "query_id", query, WORD),
+    {.write = write_cause},
     {0},
 };
 
@@ -343,6 +363,8 @@ const struct key profile_keys[] = {
     LIST(profile, "modules", modules, module_count, module_keys, REQUIRED),
     LIST(profile, "sites", sites, site_count, site_keys, REQUIRED, .most = SITES_MAX),
     LIST(profile, "holders", holders, holder_count, holder_keys, DERIVED),
+    LIST(profile, "activities", activities, activity_count, activity_keys, 0,
+         .most = ACTIVITIES_MAX),
     LIST(profile, "ongoing", ongoing, ongoing_count, ongoing_keys, REQUIRED),
     KEY(profile, "stalls_lost_until_unix_us", stalls_lost_until_us, NULL_IF_ZERO,
         .most = UINT64_MAX / NS_PER_US),
