@@ -265,6 +265,7 @@ void library_start(const struct launch *how)
 
 __attribute__((constructor)) void library_start_preloaded(void)
 {
+    glibc_complete(); /* the hooks need it, even if they only pass calls on */
     /*
      * A set-uid program must neither obey its caller nor leave its addresses in a file. And the
      * command, when it inherits the preload, should not find its own profile the newest.

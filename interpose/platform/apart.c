@@ -9,10 +9,12 @@
 #include "interpose/platform/apart.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/single_threaded.h>
+#include <sys/stat.h>
 
 #include "backends/system.h"
 
@@ -67,6 +69,16 @@ static bool run_in_helper(apart_job *job, void *context)
     return errand.done;
 }
 
+/* The folder has two links, and one for each thread. glibc knows nothing of clone() or of forks. */
+bool apart_is_alone(void)
+{
+    struct stat tasks = {0};
+    return system_call(SYS_newfstatat, AT_FDCWD, (long)"/proc/self/task", (long)&tasks, 0, 0, 0) ==
+                   0
+               ? tasks.st_nlink == 3
+               : __libc_single_threaded;
+}
+
 bool apart_try(void)
 {
     return run_in_helper(NULL, NULL);
@@ -81,7 +93,7 @@ bool apart_run(apart_job *job, void *context)
     const bool masked =
         system_allows(SYS_rt_sigprocmask) && system_call(SYS_rt_sigprocmask, SIG_BLOCK, (long)&all,
                                                          (long)&before, sizeof all, 0, 0) == 0;
-    bool done = __libc_single_threaded;
+    bool done = apart_is_alone();
     if (done)
         job(context, 0);
     else

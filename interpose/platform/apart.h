@@ -22,7 +22,14 @@ typedef void apart_job(void *context, long thread);
  */
 bool apart_run(apart_job *job, void *context);
 
-/* Whether a program with threads could do that. It is a trial for a seccomp filter. */
+/*
+ * If not, a job needs a helper thread, and the kernel lets that hold the host's first 64 files for
+ * a moment. A close() of the host's may then be late to free a lock or a port. So where the user
+ * has not asked for a job that recurs, do without it.
+ */
+bool apart_is_alone(void);
+
+/* Whether a helper can be started. It is a trial for a seccomp filter. */
 bool apart_try(void);
 
 #define APART_NEEDS                                                                             \

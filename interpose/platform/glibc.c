@@ -75,7 +75,7 @@ void glibc_resolve(void)
  * Naming them as dependencies would not do. A program's RUNPATH does not apply to this library, so
  * the loader would mix the system's libpthread with the program's own libc.
  */
-__attribute__((constructor(102))) void glibc_complete(void)
+void glibc_complete(void)
 {
     static const char *const parts[] = {"libpthread.so.0", "libdl.so.2"};
     if (next()->sem_wait && next()->dlopen)

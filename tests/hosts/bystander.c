@@ -3,6 +3,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <signal.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -72,6 +73,17 @@ static void lowest_descriptor(void)
     while (turns < 4 * EARNING_MS) {
         REQUIRE(dup(0) == lowest);
         REQUIRE(close(lowest) == 0);
+    }
+    stop_threads();
+}
+
+/* Whoever else holds the file open keeps its lock alive. */
+static void close_frees_a_lock(void)
+{
+    start_threads();
+    while (turns < 4 * EARNING_MS) {
+        const int file = open(scenario_arguments[0], O_RDWR | O_CREAT, 0600);
+        REQUIRE(flock(file, LOCK_EX | LOCK_NB) == 0 && close(file) == 0);
     }
     stop_threads();
 }
@@ -206,6 +218,7 @@ static void contend(void)
 }
 
 const struct scenario scenarios[] = {SCENARIO(lowest_descriptor),
+                                     SCENARIO(close_frees_a_lock),
                                      SCENARIO(no_descriptor_left),
                                      SCENARIO(no_child_or_signal),
                                      SCENARIO(no_task_left),

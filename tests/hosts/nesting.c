@@ -58,30 +58,26 @@ static bool has_counters(void)
     return found;
 }
 
-static _Atomic pid_t waiting_thread;
-
-static void *lock_inside_awaited(void *unused)
+/* The waiter has no threads, or it would get no counters unasked. */
+static void counters_wait_for_the_release(void)
 {
-    waiting_thread = gettid();
-    pthread_mutex_lock(&outer);
+    pthread_mutex_t *awaited = &any_lock_create(lock_variety_named("normal"), true)->mutex;
+    _Atomic bool *held = shared_memory(sizeof *held);
+    if (fork() == 0) {
+        pthread_mutex_lock(awaited);
+        *held = true;
+        AWAIT(*(volatile int *)&awaited->__data.__lock > 1);
+        sleep_ns(EARNING_MS * MILLISECOND);
+        _exit(pthread_mutex_unlock(awaited));
+    }
+    AWAIT(*held);
+    pthread_mutex_lock(awaited);
     pthread_mutex_lock(&stripes[0]);
     pthread_mutex_unlock(&stripes[0]);
     REQUIRE(!has_counters());
-    pthread_mutex_unlock(&outer);
+    pthread_mutex_unlock(awaited);
     if (!has_counters())
         scenario_skip("perf counters cannot be opened here");
-    return unused;
-}
-
-static void counters_wait_for_the_release(void)
-{
-    pthread_mutex_lock(&outer);
-    struct worker worker = worker_start(false, lock_inside_awaited, NULL);
-    AWAIT(waiting_thread);
-    await_state(waiting_thread, 'S');
-    sleep_ns(EARNING_MS * MILLISECOND);
-    pthread_mutex_unlock(&outer);
-    worker_join(worker);
 }
 
 const struct scenario scenarios[] = {SCENARIO(outermost_of_many),

@@ -67,6 +67,17 @@ class Containers(Case):
                 backend = "ttas:delay=yield"
                 self.inside("kill", "fork", [call], LONG_WAIT, SPINSHIM_BACKEND=backend)
 
+    def test_the_library_stays_off_if_the_probe_shows_that_start_up_would_be_killed(self):
+        for call in ("flock", "ftruncate", "getdents64"):
+            container = [host("container"), "kill", "fork", *numbered([call])]
+            run([*container, "env", f"LD_PRELOAD={LIBRARY}", *CONTEND], env=self.environment())
+        self.assertEqual(os.listdir(self.segments), [])
+
+    def test_no_new_privileges_costs_nothing_more(self):
+        command = [host("bystander"), "no_new_privileges"]
+        report = self.inside("errno", "fork", [], command, SPINSHIM_PERF="task-clock")
+        self.assertNotIn("seccomp", str(report["counters"]))
+
     def test_there_is_no_probe_where_a_fork_might_kill(self):
         refused = [*FORKS, *DOCKER_REFUSES]
         self.assert_kept_to_futex(self.inside("kill", "exec", refused, LONG_WAIT))

@@ -9,25 +9,34 @@ from support.scenarios import ScenarioCase, Variant
 
 CURRENT, FUTURE, ON_FAULT = 1, 2, 4
 USUAL_LIMIT_KB = 8192
+COUNTING = {"SPINSHIM_PERF": "task-clock"}
 
 
 class BystanderCase(ScenarioCase):
-    def outcome(self, scenario, before=(), **settings):
-        return self.launch([*before, host("bystander"), scenario], Variant("native"), **settings)
+    def outcome(self, *words, before=(), **settings):
+        return self.launch([*before, host("bystander"), *words], Variant("native"), **settings)
 
     def assert_counted(self, outcome):
         reason = outcome.profile["counters"][0]["reason"]
         if reason and ("paranoid" in reason or "no perf_event_open" in reason):
             self.skipTest(reason)
-        self.assertTrue(outcome.profile["counters"][0]["available"], reason)
+        self.assertTrue([site for site in outcome.sites() if site["counted_ns"]], reason)
 
 
 class Descriptors(BystanderCase):
     def test_the_host_always_gets_the_lowest(self):
-        self.assert_counted(self.outcome("lowest_descriptor"))
+        self.outcome("lowest_descriptor")
+        self.assert_counted(self.outcome("lowest_descriptor", **COUNTING))
+
+    def test_no_helper_holds_the_hosts_files_unless_counters_are_asked_for(self):
+        outcome = self.outcome("close_frees_a_lock", self.scratch / "file")
+        self.assertIn("only if SPINSHIM_PERF names them", outcome.profile["counters"][0]["reason"])
+
+    def test_a_program_without_threads_gets_counters_unasked(self):
+        self.assert_counted(self.launch([host("system_calls"), "long_wait"], Variant("native")))
 
     def test_counters_need_none_of_the_hosts(self):
-        self.assert_counted(self.outcome("no_descriptor_left"))
+        self.assert_counted(self.outcome("no_descriptor_left", **COUNTING))
 
     def test_naming_a_function_needs_none_of_the_hosts(self):
         outcome = self.outcome("no_descriptor_left", SPINSHIM_RULES="ttas --site take_turns")
@@ -41,10 +50,16 @@ class Descriptors(BystanderCase):
         self.assertGreater(outcome.sites(function="wait_in_plugin")[0]["spins"], 0)
 
     def test_the_helper_is_no_child_and_counts_after_a_change_of_user(self):
-        self.assert_counted(self.outcome("no_child_or_signal"))
+        self.assert_counted(self.outcome("no_child_or_signal", **COUNTING))
 
-    def test_at_the_limit_on_tasks_the_report_says_why_there_are_no_counters(self):
-        self.assertIn("limit on tasks", self.outcome("no_task_left").profile["counters"][0]["reason"])
+    def test_at_the_limit_on_tasks_the_host_runs_on(self):
+        self.assertGreater(self.outcome("no_task_left", **COUNTING).waits(), 0)
+
+    def test_the_programs_own_functions_are_named_where_no_helper_may_start(self):
+        confined = [host("no_new_code")]
+        rules = "ttas --site take_turns"
+        outcome = self.outcome("contend", before=confined, SPINSHIM_RULES=rules)
+        self.assertGreater(outcome.sites(function="take_turns")[0]["spins"], 0)
 
 
 class LockedMemory(BystanderCase):

@@ -126,8 +126,13 @@ bool lease_take(uint64_t now)
 {
     if (!leases_are_possible() || !sandbox_enter())
         return false;
-    if (!apart_run(take_any, &now) && !counter_is_on(0))
-        note_all(state_when_unavailable(), APART_NEEDS);
+    const char *obstacle = NULL;
+    if (!wanted->events_named && !apart_is_alone())
+        obstacle = "a program with threads gets counters only if SPINSHIM_PERF names them";
+    else if (!apart_run(take_any, &now))
+        obstacle = APART_NEEDS;
+    if (obstacle && !counter_is_on(0))
+        note_all(state_when_unavailable(), obstacle);
     sandbox_leave();
     return OWN(own_lease);
 }
