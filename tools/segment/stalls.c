@@ -61,6 +61,14 @@ static uint64_t unix_us(const struct summary *summary, uint64_t monotonic_ns)
     return (summary->started_unix_ns + (monotonic_ns - summary->started_ns)) / NS_PER_US;
 }
 
+static uint64_t own_clock_offset(void)
+{
+    static int64_t offset_ns = INT64_MIN;
+    if (offset_ns == INT64_MIN)
+        offset_ns = clock_offset_ns();
+    return (uint64_t)offset_ns;
+}
+
 static struct stall_copy stall_of_wait(const struct segment_copy *copy,
                                        const struct wait_copy *wait)
 {
@@ -107,7 +115,7 @@ static struct profile_stall *add_stall(struct profile *profile, const struct pro
     stall->wait.age_ns = source->ns;
     stall->started_unix_us = unix_us(summary, source->started_ns);
     stall->started_ns =
-        source->started_ns - (uint64_t)copy->header.clock_offset_ns + (uint64_t)clock_offset_ns();
+        source->started_ns - (uint64_t)copy->header.clock_offset_ns + own_clock_offset();
     bool reviewed =
         (site->kind == KIND_MUTEX || site->kind == KIND_RWLOCK) && source->ns >= REVIEWED_NS;
     stall->holder = reviewed ? main_holder(copy, source) : source->holder;

@@ -28,7 +28,7 @@ static void word_doubt(const struct profile *profile, struct verdict *verdict)
     (void)profile_ongoing(profile, CLASS_UNKNOWN, &unknown_now);
     for (size_t i = 0; i < profile->site_count; i++) {
         const struct profile_site *site = &profile->sites[i];
-        sampled_ns += site->sampled ? site_wait_ns(site) : 0;
+        sampled_ns += site->sampled && site->kind != KIND_KERNEL ? site_wait_ns(site) : 0;
     }
     verdict->doubt_leads = unknown.wait_ns > profile->wait_ns;
     if (unknown.count > 0)
