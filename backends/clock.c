@@ -82,3 +82,18 @@ uint64_t system_now(void)
     RELAXED_STORE(&anchor.latest_ns, now);
     return now;
 }
+
+int futex_sleep_for(_Atomic uint32_t *word, uint32_t expected, bool shared, uint32_t bits,
+                    uint64_t duration_ns)
+{
+    /* From the clock itself, since the kernel knows no relative form of this wait. */
+    uint64_t end = system_now() + duration_ns;
+    struct timespec time = {.tv_sec = (time_t)(end / SECOND), .tv_nsec = (long)(end % SECOND)};
+    return futex_sleep(word, expected, shared, bits, &(struct deadline){CLOCK_MONOTONIC, &time});
+}
+
+void system_nap(uint64_t duration_ns)
+{
+    _Atomic uint32_t nobody_wakes = 0;
+    (void)futex_sleep_for(&nobody_wakes, 0, false, FUTEX_ANYONE, duration_ns);
+}

@@ -7,13 +7,9 @@
 #ifndef SPINSHIM_BACKENDS_CLOCK_H
 #define SPINSHIM_BACKENDS_CLOCK_H
 
-#include <stdint.h>
-
 #define CLOCK_SOURCE_FILE "/sys/devices/system/clocksource/clocksource0/current_clocksource"
 
 /* Takes the text of that file. Until then, every reading is libc's. */
 void clock_start(const char *source);
-
-uint64_t system_now(void);
 
 #endif

@@ -49,15 +49,6 @@ int futex_sleep(_Atomic uint32_t *word, uint32_t expected, bool shared, uint32_t
                              deadline ? (long)deadline->time : 0, 0, bits);
 }
 
-int futex_sleep_for(_Atomic uint32_t *word, uint32_t expected, bool shared, uint32_t bits,
-                    uint64_t duration_ns)
-{
-    /* From the clock itself, since the kernel knows no relative form of this wait. */
-    uint64_t end = system_now() + duration_ns;
-    struct timespec time = {.tv_sec = (time_t)(end / SECOND), .tv_nsec = (long)(end % SECOND)};
-    return futex_sleep(word, expected, shared, bits, &(struct deadline){CLOCK_MONOTONIC, &time});
-}
-
 bool futex_wake_one(_Atomic uint32_t *word, bool shared, uint32_t bits)
 {
     long operation =
@@ -75,12 +66,6 @@ bool system_can_read(uintptr_t address)
     const struct timespec past = {0};
     return futex_sleep((_Atomic uint32_t *)(address & ~(uintptr_t)3), unlikely_value, false,
                        FUTEX_ANYONE, &(struct deadline){CLOCK_MONOTONIC, &past}) != EFAULT;
-}
-
-void system_nap(uint64_t duration_ns)
-{
-    _Atomic uint32_t nobody_wakes = 0;
-    (void)futex_sleep_for(&nobody_wakes, 0, false, FUTEX_ANYONE, duration_ns);
 }
 
 uint32_t system_cpu(void)

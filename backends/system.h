@@ -12,8 +12,6 @@
 #include <sys/syscall.h>
 #include <time.h>
 
-#include "backends/clock.h"
-
 #define MICROSECOND UINT64_C(1000)
 #define MILLISECOND UINT64_C(1000000)
 #define SECOND UINT64_C(1000000000)
@@ -99,6 +97,9 @@ bool system_gate_enter(void);
 
 /* Returns -errno on failure. Once the gate is shut, all but futex give -ENOSYS. */
 long system_call(long number, long a, long b, long c, long d, long e, long f);
+
+/* CLOCK_MONOTONIC; see backends/clock.h. */
+uint64_t system_now(void);
 
 bool system_has_passed(const struct deadline *deadline);
 

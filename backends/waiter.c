@@ -2,9 +2,6 @@
 
 #include "backends/arch/arch.h"
 
-#define BACKEND_ADDRESS(name, spins, summary) &name##_backend,
-const struct backend *const backends[BACKEND_COUNT] = {BACKEND_TABLE(BACKEND_ADDRESS)};
-
 THREAD_LOCAL uint32_t thread_acquisitions;
 
 uint32_t waiter_spins_left(const struct waiter *waiter)

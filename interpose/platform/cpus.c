@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backends/clock.h"
 #include "backends/system.h"
 #include "backends/words.h"
 #include "interpose/platform/small_file.h"

@@ -1,9 +1,11 @@
 """Includes point one way, as docs/design.md draws it."""
 
+import ctypes
 import re
 import unittest
+from collections import defaultdict
 
-from support import ROOT
+from support import BUILD, ROOT, run
 
 # Each folder, and the others whose headers it may include. A subfolder that has no row of its own
 # belongs to its parent.
@@ -31,20 +33,76 @@ MAY_INCLUDE = {
     "tools": {"tools/commands", "tools/cli", *LIBRARY_BASE},
 }
 
+# Files through which a circle still runs. Take one out when it is mended, and add none.
+STANDING = {
+    "interpose/hosts/libc/plugins",
+    "interpose/platform/glibc",
+    "interpose/platform/state",
+    "profile/analysis/advice_table",
+    "profile/reader",
+    "tools/metrics/ledger",
+    "tools/model/assembly",
+    "tools/segment/build",
+    "tools/show/top/draw",
+}
+
 
 def folder_of(path):
     return max((name for name in MAY_INCLUDE if path.startswith(f"{name}/")), key=len, default=None)
 
 
+def all_includes():
+    return [
+        (str(path.relative_to(ROOT)), header)
+        for top in {name.split("/")[0] for name in MAY_INCLUDE}
+        for path in (ROOT / top).rglob("*.[ch]")
+        for header in re.findall(r'^#include "(.*/.*)"', path.read_text(), re.M)
+        if (ROOT / header).exists()
+    ]
+
+
+def all_references(folder):
+    """Which source uses a symbol of which other, and the symbol. libc's are nobody's."""
+    objects = [path.relative_to(folder) for path in folder.rglob("*.o")]
+    objects = [path for path in objects if (ROOT / path).with_suffix(".c").exists()]
+    rows = [line.split() for line in run(["nm", "-APg", *objects], cwd=folder).stdout.splitlines()]
+    libc = ctypes.CDLL("libc.so.6")
+    homes = {name: file for file, name, kind, *_ in rows if kind != "U" and not hasattr(libc, name)}
+    return [(file, homes[name], name) for file, name, kind, *_ in rows if kind == "U" and name in homes]
+
+
+def steps_in_circles(uses):
+    """Those uses from which other uses lead back. x.c and x.h count as one file."""
+    reasons = {(user.split(".")[0], used.split(".")[0]): why for user, used, why in uses}
+    following = defaultdict(set)
+    for user, used in reasons:
+        following[user].add(used)
+    reach = {}
+    for start in list(following):
+        reach[start], unvisited = set(), [start]
+        while unvisited:
+            found = following[unvisited.pop()] - reach[start]
+            reach[start] |= found
+            unvisited += found
+    return {(a, b): why for (a, b), why in reasons.items() if a != b and a in reach.get(b, ())}
+
+
 class Layout(unittest.TestCase):
+    maxDiff = None
+
+    def test_no_files_use_one_another_in_a_circle(self):
+        uses = [(source, header, "an include") for source, header in all_includes()]
+        for name in ("library-objects", "tool-objects"):
+            references = all_references(BUILD / name)
+            self.assertGreater(len(references), 200)
+            uses += references
+        self.assertEqual(STANDING - {user for user, _ in steps_in_circles(uses)}, set(), "mended")
+        uses = [use for use in uses if use[0].split(".")[0] not in STANDING]
+        steps = [f"{a} uses {b}, by {why}" for (a, b), why in steps_in_circles(uses).items()]
+        self.assertEqual("\n".join(sorted(steps)), "")
+
     def test_includes_point_one_way(self):
-        includes = [
-            (str(path.relative_to(ROOT)), header)
-            for top in {name.split("/")[0] for name in MAY_INCLUDE}
-            for path in (ROOT / top).rglob("*.[ch]")
-            for header in re.findall(r'^#include "(.*/.*)"', path.read_text(), re.M)
-            if (ROOT / header).exists()
-        ]
+        includes = all_includes()
         self.assertGreater(len(includes), 500)
         wrong = [
             (source, header)

@@ -1,6 +1,7 @@
 /* system_now() beside the kernel's clock, and beside one that jumps. */
 #include <string.h>
 
+#include "backends/clock.h"
 #include "backends/system.h"
 #include "interpose/platform/small_file.h"
 #include "tests/support/unit.h"

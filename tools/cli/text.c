@@ -1,5 +1,6 @@
 #include "tools/cli/text.h"
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
@@ -90,6 +91,16 @@ struct safe_text text_shortened(const char *text, size_t width)
 struct safe_text text_terminal(const char *text)
 {
     return text_shortened(text, SIZE_MAX);
+}
+
+struct safe_text safe_format(const char *format, ...)
+{
+    char raw[2 * sizeof(struct safe_text)];
+    va_list values;
+    va_start(values, format);
+    (void)vsnprintf(raw, sizeof raw, format, values);
+    va_end(values);
+    return text_terminal(raw);
 }
 
 size_t text_width(const char *text)

@@ -21,6 +21,9 @@ struct safe_text text_terminal(const char *text);
 /* Likewise, cut to at most `width` characters. */
 struct safe_text text_shortened(const char *text, size_t width);
 
+/* Formats, and makes the result safe for a terminal. */
+struct safe_text safe_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
 /* The number of characters in valid UTF-8. */
 size_t text_width(const char *text);
 

@@ -1,25 +1,8 @@
 /* The report for people: what went wrong, what is stuck, what waited most, and then the detail. */
-#include <stdarg.h>
-
 #include "tools/cli/order.h"
 #include "tools/show/postgres.h"
 #include "tools/show/text_parts.h"
 #include "tools/show/verdict.h"
-
-void say(const struct text_report *report, const char *format, ...)
-{
-    va_list values;
-    va_start(values, format);
-    (void)vfprintf(report->out, format, values);
-    va_end(values);
-}
-
-void say_table(const struct text_report *report, struct table *table, size_t shown, size_t count)
-{
-    table_finish(table, report->out, "  ");
-    if (shown < count)
-        say(report, "  and %s more; --all shows them\n", human_count(count - shown).text);
-}
 
 static void say_caveats(const struct text_report *report)
 {

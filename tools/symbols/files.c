@@ -11,6 +11,7 @@
 
 #include "tools/cli/input.h"
 #include "tools/cli/memory.h"
+#include "tools/symbols/rights.h"
 #include "tools/symbols/server.h"
 
 #define DEBUG_FOLDER "/usr/lib/debug"
@@ -104,6 +105,16 @@ static bool open_by_link(struct elf_file *debug, struct build_id id, Elf *binary
     return false;
 }
 
+/* The cache belongs to whoever runs the command, and a build id names no local file. */
+static bool open_from_server(struct elf_file *debug, struct build_id id)
+{
+    struct owner assumed = rights_suspend();
+    char *path = server_fetch(id.bytes, id.size);
+    bool opened = path && open_and_free(debug, path, id);
+    rights_resume(assumed);
+    return opened;
+}
+
 bool debug_file_open(struct elf_file *debug, struct build_id id, Elf *binary, const char *root,
                      const char *path)
 {
@@ -121,5 +132,5 @@ bool debug_file_open(struct elf_file *debug, struct build_id id, Elf *binary, co
     }
     free(digits);
     return found || (binary && open_by_link(debug, id, binary, root, path)) ||
-           server_fetch(debug, id);
+           (server_is_named() && open_from_server(debug, id));
 }

@@ -7,7 +7,6 @@
 
 #include "tools/cli/memory.h"
 #include "tools/cli/units.h"
-#include "tools/symbols/rights.h"
 
 /* The client's own patience, 90 s for each module, would make a report look hung. */
 #define SILENCE_NS (5 * NS_PER_SECOND)
@@ -64,14 +63,14 @@ static int should_give_up(void *client, long done, long total)
  * Newer clients report no progress before a server has answered, so their own limits have to end
  * a silence. The user's settings win, and programs that are started later do not inherit ours.
  */
-static int find_with_limits(void *client, struct build_id id, char **path, bool resting)
+static int find_with_limits(void *client, const uint8_t *id, size_t size, char **path, bool resting)
 {
     const char *const limits[][2] = {{"DEBUGINFOD_TIMEOUT", resting ? "1" : "5"},
                                      {"DEBUGINFOD_RETRY_LIMIT", "0"}};
     bool added[COUNT_OF(limits)];
     for (size_t i = 0; i < COUNT_OF(limits); i++)
         added[i] = !getenv(limits[i][0]) && setenv(limits[i][0], limits[i][1], 1) == 0;
-    int file = debuginfod.find_debuginfo(client, id.bytes, (int)id.size, path);
+    int file = debuginfod.find_debuginfo(client, id, (int)size, path);
     for (size_t i = 0; i < COUNT_OF(limits); i++) {
         if (added[i])
             (void)unsetenv(limits[i][0]);
@@ -81,26 +80,18 @@ static int find_with_limits(void *client, struct build_id id, char **path, bool 
     return file;
 }
 
-bool server_fetch(struct elf_file *debug, struct build_id id)
+char *server_fetch(const uint8_t *id, size_t size)
 {
-    if (id.size == 0 || !server_is_named() || !load_client())
-        return false;
-    /* The cache belongs to whoever runs the command, and a build id names no local file. */
-    struct owner assumed = rights_suspend();
-    void *client = debuginfod.begin();
+    void *client = size > 0 && server_is_named() && load_client() ? debuginfod.begin() : NULL;
     char *path = NULL;
-    int file = -1;
-    if (client) {
-        uint64_t now = monotonic_ns();
-        give_up_ns = now < resting_until_ns ? now : now + SILENCE_NS;
-        debuginfod.set_progressfn(client, should_give_up);
-        file = find_with_limits(client, id, &path, now < resting_until_ns);
-        debuginfod.end(client);
-    }
-    bool opened = file >= 0 && elf_file_open(debug, path, id);
+    if (!client)
+        return NULL;
+    uint64_t now = monotonic_ns();
+    give_up_ns = now < resting_until_ns ? now : now + SILENCE_NS;
+    debuginfod.set_progressfn(client, should_give_up);
+    int file = find_with_limits(client, id, size, &path, now < resting_until_ns);
+    debuginfod.end(client);
     if (file >= 0)
         (void)close(file);
-    free(path);
-    rights_resume(assumed);
-    return opened;
+    return path;
 }

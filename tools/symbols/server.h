@@ -2,13 +2,15 @@
 #ifndef SPINSHIM_TOOLS_SYMBOLS_SERVER_H
 #define SPINSHIM_TOOLS_SYMBOLS_SERVER_H
 
-#include "tools/symbols/files.h"
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
 #define DEBUGINFOD_LIBRARY "libdebuginfod.so.1"
 
 bool server_is_named(void);
 
-/* Opens the client's cached copy, after fetching it if need be. */
-bool server_fetch(struct elf_file *debug, struct build_id id);
+/* The path of the client's cached copy, to free, after fetching it if need be. Else NULL. */
+char *server_fetch(const uint8_t *id, size_t size);
 
 #endif

@@ -1,3 +1,5 @@
+#include "interpose/platform/patch/patch.h"
+
 #include "interpose/platform/patch/pages.h"
 
 /* Reads the whole function, for anything that would make a correct move of its start unsafe. */

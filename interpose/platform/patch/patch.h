@@ -11,15 +11,7 @@
 #ifndef SPINSHIM_INTERPOSE_PLATFORM_PATCH_PATCH_H
 #define SPINSHIM_INTERPOSE_PLATFORM_PATCH_PATCH_H
 
-#include "interpose/platform/symbols.h"
-
-struct patch {
-    const char *name;
-    void (*hook)(void); /* takes the function's first four arguments, then its return address */
-    struct symbol target;
-    void (*original)(void); /* set before the hook can be reached */
-    const char *obstacle;   /* why the function was left alone, or NULL */
-};
+#include "interpose/platform/patch/request.h"
 
 void patch_functions(struct patch *const *patches, size_t count);
 

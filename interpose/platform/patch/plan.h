@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "interpose/platform/patch/decoder.h"
-#include "interpose/platform/patch/patch.h"
+#include "interpose/platform/patch/request.h"
 
 enum {
     CODE_MAX = 384

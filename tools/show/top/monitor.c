@@ -30,6 +30,32 @@ static struct row row_for(const struct monitor *monitor, const struct profile_si
          [COLUMN_SPINS] = measured(site_figure(profile, site, FIGURE_SPINS), seconds)}};
 }
 
+struct safe_text row_cell(const struct row *row, enum column_id column)
+{
+    const struct profile_site *site = row->site;
+    if (column < COLUMN_FIRST_TEXT && row->numbers[column] < 0)
+        return text_terminal("-");
+    switch (column) {
+    case COLUMN_SHARE:
+    case COLUMN_CPU:
+        return text_terminal(human_share(row->numbers[column], 1).text);
+    case COLUMN_WAIT:
+    case COLUMN_P50:
+    case COLUMN_P99:
+        return text_terminal(human_time((total_t)row->numbers[column]).text);
+    case COLUMN_KIND:
+        return text_terminal(site_kind(site));
+    case COLUMN_LOCK:
+        return lock_title(site);
+    case COLUMN_FUNCTION:
+        return safe_format("%s%s", estimate_mark(site_is_estimate(site)), site->frame.label);
+    case COLUMN_WHERE:
+        return text_terminal(frame_location(&site->frame).text);
+    default:
+        return text_terminal(human_number(row->numbers[column]).text);
+    }
+}
+
 /* Numbers go from the largest, and texts from A. Ties keep the profile's order. */
 static int compare_rows(const void *first, const void *second, void *context)
 {

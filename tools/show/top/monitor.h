@@ -71,9 +71,6 @@ struct safe_text wait_line(const struct profile_wait *wait);
 /* The view of threads, as lines to free: a heading, and at most `most` rows. */
 char *monitor_threads(const struct monitor *monitor, size_t most);
 
-/* Formats, and makes the result safe for a terminal. */
-struct safe_text safe_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
-
 /* The two ways to show a monitor that has been refreshed once. They return an exit status. */
 int plain_run(struct monitor *monitor, size_t most);
 int screen_run(struct monitor *monitor);

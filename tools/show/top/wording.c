@@ -1,7 +1,6 @@
 /* The texts that the screen and the plain lines share. */
 #include <inttypes.h>
 #include <math.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,16 +15,6 @@ const char *const column_names[COLUMN_COUNT + 1] = {"share", "wait", "waits",   
                                                     "p99",   "cpu",  "sleeps",   "spins",
                                                     "kind",  "lock", "function", "where"};
 
-struct safe_text safe_format(const char *format, ...)
-{
-    char raw[2 * sizeof(struct safe_text)];
-    va_list values;
-    va_start(values, format);
-    (void)vsnprintf(raw, sizeof raw, format, values);
-    va_end(values);
-    return text_terminal(raw);
-}
-
 const char *monitor_heading(const struct monitor *monitor, enum column_id column)
 {
     static const char *const totals[COLUMN_COUNT] = {"SHARE", "WAIT", "WAITS",    "P50",
@@ -36,37 +25,6 @@ const char *monitor_heading(const struct monitor *monitor, enum column_id column
                                                     [COLUMN_SLEEPS] = "SLEEPS/s",
                                                     [COLUMN_SPINS] = "SPINS/s"};
     return monitor->rates && rates[column] ? rates[column] : totals[column];
-}
-
-static struct unit_text time_text(double nanoseconds)
-{
-    return human_time((total_t)nanoseconds);
-}
-
-struct safe_text row_cell(const struct row *row, enum column_id column)
-{
-    const struct profile_site *site = row->site;
-    if (column < COLUMN_FIRST_TEXT && row->numbers[column] < 0)
-        return text_terminal("-");
-    switch (column) {
-    case COLUMN_SHARE:
-    case COLUMN_CPU:
-        return text_terminal(human_share(row->numbers[column], 1).text);
-    case COLUMN_WAIT:
-    case COLUMN_P50:
-    case COLUMN_P99:
-        return text_terminal(time_text(row->numbers[column]).text);
-    case COLUMN_KIND:
-        return text_terminal(site_kind(site));
-    case COLUMN_LOCK:
-        return lock_title(site);
-    case COLUMN_FUNCTION:
-        return safe_format("%s%s", estimate_mark(site_is_estimate(site)), site->frame.label);
-    case COLUMN_WHERE:
-        return text_terminal(frame_location(&site->frame).text);
-    default:
-        return text_terminal(human_number(row->numbers[column]).text);
-    }
 }
 
 struct safe_text monitor_title(const struct monitor *monitor)
@@ -103,15 +61,16 @@ struct safe_text monitor_summary(const struct monitor *monitor)
     /* Samples give no count of waits. */
     if (monitor->rates && waits == 0 && has_samples(profile))
         return safe_format("Last %s: about %s of %s waiting per second",
-                           human_time(profile->duration_ns).text, time_text(wait_ns).text, what);
+                           human_time(profile->duration_ns).text, human_time((total_t)wait_ns).text,
+                           what);
     if (monitor->rates)
         return safe_format("Last %s: %s %s waits/s, %s of waiting per second",
                            human_time(profile->duration_ns).text, human_number(waits).text, what,
-                           time_text(wait_ns).text);
+                           human_time((total_t)wait_ns).text);
     bool timed = profile->duration_ns != UNMEASURED;
     return safe_format("Totals%s%s: %s %s wait%s, %s of waiting", timed ? " over " : "",
                        timed ? human_time(profile->duration_ns).text : "", human_number(waits).text,
-                       what, plural(waits == 1), time_text(wait_ns).text);
+                       what, plural(waits == 1), human_time((total_t)wait_ns).text);
 }
 
 struct safe_text monitor_warning(const struct monitor *monitor, size_t index)
