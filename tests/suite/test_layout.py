@@ -35,7 +35,6 @@ MAY_INCLUDE = {
 
 # Files through which a circle still runs. Take one out when it is mended, and add none.
 STANDING = {
-    "interpose/hosts/libc/plugins",
     "interpose/platform/glibc",
     "interpose/platform/state",
     "profile/analysis/advice_table",

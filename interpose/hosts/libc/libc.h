@@ -14,7 +14,7 @@ bool libc_is_hooked(void);
 bool plugins_bypass_hooks(void);
 
 /* Notes the plugins that are known to bypass the hooks. */
-void plugins_report(void);
+void plugins_start(bool libc_hooked);
 
 /* What the function of glibc that holds a return address takes a lock for, in words; or NULL. */
 const char *libc_lock_name(uintptr_t return_address);

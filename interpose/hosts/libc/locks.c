@@ -196,7 +196,7 @@ void libc_start(bool wanted)
               : obstacle ? NOTE_FAILED
                          : NOTE_ON,
               obstacle);
-    plugins_report();
+    plugins_start(hooked);
 }
 
 bool libc_is_hooked(void)

@@ -29,13 +29,14 @@ static struct {
 } bypasses[] = {{.name = "RTLD_DEEPBIND"}, {.name = "dlmopen"}};
 
 static atomic_flag busy = ATOMIC_FLAG_INIT;
+static bool mutexes_are_timed;
 
 bool plugins_bypass_hooks(void)
 {
     return bypasses[0].plugin[0] || bypasses[1].plugin[0];
 }
 
-void plugins_report(void)
+static void report(void)
 {
     for (size_t i = 0; i < sizeof bypasses / sizeof *bypasses; i++) {
         char reason[sizeof((struct note *)NULL)->reason] = "";
@@ -43,10 +44,16 @@ void plugins_report(void)
             continue;
         text_append(reason, sizeof reason, "%s%s the hooks, so %s", bypasses[i].plugin,
                     bypasses[i].more ? " and others bypass" : " bypasses",
-                    i == 0 && libc_is_hooked() ? "only waits for mutexes are timed there"
-                                               : "no wait is timed there");
+                    i == 0 && mutexes_are_timed ? "only waits for mutexes are timed there"
+                                                : "no wait is timed there");
         note_hook(bypasses[i].name, NOTE_FAILED, reason);
     }
+}
+
+void plugins_start(bool libc_hooked)
+{
+    mutexes_are_timed = libc_hooked;
+    report();
 }
 
 static void note_bypass(size_t way, const char *path, int flags)
@@ -65,7 +72,7 @@ static void note_bypass(size_t way, const char *path, int flags)
         text_copy(plugin, sizeof bypasses->plugin, base_name(path));
     bypasses[way].more |= strncmp(plugin, base_name(path), sizeof bypasses->plugin - 1) != 0;
     if (!(modes() & MODE_OFF))
-        plugins_report();
+        report();
     atomic_flag_clear_explicit(&busy, memory_order_release);
 }
 
@@ -92,8 +99,9 @@ bool plugins_bypass_hooks(void)
     return true;
 }
 
-void plugins_report(void)
+void plugins_start(bool libc_hooked)
 {
+    (void)libc_hooked;
 }
 
 #endif
