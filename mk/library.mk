@@ -44,7 +44,7 @@ $(BUILD)/library-objects/interpose/hosts/pthread/cond.o: LIBRARY_CFLAGS += -fno-
 
 # Nor does it see the functions that these files define in assembly.
 $(patsubst %,$(BUILD)/library-objects/interpose/%.o,hosts/futex/syscall hosts/libc/plugins \
-	platform/patch/takeover): LIBRARY_CFLAGS += -fno-lto
+	hosts/libc/threads platform/patch/takeover): LIBRARY_CFLAGS += -fno-lto
 
 .PHONY: library
 all: library

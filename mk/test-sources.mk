@@ -30,6 +30,7 @@ HOST_meanings := $(SCENARIO_HOST)
 HOST_loading := $(SCENARIO_HOST)
 HOST_lost_marks := $(SCENARIO_HOST)
 HOST_nesting := $(SCENARIO_HOST)
+HOST_odd_frames := $(SCENARIO_HOST)
 HOST_threads := $(SCENARIO_HOST)
 HOST_interruptions := $(SCENARIO_HOST) -rdynamic
 HOST_lifetimes := $(SCENARIO_HOST) -rdynamic

@@ -54,6 +54,7 @@
     ROW(sem_timedwait)          \
     ROW(sem_clockwait)          \
     ROW(prctl)                  \
+    ROW(pthread_setname_np)     \
     ROW(dlsym)                  \
     ROW(dlerror)                \
     ROW(pthread_once)           \

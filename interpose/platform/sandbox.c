@@ -1,7 +1,6 @@
 #include "interpose/platform/sandbox.h"
 
 #include <linux/seccomp.h>
-#include <stdarg.h>
 #include <string.h>
 #include <sys/syscall.h>
 
@@ -121,16 +120,4 @@ void sandbox_notice(long number, long operation, long argument, long program)
     }
     if (strict || (by_prctl && (int)operation == PR_SET_TSC && (int)argument == PR_TSC_SIGSEGV))
         stop();
-}
-
-EXPORT int prctl(int option, ...)
-{
-    unsigned long arguments[4];
-    va_list list;
-    va_start(list, option);
-    for (unsigned i = 0; i < 4; i++)
-        arguments[i] = va_arg(list, unsigned long);
-    va_end(list);
-    sandbox_notice(SYS_prctl, option, (long)arguments[0], (long)arguments[1]);
-    return next()->prctl(option, arguments[0], arguments[1], arguments[2], arguments[3]);
 }

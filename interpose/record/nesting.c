@@ -71,10 +71,24 @@ void levels_settle(const struct level *entering, uintptr_t frame)
         abandon(top - 1);
 }
 
+bool levels_are_open(void)
+{
+    return RELAXED_LOAD(&OWN(depth)) > 0;
+}
+
+/* The distances wrap round, so a handler's own stack may lie above the thread's or below it. */
+void levels_jump(uintptr_t from, uintptr_t to)
+{
+    for (unsigned top; (top = RELAXED_LOAD(&OWN(depth))) > 0 &&
+                       (uintptr_t)OWN(levels)[top - 1].level - from < to - from;)
+        abandon(top - 1);
+}
+
 void level_enter(struct level *level, uintptr_t frame, bool calls_out)
 {
     level->index = SLOT_WAITS;
-    if (!per_thread_ready())
+    level->is_borrowed = thread_is_borrowed();
+    if (level->is_borrowed || !per_thread_ready())
         return;
     if (RELAXED_LOAD(&OWN(depth)) > 0)
         levels_settle(level, frame);

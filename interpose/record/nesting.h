@@ -2,8 +2,8 @@
  * The waits that the calling thread is in. A signal handler's wait lies above the one that it
  * interrupted, and each level has its own place in the thread's slot.
  *
- * A thread can leave a wait without ending it, by longjmp or by being cancelled. Its next wait
- * finds that out from the stack, and counts the old one as abandoned.
+ * A thread can leave a wait without ending it, which then counts as abandoned. A hook tells of a
+ * longjmp at once. If it leaves in another way, its next wait finds that out from the stack.
  */
 #ifndef SPINSHIM_INTERPOSE_RECORD_NESTING_H
 #define SPINSHIM_INTERPOSE_RECORD_NESTING_H
@@ -12,8 +12,9 @@
 
 /* Lives as long as its wait. */
 struct level {
-    uintptr_t mark; /* shows that the memory has not been put to another use */
-    unsigned index; /* SLOT_WAITS if the waits are nested too deep to be shown */
+    uintptr_t mark;   /* shows that the memory has not been put to another use */
+    unsigned index;   /* SLOT_WAITS if the waits are nested too deep to be shown */
+    bool is_borrowed; /* see thread_is_borrowed(); such a wait is only counted when it ends */
 };
 
 /*
@@ -24,6 +25,10 @@ void level_enter(struct level *level, uintptr_t frame, bool calls_out);
 
 /* Ends the waits that the thread has left, as level_enter() does first. `entering` may be NULL. */
 void levels_settle(const struct level *entering, uintptr_t frame);
+
+/* Ends the waits that a jump from one stack pointer to another leaves. */
+bool levels_are_open(void);
+void levels_jump(uintptr_t from, uintptr_t to);
 
 /* Also ends any level above. False if this one was taken for abandoned meanwhile. */
 bool level_is_current(const struct level *level);

@@ -1,6 +1,7 @@
 #include "interpose/record/thread.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/syscall.h>
 
@@ -11,8 +12,8 @@ enum {
     KEYS_WITHOUT_MALLOC = 32,
     /* A search of a full table is slow, so a thread that found no slot goes without for a while. */
     RETRY_NS = 200000000,
-    /* A thread may be given its name after its first wait. Asking costs a system call. */
-    RENAME_NS = 500000000
+    /* No hook sees a name that is written to /proc. Asking this often costs 0.02% of the time. */
+    RENAME_NS = 1000000
 };
 
 THREAD_LOCAL struct slot *own_slot;
@@ -20,6 +21,12 @@ PER_THREAD uint64_t own_name[2];
 
 static PER_THREAD uint64_t next_try_ns;
 static PER_THREAD uint64_t next_name_ns;
+
+/* Counts the renamings that a thread has to ask the kernel about. Relaxed: that orders the rest. */
+static _Atomic uint64_t renamings = 1;
+static PER_THREAD uint64_t renamings_seen;
+
+PER_THREAD enum lending own_lending;
 
 static pthread_key_t exit_key;
 static bool has_exit_key;
@@ -74,15 +81,52 @@ static bool is_gone(const struct slot *slot)
            system_call(SYS_getpgid, RELAXED_LOAD(&slot->thread), 0, 0, 0, 0, 0) == -ESRCH;
 }
 
-static void read_name(struct slot *slot, uint64_t now)
+static void set_name(const char *name)
 {
-    uint64_t name[2] = {0};
-    _Static_assert(sizeof name == THREAD_NAME_MAX, "the kernel's length for a name");
+    struct slot *slot = thread_slot();
+    _Static_assert(sizeof own_name == THREAD_NAME_MAX, "the kernel's length for a name");
+    memset(OWN(own_name), 0, sizeof own_name);
+    text_copy((char *)OWN(own_name), sizeof own_name, name);
+    if (slot)
+        memcpy(slot->name, OWN(own_name), sizeof own_name);
+}
+
+void thread_note_name(const char *name)
+{
+    if (!name)
+        atomic_fetch_add_explicit(&renamings, 1, memory_order_relaxed);
+    else if (segment.header && per_thread_ready())
+        set_name(name);
+}
+
+static SLOW_PATH void read_name(uint64_t now)
+{
+    char name[THREAD_NAME_MAX];
+    if (!per_thread_ready())
+        return;
+    OWN(renamings_seen) = RELAXED_LOAD(&renamings);
     OWN(next_name_ns) = now + RENAME_NS;
     if (segment.may_call(SYS_prctl) &&
         system_call(SYS_prctl, PR_GET_NAME, (long)name, 0, 0, 0, 0) == 0)
-        memcpy(OWN(own_name), name, sizeof name);
-    memcpy(slot->name, OWN(own_name), sizeof name);
+        set_name(name);
+}
+
+void thread_lend(int flags)
+{
+    if (!(flags & CLONE_SETTLS) && segment.header && per_thread_ready() &&
+        OWN(own_lending) != LENT_FOR_GOOD)
+        OWN(own_lending) =
+            (flags & (CLONE_VM | CLONE_VFORK)) == CLONE_VM ? LENT_FOR_GOOD : LENT_UNTIL_BACK;
+}
+
+bool thread_asks_if_borrowed(void)
+{
+    const long task = segment.may_call(SYS_gettid) ? system_call(SYS_gettid, 0, 0, 0, 0, 0, 0) : 0;
+    if (task > 0 && task != thread_id())
+        return true;
+    if (OWN(own_lending) == LENT_UNTIL_BACK)
+        OWN(own_lending) = NOT_LENT;
+    return false;
 }
 
 static SLOW_PATH struct slot *claim(enum lock_kind kind, uint64_t now)
@@ -99,7 +143,7 @@ static SLOW_PATH struct slot *claim(enum lock_kind kind, uint64_t now)
                                .is_gone = kind_has(kind, ABILITY_LOCKED) ? NULL : is_gone});
     if (!slot)
         return NULL;
-    read_name(slot, now);
+    memcpy(slot->name, OWN(own_name), sizeof own_name);
     if (has_exit_key)
         (void)pthread_setspecific(exit_key, slot);
     own_slot = slot;
@@ -109,11 +153,12 @@ static SLOW_PATH struct slot *claim(enum lock_kind kind, uint64_t now)
 
 struct slot *thread_claim_slot(enum lock_kind kind, uint64_t now)
 {
+    if (OWN(renamings_seen) != RELAXED_LOAD(&renamings) ||
+        (now >= OWN(next_name_ns) && !kind_has(kind, ABILITY_LOCKED)))
+        read_name(now);
     struct slot *slot = thread_slot();
     if (!slot)
         return claim(kind, now);
     RELAXED_STORE(&slot->active_ns, now);
-    if (now >= OWN(next_name_ns) && !kind_has(kind, ABILITY_LOCKED))
-        read_name(slot, now);
     return slot;
 }

@@ -8,8 +8,32 @@
 
 extern HIDDEN THREAD_LOCAL struct slot *own_slot;
 
-/* Its name as the kernel last gave it, in the two words of a context; zeroes if unknown. */
+/* Its name, in the two words of a context; zeroes if unknown. */
 extern HIDDEN PER_THREAD uint64_t own_name[2];
+
+/* After a renaming: the calling thread's new name, or NULL if every thread has to ask for its own.
+ */
+void thread_note_name(const char *name);
+
+/*
+ * A child of vfork() or clone() has its maker's thread-local storage and glibc's id for it. If it
+ * died in a wait that the slot showed, a living thread would seem to go on waiting.
+ */
+extern HIDDEN PER_THREAD enum lending {
+    NOT_LENT,
+    LENT_UNTIL_BACK, /* once the thread itself runs again, no child shares its memory */
+    LENT_FOR_GOOD
+} own_lending;
+
+/* Before such a call, with its flags. */
+void thread_lend(int flags);
+bool thread_asks_if_borrowed(void);
+
+/* Whether the caller is such a child. */
+static inline bool thread_is_borrowed(void)
+{
+    return OWN(own_lending) != NOT_LENT && thread_asks_if_borrowed();
+}
 
 void threads_start(void);
 

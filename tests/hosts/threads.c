@@ -1,7 +1,11 @@
 /* What the library keeps for each thread. */
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <setjmp.h>
+#include <signal.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 
 #include "tests/support/scenario.h"
 
@@ -101,5 +105,141 @@ static void come_and_go(void)
     printf("%ld\n", status_figure("RssAnon:") - before);
 }
 
-const struct scenario scenarios[] = {
-    SCENARIO(room_on_stack), SCENARIO(crowd), SCENARIO(come_and_go), {0}};
+static void *rename_other(void *thread)
+{
+    REQUIRE(pthread_setname_np((pthread_t)thread, "by another") == 0);
+    return NULL;
+}
+
+static void wait_on_condition(void)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    static pthread_cond_t condition = PTHREAD_COND_INITIALIZER;
+    pthread_mutex_lock(&mutex);
+    REQUIRE(pthread_cond_timedwait(&condition, &mutex, realtime_in(&(struct timespec){0}, 1000)) ==
+            ETIMEDOUT);
+    pthread_mutex_unlock(&mutex);
+}
+
+static void wait_both_ways(void)
+{
+    wait_on_condition();
+    brief_wait();
+}
+
+/* One wait for a condition and one for a mutex under each name. */
+static void renamed(void)
+{
+    wait_both_ways();
+    REQUIRE(pthread_setname_np(pthread_self(), "by itself") == 0);
+    wait_both_ways();
+    REQUIRE(pthread_setname_np(pthread_self(), "a name that is refused") == ERANGE);
+    wait_both_ways();
+    REQUIRE(prctl(PR_SET_NAME, "by prctl, which cuts it") == 0);
+    wait_both_ways();
+    worker_join(worker_start(false, rename_other, (void *)pthread_self()));
+    wait_both_ways();
+    REQUIRE(syscall(SYS_prctl, PR_SET_NAME, "by syscall") == 0);
+    wait_both_ways();
+    REQUIRE(write(open("/proc/self/comm", O_WRONLY), "by proc", 7) == 7);
+    sleep_ns(2 * MILLISECOND);
+    brief_wait();
+}
+
+static pthread_mutex_t held = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic pid_t victim;
+
+static NOINLINE int get_stuck(void *unused)
+{
+    (void)unused;
+    victim = (pid_t)syscall(SYS_gettid);
+    return pthread_mutex_lock(&held);
+}
+
+static void *signal_victim(void *number)
+{
+    AWAIT(victim != 0);
+    await_state(victim, 'S');
+    REQUIRE(syscall(SYS_tkill, victim, (int)(intptr_t)number) == 0);
+    return NULL;
+}
+
+static void prepare_victim(intptr_t signal_number)
+{
+    brief_wait();
+    REQUIRE(pthread_mutex_lock(&held) == 0);
+    (void)worker_start(false, signal_victim, (void *)signal_number);
+}
+
+static _Noreturn void say_and_stay(void)
+{
+    REQUIRE(write(STDOUT_FILENO, "over\n", 5) == 5);
+    for (;;)
+        pause();
+}
+
+static void child_dies(void)
+{
+    _Alignas(16) char stack[SMALL_STACK];
+    pid_t child;
+    prepare_victim(SIGKILL);
+    if (strcmp(scenario_arguments[0], "clone") == 0)
+        child = clone(get_stuck, stack + sizeof stack, CLONE_VM | SIGCHLD, NULL);
+    else if ((child = vfork()) == 0) /* NOLINT(*fork) */
+        _exit(get_stuck(NULL));      /* NOLINT(*fork) */
+    REQUIRE(waitpid(child, NULL, 0) == child);
+    say_and_stay();
+}
+
+/* The thread's own waits are shown again afterwards. */
+static void stuck_after_vfork(void)
+{
+    if (vfork() == 0) /* NOLINT(*fork) */
+        _exit(0);
+    REQUIRE(pthread_mutex_lock(&held) == 0 && write(STDOUT_FILENO, "stuck\n", 6) == 6);
+    (void)get_stuck(NULL);
+}
+
+static sigjmp_buf target;
+
+_Noreturn void fortified_jump(sigjmp_buf, int) __asm__("__longjmp_chk");
+
+static void jump(int unused)
+{
+    const char *way = scenario_arguments[0];
+    (void)unused;
+    if (strcmp(way, "within") == 0 && sigsetjmp(target, 0) != 0) {
+        REQUIRE(write(STDOUT_FILENO, "back\n", 5) == 5);
+        return;
+    }
+    (strcmp(way, "longjmp") == 0    ? longjmp
+     : strcmp(way, "_longjmp") == 0 ? _longjmp
+     : strcmp(way, "checked") == 0  ? fortified_jump
+                                    : siglongjmp)(target, 1);
+}
+
+static NOINLINE void get_stuck_and_jump(void)
+{
+    if (sigsetjmp(target, 1) == 0)
+        (void)get_stuck(NULL);
+    say_and_stay();
+}
+
+/* The arguments are the way to jump, and where the handler's stack lies, if it has its own. */
+static void jumps(void)
+{
+    static char below[SMALL_STACK];
+    char above[SMALL_STACK];
+    const char *place = scenario_arguments[1];
+    if (place)
+        REQUIRE(sigaltstack(&(stack_t){*place == 'a' ? above : below, 0, SMALL_STACK}, NULL) == 0);
+    REQUIRE(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = jump, .sa_flags = SA_ONSTACK},
+                      NULL) == 0);
+    prepare_victim(SIGUSR1);
+    get_stuck_and_jump();
+}
+
+const struct scenario scenarios[] = {SCENARIO(room_on_stack), SCENARIO(crowd),
+                                     SCENARIO(come_and_go),   SCENARIO(renamed),
+                                     SCENARIO(child_dies),    SCENARIO(stuck_after_vfork),
+                                     SCENARIO(jumps),         {0}};

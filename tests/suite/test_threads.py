@@ -2,8 +2,9 @@
 
 import re
 import sys
+from collections import Counter
 
-from support import LIBRARY, host, run
+from support import LIBRARY, Case, host, run, wait_until
 from support.scenarios import ANY_BACKEND, ScenarioCase, Variant
 
 STORAGE_MAX = 128
@@ -41,3 +42,52 @@ class Storage(ScenarioCase):
         outcome = self.launch([host("threads"), "come_and_go"], NATIVE)
         self.brief_waits(4000)(outcome)
         self.assertLess(int(outcome.stdout), 200)
+
+
+class Names(ScenarioCase):
+    def test_a_wait_is_filed_under_the_name_of_that_moment(self):
+        outcome = self.launch([host("threads"), "renamed"], NATIVE)
+        expected = {"threads": 1, "by itself": 2, "by prctl, which": 1, "by another": 1, "by syscall": 1}
+        for kind, more in (("cond", {}), ("mutex", {"by proc": 1})):
+            waits = Counter()
+            for site in outcome.sites(kind=kind):
+                for detail in site["details"]:
+                    waits[detail["thread_name"]] += detail["count"]
+            self.assertEqual(waits, {**expected, **more}, kind)
+
+
+class WaitsThatNeverEnd(Case):
+    def begin(self, *words):
+        process = self.start([host("threads"), *words], env=self.preloaded())
+        self.assertTrue(process.stdout.readline())
+        return str(process.pid)
+
+    def ongoing(self, pid):
+        return [wait["function"] for wait in self.report(pid)["ongoing"]]
+
+    def assert_over(self, pid):
+        first, second = self.report(pid), self.report(pid)
+        self.assertEqual((second["ongoing"], second["wait_ns"]), ([], first["wait_ns"]))
+        self.assertNotIn("mutex", self.spinshim("why", pid, status=None).stdout)
+        return second
+
+    def test_a_child_that_shares_the_threads_storage_dies(self):
+        for way in ("vfork", "clone"):
+            with self.subTest(way):
+                self.assert_over(self.begin("child_dies", way))
+
+    def test_the_thread_is_seen_again_after_a_vfork(self):
+        pid = self.begin("stuck_after_vfork")
+        wait_until(lambda: self.ongoing(pid) == ["get_stuck"], "the wait")
+
+    def test_a_jump_ends_a_wait_at_once(self):
+        ways = ("siglongjmp", "longjmp", "_longjmp", "checked", "siglongjmp above", "siglongjmp below")
+        for way in ways:
+            with self.subTest(way):
+                sites = self.assert_over(self.begin("jumps", *way.split()))["sites"]
+                self.assertEqual([s["abandoned"] for s in sites if s["function"] == "get_stuck"], [1])
+
+    def test_a_jump_within_a_handler_does_not(self):
+        for place in ([], ["above"], ["below"]):
+            with self.subTest(place):
+                self.assertEqual(self.ongoing(self.begin("jumps", "within", *place)), ["get_stuck"])

@@ -11,6 +11,7 @@
 #include "interpose/platform/sandbox.h"
 #include "interpose/platform/symbols.h"
 #include "interpose/record/callers.h"
+#include "interpose/record/thread.h"
 #include "interpose/record/wakes.h"
 
 #if CAN_FORWARD
@@ -32,11 +33,13 @@ FOR_ASSEMBLY long futex_hook(long number, void *word, long operation, long value
 /* Relaxed: every thread that looks it up finds the same function. */
 FOR_ASSEMBLY syscall_function *_Atomic next_syscall = watched_syscall;
 
-/* For the first call of all, and for those that may install a seccomp filter. */
+/* For the first call of all, and for those that may install a seccomp filter or rename a thread. */
 syscall_function *before_syscall(long number, long first, long second, long third)
 {
     if ((int)number == SYS_prctl || (int)number == SYS_seccomp)
         sandbox_notice((int)number, first, second, third);
+    if ((int)number == SYS_prctl && (int)first == PR_SET_NAME)
+        thread_note_name(NULL);
     if (RELAXED_LOAD(&next_syscall) == watched_syscall)
         RELAXED_STORE(&next_syscall, (syscall_function *)symbol_next("syscall").address);
     return RELAXED_LOAD(&next_syscall);
