@@ -4,7 +4,7 @@
 EXTENSION_SOURCE := $(patsubst %/,%,$(dir $(abspath $(firstword $(MAKEFILE_LIST)))))
 SPINSHIM_SOURCE := $(patsubst %/,%,$(dir $(EXTENSION_SOURCE)))
 SOURCES := $(wildcard $(addprefix $(SPINSHIM_SOURCE)/,extension/*.c profile/analysis/*.c \
-	profile/reader*.c $(addprefix profile/,schema.c folder.c server.c control.c) \
+	profile/reader*.c $(addprefix profile/,interval.c schema.c shapes.c folder.c server.c control.c) \
 	$(addprefix backends/,catalogue.c spec.c words.c)))
 
 VPATH = $(EXTENSION_SOURCE)

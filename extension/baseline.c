@@ -1,7 +1,3 @@
-/*
- * The profile itself is never reset, because the command and its exporter read it too. The views
- * subtract a copy of its amounts instead, kept in a folder that backups leave out.
- */
 #include "postgres.h"
 
 #include <unistd.h>
@@ -11,28 +7,27 @@
 #include "storage/fd.h"
 #include "utils/memutils.h"
 
-#include "extension/reading.h"
+#include "extension/baseline.h"
 
 #define BASELINE_FILE PG_STAT_TMP_DIR "/spinshim.baseline"
 
-struct baseline {
-    uint64_t started_unix_ns; /* of the profile that it belongs to */
-    uint64_t taken_ns;
-    uint64_t count; /* of the amounts that follow */
-};
+/* The file has these sizes, so that no other build takes it for its own; then the interval. */
+#define ITEM_SIZE(list, count) sizeof *((struct segment_copy *)NULL)->list,
+static const size_t sizes[] = {INTERVAL_LISTS(ITEM_SIZE) sizeof(struct segment_copy)};
 
-void baseline_save(const struct reading *reading)
+static bool put(FILE *file, const void *bytes, size_t size)
 {
-    const struct segment_copy *copy = reading->copy;
-    const struct baseline baseline = {copy->header.summary.started_unix_ns, copy->taken_ns,
-                                      copy->tally_count + copy->detail_count};
+    return size == 0 || fwrite(bytes, size, 1, file) == 1;
+}
+
+void baseline_save(const struct segment_copy *interval)
+{
     const char *draft = psprintf(BASELINE_FILE ".%d", MyProcPid);
     FILE *file = AllocateFile(draft, PG_BINARY_W);
-    bool done = file && fwrite(&baseline, sizeof baseline, 1, file) == 1 &&
-                fwrite(reading->sites, sizeof(struct amounts), copy->tally_count, file) ==
-                    copy->tally_count &&
-                fwrite(reading->details, sizeof(struct amounts), copy->detail_count, file) ==
-                    copy->detail_count;
+    bool done = file && put(file, sizes, sizeof sizes) && put(file, interval, sizeof *interval);
+#define PUT(list, count) \
+    done = done && put(file, interval->list, interval->count * sizeof *interval->list);
+    INTERVAL_LISTS(PUT)
     done = file && FreeFile(file) == 0 && done && rename(draft, BASELINE_FILE) == 0;
     if (done)
         return;
@@ -42,47 +37,31 @@ void baseline_save(const struct reading *reading)
     ereport(ERROR, errcode_for_file_access(), errmsg("could not write \"%s\": %m", draft));
 }
 
-static int by_entry(const void *first, const void *second)
+static void *get(FILE *file, size_t count, size_t size, bool *whole)
 {
-    const struct amounts *a = first;
-    const struct amounts *b = second;
-    return (a->entry > b->entry) - (a->entry < b->entry);
+    *whole = *whole && count < MaxAllocSize / size;
+    void *items = *whole ? palloc(count * size) : NULL;
+    *whole = *whole && fread(items, size, count, file) == count;
+    return items;
 }
 
-static void subtract(struct amounts *now, size_t count, const struct amounts *then, size_t known)
+const struct segment_copy *baseline_load(uint64_t started_unix_ns)
 {
-    for (size_t i = 0; i < count; i++) {
-        const struct amounts *old = bsearch(&now[i], then, known, sizeof *then, by_entry);
-        if (!old || now[i].entry == NO_RECORD)
-            continue;
-        now[i].count = less(now[i].count, old->count);
-        now[i].ns = less(now[i].ns, old->ns);
-        now[i].blames = less(now[i].blames, old->blames);
-        now[i].blamed_ns = less(now[i].blamed_ns, old->blamed_ns);
-    }
-}
-
-/* Without a baseline of this profile, the reading stays whole, and says so in `since_ns`. */
-void baseline_subtract(struct reading *reading)
-{
-    const struct segment_copy *copy = reading->copy;
-    struct baseline baseline;
     FILE *file = AllocateFile(BASELINE_FILE, PG_BINARY_R);
     if (!file && errno != ENOENT)
         ereport(ERROR, errcode_for_file_access(),
                 errmsg("could not read \"%s\": %m", BASELINE_FILE));
     if (!file)
-        return;
-    if (fread(&baseline, sizeof baseline, 1, file) == 1 &&
-        baseline.started_unix_ns == copy->header.summary.started_unix_ns &&
-        baseline.count < MaxAllocSize / sizeof(struct amounts)) {
-        struct amounts *then = palloc(baseline.count * sizeof *then);
-        if (fread(then, sizeof *then, baseline.count, file) == baseline.count) {
-            qsort(then, baseline.count, sizeof *then, by_entry);
-            subtract(reading->sites, copy->tally_count, then, baseline.count);
-            subtract(reading->details, copy->detail_count, then, baseline.count);
-            reading->since_ns = baseline.taken_ns;
-        }
-    }
+        return NULL;
+    bool whole = true;
+    const void *its_sizes = get(file, 1, sizeof sizes, &whole);
+    struct segment_copy *interval = get(file, 1, sizeof *interval, &whole);
+    whole = whole && memcmp(its_sizes, sizes, sizeof sizes) == 0 &&
+            interval->header.summary.started_unix_ns == started_unix_ns;
+#define GET(list, count) \
+    if (whole)           \
+        interval->list = get(file, interval->count, sizeof *interval->list, &whole);
+    INTERVAL_LISTS(GET)
     (void)FreeFile(file);
+    return whole ? interval : NULL;
 }

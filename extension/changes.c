@@ -11,6 +11,7 @@
 
 #include "backends/catalogue.h"
 #include "backends/words.h"
+#include "extension/baseline.h"
 #include "extension/reading.h"
 #include "profile/control.h"
 #include "profile/folder.h"
@@ -29,7 +30,7 @@ Datum spinshim_reset(PG_FUNCTION_ARGS)
 {
     (void)fcinfo;
     require_superuser("reset spinshim's views");
-    baseline_save(reading_take());
+    baseline_save(reading_take()->copy);
     PG_RETURN_VOID();
 }
 

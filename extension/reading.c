@@ -9,6 +9,7 @@
 #include "utils/guc.h"
 
 #include "backends/words.h"
+#include "extension/baseline.h"
 #include "extension/reading.h"
 #include "profile/folder.h"
 #include "profile/server.h"
@@ -39,66 +40,30 @@ int profile_open(int flags, const char **path)
 
 static void free_copy(void *copy)
 {
-    if (copy)
-        segment_copy_free(copy);
+    interval_free(copy);
 }
 
-static struct segment_copy *copy_profile(const char **path)
+/* A server's processes have one thread each, and none of them calls `exec`. */
+static bool is_alive(void *unused, const struct segment_copy *copy, struct wait_copy *wait)
 {
-    char error[READER_ERROR_MAX];
-    MemoryContextCallback *callback = palloc0(sizeof *callback);
-    callback->func = free_copy;
-    MemoryContextRegisterResetCallback(CurrentMemoryContext, callback);
-    const int file = profile_open(O_RDONLY, path);
-    callback->arg = segment_read(file, error);
-    (void)CloseTransientFile(file);
-    if (!callback->arg)
-        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-                errmsg("could not read the profile \"%s\": %s", *path, error));
-    return callback->arg;
-}
-
-bool wait_is_live(const struct segment_copy *copy, const struct wait_copy *wait)
-{
-    const pid_t pid = copy->threads[wait->owner].pid;
-    return wait->age_ns != UNSEEN && pid > 0 && kill(pid, 0) == 0;
-}
-
-static void add_wait(struct amounts *amounts, const struct wait_copy *wait)
-{
-    amounts->count++;
-    amounts->ns = add_figures(amounts->ns, wait->age_ns);
+    (void)unused;
+    wait->pid = copy->threads[wait->owner].pid;
+    return wait->pid > 0 && kill(wait->pid, 0) == 0;
 }
 
 struct reading *reading_take(void)
 {
+    char error[READER_ERROR_MAX];
     struct reading *reading = palloc0(sizeof *reading);
-    const struct segment_copy *copy = reading->copy = copy_profile(&reading->path);
-    reading->since_ns = copy->header.summary.started_ns;
-    reading->sites = palloc0(copy->tally_count * sizeof *reading->sites);
-    reading->details = palloc0(copy->detail_count * sizeof *reading->details);
-    for (size_t i = 0; i < copy->tally_count; i++) {
-        const struct tally *tally = &copy->tallies[i];
-        reading->sites[i] =
-            (struct amounts){.entry = tally->record,
-                             .count = tally->waits,
-                             .ns = narrow_figure(tally->figures[FIGURE_WAIT_NS]),
-                             .blames = narrow_figure(tally->figures[FIGURE_BLAMES]),
-                             .blamed_ns = narrow_figure(tally->figures[FIGURE_BLAMED_NS])};
-    }
-    for (size_t i = 0; i < copy->detail_count; i++) {
-        const struct detail_copy *detail = &copy->details[i];
-        reading->details[i] = (struct amounts){
-            .entry = detail->entry, .count = detail->count, .ns = narrow_figure(detail->ns)};
-    }
-    for (size_t i = 0; i < copy->wait_count; i++) {
-        const struct wait_copy *wait = &copy->waits[i];
-        if (!wait_is_live(copy, wait))
-            continue;
-        add_wait(&reading->sites[wait->tally], wait);
-        if (wait->detail != NO_DETAIL)
-            add_wait(&reading->details[wait->detail], wait);
-    }
+    MemoryContextCallback *callback = palloc0(sizeof *callback);
+    callback->func = free_copy;
+    MemoryContextRegisterResetCallback(CurrentMemoryContext, callback);
+    const int file = profile_open(O_RDONLY, &reading->path);
+    callback->arg = reading->copy = segment_read(file, (struct lookout){is_alive, NULL}, error);
+    (void)CloseTransientFile(file);
+    if (!reading->copy)
+        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+                errmsg("could not read the profile \"%s\": %s", reading->path, error));
     return reading;
 }
 
@@ -106,7 +71,9 @@ struct reading *reading_for_view(void)
 {
     struct reading *reading = reading_take();
     const struct header_copy *header = &reading->copy->header;
-    baseline_subtract(reading);
+    const struct segment_copy *baseline = baseline_load(header->summary.started_unix_ns);
+    if (baseline)
+        interval_subtract(reading->copy, baseline);
     if (header->summary.flags & HEADER_JOINED)
         ereport(NOTICE, errmsg(SESSIONS_ONLY_WARNING));
     for (const struct note *note = header->hooks; note < header->hooks + NOTES_MAX; note++) {
@@ -116,9 +83,10 @@ struct reading *reading_for_view(void)
                            note->name, note->reason));
     }
     if (header->overflow[0].waits > 0 || header->dropped_details > 0)
-        ereport(WARNING,
-                errmsg("spinshim's profile is full, so some waits are missing or have no query"),
-                errhint("A larger spinshim.size makes room at the next restart."));
+        ereport(
+            WARNING,
+            errmsg("spinshim's profile had no room, so some waits are missing or have no query"),
+            errhint("Make more space in the folder of \"%s\".", reading->path));
     return reading;
 }
 
@@ -134,15 +102,15 @@ struct part *reading_parts(const struct reading *reading, size_t *count)
         parts[i].lock = site_lock(site);
         parts[i].function = site_function(copy, site);
         parts[i].file = site->file[0] ? basename(site->file) : NULL;
-        parts[i].count = reading->sites[i].count;
-        parts[i].ns = reading->sites[i].ns;
+        parts[i].count = copy->tallies[i].waits;
+        parts[i].ns = narrow_figure(copy->tallies[i].figures[FIGURE_WAIT_NS]);
     }
     *count = copy->tally_count;
     for (size_t i = 0; i < copy->detail_count; i++) {
         const struct detail_copy *detail = &copy->details[i];
         if (is_contention(&copy->tallies[detail->tally]))
             parts[(*count)++] = part_split(&parts[detail->tally], detail->role, detail->context,
-                                           reading->details[i].count, reading->details[i].ns);
+                                           detail->count, narrow_figure(detail->ns));
     }
     return parts;
 }

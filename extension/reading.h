@@ -5,21 +5,9 @@
 #include "profile/analysis/sums.h"
 #include "profile/reader.h"
 
-/* What a record or a detail has gathered. Waits that are going on count with their time so far. */
-struct amounts {
-    uint64_t entry; /* its number in the segment */
-    uint64_t count;
-    uint64_t ns;
-    uint64_t blames; /* these two are 0 for a detail, whose role says what it counts */
-    uint64_t blamed_ns;
-};
-
 struct reading {
     const char *path;
     struct segment_copy *copy;
-    struct amounts *sites;   /* one for each of the copy's tallies */
-    struct amounts *details; /* and for each of its details */
-    uint64_t since_ns;       /* what the amounts cover, by the profile's clock */
 };
 
 /* Opens the server's profile, or raises an error. Close it with CloseTransientFile(). */
@@ -37,12 +25,7 @@ static inline bool is_contention(const struct tally *tally)
     return !kind_has((enum lock_kind)tally->site.kind, ABILITY_IDLE);
 }
 
-bool wait_is_live(const struct segment_copy *copy, const struct wait_copy *wait);
-
 struct part *reading_parts(const struct reading *reading, size_t *count);
-
-void baseline_save(const struct reading *reading);
-void baseline_subtract(struct reading *reading);
 
 /* Only exported functions have names here. These give NULL for what they do not know. */
 const char *place_function(const struct segment_copy *copy, place_t place);

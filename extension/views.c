@@ -26,19 +26,20 @@ Datum spinshim_site_rows(PG_FUNCTION_ARGS)
     struct rows rows = rows_begin(fcinfo);
     const struct reading *reading = reading_for_view();
     for (size_t i = 0; i < reading->copy->tally_count; i++) {
-        const struct site *site = &reading->copy->tallies[i].site;
-        const struct amounts *amounts = &reading->sites[i];
-        if (!is_contention(&reading->copy->tallies[i]) ||
-            (amounts->count == 0 && amounts->ns == 0 && amounts->blamed_ns == 0))
+        const struct tally *tally = &reading->copy->tallies[i];
+        const struct site *site = &tally->site;
+        const uint64_t ns = narrow_figure(tally->figures[FIGURE_WAIT_NS]);
+        const uint64_t blamed_ns = narrow_figure(tally->figures[FIGURE_BLAMED_NS]);
+        if (!is_contention(tally) || (tally->waits == 0 && ns == 0 && blamed_ns == 0))
             continue;
         put_text(&rows, kind_names[site->kind]);
         put_text(&rows, site_lock(site));
         put_text(&rows, site_function(reading->copy, site));
         put_text(&rows, site_location(reading->copy, site));
-        put_count(&rows, amounts->count);
-        put_ms(&rows, amounts->ns);
-        put(&rows, site->kind == KIND_LWLOCK || amounts->blamed_ns > 0, FLOAT8OID,
-            Float8GetDatum((double)amounts->blamed_ns / 1e6));
+        put_count(&rows, tally->waits);
+        put_ms(&rows, ns);
+        put(&rows, site->kind == KIND_LWLOCK || blamed_ns > 0, FLOAT8OID,
+            Float8GetDatum((double)blamed_ns / 1e6));
         row_end(&rows);
     }
     return 0;
@@ -100,7 +101,8 @@ Datum spinshim_advice_rows(PG_FUNCTION_ARGS)
     const struct reading *reading = reading_for_view();
     struct workload workload = {.major = PG_VERSION_NUM / 10000,
                                 .cpus = reading->copy->header.summary.cpus,
-                                .duration_ns = less(reading->copy->taken_ns, reading->since_ns)};
+                                .duration_ns =
+                                    less(reading->copy->taken_ns, reading->copy->since_ns)};
     workload.parts = reading_parts(reading, &workload.part_count);
     const struct advice_scratch scratch = {palloc(workload.part_count * sizeof(struct part)),
                                            palloc(workload.part_count * sizeof(struct part_sum))};
@@ -176,8 +178,7 @@ Datum spinshim_wait_rows(PG_FUNCTION_ARGS)
         const struct site *site = &copy->tallies[wait->tally].site;
         const uint64_t *context =
             wait->detail == NO_DETAIL ? no_context : copy->details[wait->detail].context;
-        if (!is_contention(&copy->tallies[wait->tally]) || !wait_is_live(copy, wait) ||
-            wait->parked)
+        if (!is_contention(&copy->tallies[wait->tally]) || wait->parked)
             continue;
         const struct part_key relation = relation_key((enum lock_kind)site->kind, context);
         put(&rows, true, INT4OID, Int32GetDatum(copy->threads[wait->owner].pid));
@@ -221,7 +222,7 @@ Datum spinshim_info_rows(PG_FUNCTION_ARGS)
     struct rows rows = rows_begin(fcinfo);
     const struct reading *reading = reading_for_view();
     const struct header_copy *header = &reading->copy->header;
-    const int64 age_us = (int64)(less(reading->copy->taken_ns, reading->since_ns) / 1000);
+    const int64 age_us = (int64)(less(reading->copy->taken_ns, reading->copy->since_ns) / 1000);
     ArrayBuildState *rules = NULL;
     for (size_t i = 0; i < header->control.rule_count; i++)
         rules = accumArrayResult(rules, text_datum(describe_rule(&header->control.rules[i])), false,

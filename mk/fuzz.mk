@@ -20,7 +20,7 @@ $(BUILD)/fuzz-settings: tests/fuzz/settings.c interpose/record/settings.c interp
 	$(FUZZ_BUILD_ONE) $^
 
 $(BUILD)/fuzz-segment $(BUILD)/fuzz-saved: $(BUILD)/fuzz-%: tests/fuzz/%.c tests/fuzz/exercise.c \
-		$(addprefix profile/,create.c writer.c arena.c record.c slots.c stalls.c) \
+		$(addprefix profile/,create.c writer.c arena.c eviction.c record.c slots.c stalls.c) \
 		$(filter-out $(BUILD)/tool-objects/tools/main.o,$(TOOL_OBJECTS))
 	$(FUZZ_BUILD_ONE) $^ $(TOOL_LIBS)
 

@@ -19,7 +19,7 @@ TOOL_SOURCES := $(filter-out tools/without/% $(foreach name,$(LEFT_OUT),$(USES_$
 	$(READER_SOURCES) \
 	$(wildcard profile/analysis/*.c) \
 	$(addprefix backends/,catalogue.c spec.c words.c) \
-	$(addprefix profile/,schema.c folder.c server.c control.c)
+	$(addprefix profile/,interval.c schema.c shapes.c folder.c server.c control.c)
 TOOL_OBJECTS := $(TOOL_SOURCES:%.c=$(BUILD)/tool-objects/%.o)
 # libstdc++ is there for its demangler, and libiberty for Rust's. A build can do without the second.
 IBERTY := $(if $(filter /%,$(shell $(CC) -print-file-name=libiberty.a 2>/dev/null)),-liberty)

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
@@ -111,6 +112,13 @@ uint32_t control_switchable_kinds(int file)
             sizeof kinds)
         return 0;
     return kinds;
+}
+
+int segment_open_for_writing(int file)
+{
+    char path[sizeof "/proc/self/fd/" + 3 * sizeof file];
+    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    return open(path, O_RDWR | O_CLOEXEC);
 }
 
 int control_begin(int file, struct control *control)

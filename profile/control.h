@@ -31,6 +31,9 @@ bool pattern_matches(const char *pattern, const char *text);
 int control_begin(int file, struct control *control);
 int control_commit(int file, const struct control *control);
 
+/* Opens the same file again, and so never whatever has taken its name since. -1 sets errno. */
+int segment_open_for_writing(int file);
+
 /* The kinds that the library behind this segment can switch, which may be of another release. */
 uint32_t control_switchable_kinds(int file);
 

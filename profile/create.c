@@ -19,7 +19,6 @@
 
 enum {
     NAME_TRIES = 8,
-    BYTES_PER_CHAIN = 4096,
     /* A segment that cannot ask the folder again takes this fraction of what was spare at first. */
     UNCHECKED_DIVISOR = 8
 };
@@ -50,23 +49,6 @@ static int create_file(const struct home *home, char path[PATH_MAX])
             file = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
     }
     return file;
-}
-
-static uint32_t whole_lines(size_t size)
-{
-    return (uint32_t)((size + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE);
-}
-
-static struct geometry geometry_for(size_t size)
-{
-    struct geometry geometry = {.control = offsetof(struct header, control),
-                                .schema = whole_lines(sizeof(struct header)),
-                                .schema_rows =
-                                    KIND_COUNT + FIGURE_COUNT + HISTOGRAM_COUNT + CONTEXT_COUNT};
-    geometry.index =
-        geometry.schema + whole_lines(geometry.schema_rows * sizeof(struct schema_row));
-    geometry.arena = geometry.index + whole_lines(size / BYTES_PER_CHAIN * sizeof(ref_t));
-    return geometry;
 }
 
 /* Notes how far the segment may grow. Returns why it may not start at all, or 0. */
@@ -130,7 +112,7 @@ static int plan(const char *folder, uint32_t mebibytes)
     segment.size = (size_t)mebibytes << 20;
     if (!segment_size_is_valid(segment.size))
         return EINVAL;
-    segment.geometry = geometry_for(segment.size);
+    segment.geometry = arena_geometry(segment.size);
     text_copy(segment.folder, sizeof segment.folder, folder);
     /* Going past the limit would raise SIGXFSZ. */
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < segment.size)

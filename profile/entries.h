@@ -1,6 +1,6 @@
 /*
- * What the segment's arena holds. An entry never moves and is never removed. It is filled in, and
- * then published by a release store of its `key`, which is 0 until then.
+ * What the segment's arena holds. An entry is filled in, and then published by a release store of
+ * its `key`. It never moves, but it may be evicted and its place given to another of its type.
  */
 #ifndef SPINSHIM_PROFILE_ENTRIES_H
 #define SPINSHIM_PROFILE_ENTRIES_H
@@ -19,7 +19,8 @@ enum {
     SLOT_WAITS = 4,
     SLOT_HOLDS = 8,
     SLOT_BATCH = 16,
-    SLOT_COUNTS = 8
+    SLOT_COUNTS = 8,
+    QUOTAS = 256
 };
 
 /* Names one life of an entry: a serial number, above its offset in cache lines. 0 means none. */
@@ -35,18 +36,23 @@ static inline uint32_t ref_line(ref_t ref)
 }
 
 /*
- * A row is a type, and how many sixteenths of the arena its entries may take, so that no type can
- * crowd out another. Running programs hold these numbers, so a new row goes last.
+ * A row is a type, and its share of the arena, so that no type can crowd out another. Running
+ * programs hold these numbers, so a new row goes last.
  */
-#define ENTRY_TABLE(ROW)                                      \
-    ROW(MODULE, 1)                                            \
-    ROW(RECORD, 8)                                            \
-    ROW(HISTOGRAM, 0) /* counts towards the records' share */ \
-    ROW(DETAIL, 2)                                            \
-    ROW(STACK, 2)                                             \
-    ROW(SLOT, 5)                                              \
-    ROW(COMMON, 1) /* see common_memory() */                  \
-    ROW(STALLS, 1)
+#define ENTRY_TABLE(ROW)                     \
+    ROW(MODULE, 2)                           \
+    ROW(RECORD, 10)                          \
+    ROW(HISTOGRAM, 16)                       \
+    ROW(DETAIL, 8)                           \
+    ROW(STACK, 5)                            \
+    ROW(SLOT, 18)                            \
+    ROW(COMMON, 2) /* see common_memory() */ \
+    ROW(STALLS, 2)                           \
+    ROW(OWN_STALLS, 1) /* a record's own ring */
+
+enum {
+    ALL_SHARES = 64
+};
 
 #define ENTRY_ID(id, share) ENTRY_##id,
 enum entry_type {
@@ -54,17 +60,47 @@ enum entry_type {
     ENTRY_TABLE(ENTRY_ID) ENTRY_TYPE_COUNT
 };
 
+/* Keys that name nothing. */
+enum {
+    KEY_BUSY,     /* it is being made, or evicted */
+    KEY_UNLISTED, /* it is found by its reference */
+    KEY_FREE
+};
+
 struct arena_entry {
     _Atomic uint64_t head; /* entry_head() */
     _Atomic uint64_t key;
-    _Atomic uint32_t next;  /* in its chain of the index, or in the list of slots */
-    _Atomic uint32_t quota; /* for the writer: what has been handed out in this entry's name */
+    _Atomic ref_t ref;     /* 0 between two lives */
+    ref_t owner;           /* the record that it belongs to; for a record, its heir or 0 */
+    _Atomic uint32_t next; /* the line of the next in its chain of the index */
+    uint32_t older;        /* the line of the one of its type that was made before it */
+    _Atomic uint32_t used; /* the header's `tick` when it was last wanted */
+    uint32_t unused;
+};
+
+/* What the writer needs to find entries. The reader has no use for it. */
+struct directory {
+    struct entry_pool {
+        _Atomic uint32_t lines;  /* that the type's entries take */
+        _Atomic uint32_t newest; /* these two are lines of entries */
+        _Atomic uint32_t hand;
+    } pools[ENTRY_TYPES_MAX];
+    _Atomic uint64_t lives; /* serial numbers handed out */
+    _Atomic uint32_t evictions;
+    _Atomic ref_t retired[KIND_COUNT];
+    _Atomic uint64_t quotas[QUOTAS]; /* see record.c */
+    _Atomic uint32_t index[];        /* the first line of each chain, up to the arena */
 };
 
 /* The check bits let a reader step over a hole or scribbles, and find the next entry. */
 static inline uint64_t entry_head(uint32_t line, unsigned type, size_t lines)
 {
     return (uint64_t)(line * UINT32_C(0x9e3779b1) | 1) << 32 | (uint64_t)type << 24 | lines;
+}
+
+static inline size_t head_lines(uint64_t head)
+{
+    return head & 0xffffff;
 }
 
 struct module_entry {
@@ -81,8 +117,9 @@ struct site {
     uint64_t lock;      /* its address; 0 if there is none to tell, or `other_locks` is set */
     place_t lock_place; /* module 0 unless the lock is a global variable */
     uint16_t kind;
-    uint16_t other_locks; /* all of the site's locks that have no record of their own */
-    int32_t line;         /* these three are PostgreSQL's own arguments, else 0 and empty */
+    uint8_t other_locks; /* all of the site's locks that have no record of their own */
+    uint8_t retired;     /* no site at all, but what a kind's evicted records have left */
+    int32_t line;        /* these three are PostgreSQL's own arguments, else 0 and empty */
     char file[56];
     char function[96];
     char lock_name[LOCK_NAME_MAX]; /* if the host knows one: an LWLock's tranche, for instance */
@@ -101,6 +138,7 @@ struct record {
     struct site site;
     _Atomic uint32_t stack_samples;           /* counted only for the first few */
     _Atomic uint16_t cpu_shares[CPU_CLASSES]; /* see interpose/record/cpu_time.h */
+    _Atomic uint64_t singled_out;             /* see record_single_out() */
     _Atomic ref_t histograms[HISTOGRAM_COUNT];
     alignas(CACHE_LINE) struct sum figures[FIGURE_COUNT];
 };
@@ -118,7 +156,6 @@ enum stack_role {
 /* The part of a record's waits (or blame) that had one context. */
 struct detail {
     struct arena_entry entry;
-    ref_t record;
     uint32_t role;
     _Atomic uint64_t count;
     struct sum ns;
@@ -128,7 +165,6 @@ struct detail {
 /* The sampled waits (or blame) of one record under one stack. */
 struct stack_entry {
     struct arena_entry entry;
-    ref_t record;
     uint16_t role;
     uint16_t depth;
     _Atomic uint64_t samples;
@@ -148,7 +184,8 @@ struct finished_wait {
     uint64_t spins;     /* may be UNSEEN */
     uint32_t sleeps;    /* may be UNSEEN_32 */
     uint16_t cpu_share; /* from 0 to CPU_SHARE_ALL, or CPU_SHARE_UNSEEN */
-    uint16_t policy;    /* 1 + its place among the policy figures; 0 if the backend has no choice */
+    uint8_t policy;     /* 1 + its place among the policy figures; 0 if the backend has no choice */
+    uint8_t kind;       /* which says where it goes if its record has been evicted */
 };
 
 enum {
@@ -200,15 +237,23 @@ struct slot_wait {
     struct finished_wait so_far; /* its figures are valid only while it is parked */
 };
 
+/* How long a wait that will never end is known to have lasted. `seen_ns` is its slot's. */
+static inline uint64_t wait_seen_ns(const struct slot_wait *wait, uint64_t seen_ns)
+{
+    if (atomic_load_explicit(&wait->state, memory_order_relaxed) == WAIT_PARKED)
+        return wait->so_far.ns;
+    return seen_ns > wait->started_ns ? seen_ns - wait->started_ns : 0;
+}
+
 /*
  * One long wait, or with `blamed_ns` one long hold that others waited for. profile/stalls.h tells
  * how it gets into a ring.
  */
 struct stall {
     uint32_t check; /* stall_check(), or 0 if there is no stall here */
+    uint32_t pid;
     ref_t record;
     ref_t detail;
-    uint32_t pid;
     uint32_t thread;
     uint32_t holder; /* 0 if it is not known */
     uint64_t lock;
@@ -235,10 +280,16 @@ struct slot_hold {
     uint32_t shared;
 };
 
+struct slot_count {
+    _Atomic ref_t record;
+    _Atomic uint64_t acquisitions;
+};
+
 /*
  * One thread's own entry, from its first wait until it ends; another thread may then take it. Only
  * the owner writes here, so recording a short wait moves no cache line between CPUs, however many
  * there are. The reader adds `batch` and `counts` to the records that they name.
+ * profile/shapes.h lists its members.
  */
 struct slot {
     struct arena_entry entry;
@@ -246,14 +297,16 @@ struct slot {
     int32_t pid;
     char name[THREAD_NAME_MAX];
     _Atomic uint64_t active_ns; /* when its latest wait began */
-    _Atomic uint32_t batched;   /* stored with release, after the wait that it adds */
+    /*
+     * Readers write here when they last found the thread waiting. A thread that is killed leaves no
+     * time of its own, so this keeps what they have reported from leaving the totals.
+     */
+    uint64_t seen_ns;
+    _Atomic uint32_t batched; /* stored with release, after the wait that it adds */
     uint32_t unused;
     struct slot_wait waits[SLOT_WAITS]; /* a signal handler's wait goes above the one it stopped */
     struct finished_wait batch[SLOT_BATCH];
-    struct {
-        _Atomic ref_t record;
-        _Atomic uint32_t acquisitions;
-    } counts[SLOT_COUNTS];
+    struct slot_count counts[SLOT_COUNTS];
     struct slot_hold holds[SLOT_HOLDS]; /* those that a host's hooks know of */
     struct stall stall;                 /* its latest, until that moves to a ring */
 };

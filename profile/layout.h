@@ -1,15 +1,15 @@
 /*
  * The shared-memory segment: one sparse file, mapped by a program and all its forks.
  *
- *     header | schema | index | arena
+ *     header | schema | directory | arena
  *
- * A program that never waits touches only the header's first page. The schema and the index are
- * written at the first wait, and the arena grows by one entry (profile/entries.h) at a time.
+ * A program that never waits touches only the header's first page. The schema and the directory
+ * are written at the first wait, and the arena grows by one entry (profile/entries.h) at a time.
  *
  * The segment describes itself, so that releases can differ. The header says where the other parts
- * are, the schema names each kind, figure, histogram and context field, and each entry states its
- * type and size. New rows, new types of entry and new fields at the end of an entry therefore need
- * no new SEGMENT_VERSION. Any other change does.
+ * are, the schema names each kind, figure, histogram, context field and member of a slot, and each
+ * entry states its type and size. New rows, new types of entry and new fields at the end of an
+ * entry therefore need no new SEGMENT_VERSION. Any other change does.
  *
  * Ordering: figures are relaxed atomics, because no other memory depends on them. Neither side
  * trusts what it reads here: the host may scribble on it, and the reader may be root.
@@ -27,7 +27,7 @@
 
 enum {
     SEGMENT_VERSION = 3,
-    SEGMENT_MIB_DEFAULT = 10,
+    SEGMENT_MIB_DEFAULT = 16,
     SEGMENT_MIB_MIN = 1,
     SEGMENT_MIB_MAX = 256,
     CACHE_LINE = 64,
@@ -102,7 +102,7 @@ struct rule {
     place_t places[RULE_PLACES_MAX]; /* sites that the command found to match, from debug info */
 };
 
-/* The one part that the command writes. profile/control.h has the protocol. */
+/* The command writes this part. profile/control.h has the protocol. */
 struct control {
     _Atomic uint32_t generation; /* odd while the rules are being changed */
     _Atomic uint32_t rule_count;
@@ -154,15 +154,16 @@ struct geometry {
     uint32_t control;
     uint32_t schema;
     uint32_t schema_rows;
-    uint32_t index;
+    uint32_t directory;
     uint32_t arena;
 };
 
 enum schema_table {
-    SCHEMA_KIND = 1,  /* `place` is the kind's number, and `traits` are its abilities */
-    SCHEMA_FIGURE,    /* `place` is an offset in a record */
-    SCHEMA_HISTOGRAM, /* likewise, of the histogram's reference */
-    SCHEMA_CONTEXT    /* `place` is an offset in a detail */
+    SCHEMA_KIND = 1,   /* `place` is the kind's number, and `traits` are its abilities */
+    SCHEMA_FIGURE,     /* `place` is an offset in a record */
+    SCHEMA_HISTOGRAM,  /* likewise, of the histogram's reference */
+    SCHEMA_CONTEXT,    /* `place` is an offset in a detail */
+    SCHEMA_MEMBER = 16 /* plus a shape: `place` is an offset in that, and `traits` is a count */
 };
 
 struct schema_row {
@@ -170,6 +171,7 @@ struct schema_row {
     uint16_t table;
     uint16_t traits;
     uint32_t place;
+    uint32_t size; /* of a member */
 };
 
 /* A sum that does not wrap: 2,000 idle threads wait for 2^64 ns in 107 days. */
@@ -191,17 +193,15 @@ struct header {
     uint32_t switchable_kinds;
     int64_t clock_offset_ns;      /* of the program's time namespace */
     _Atomic int32_t exited_pid;   /* the process that wrote `summary.exited_ns` */
-    _Atomic uint32_t described;   /* not 0 once the schema and the index exist */
+    _Atomic uint32_t described;   /* not 0 once the schema and the directory exist */
     _Atomic uint32_t stacks_used; /* not 0 once stacks and blame have been on */
     uint32_t delay_counter;       /* the counter that the delay histogram is in */
     _Atomic uint32_t counters_on; /* a bit for each; counter 0 is task-clock, in nanoseconds */
     _Atomic uint32_t modules;     /* how many numbers have been handed out */
     struct switch_log switches;
-    _Atomic uint32_t arena_used;                    /* in cache lines */
-    _Atomic uint32_t used_by_type[ENTRY_TYPES_MAX]; /* likewise */
-    _Atomic uint32_t newest_slot;
-    _Atomic uint32_t slot_cursor; /* where the next search for a free slot starts */
-    struct overflow overflow[2];  /* [1] is for the kinds with ABILITY_IDLE */
+    _Atomic uint32_t arena_used; /* in cache lines */
+    _Atomic uint32_t tick;       /* see profile/eviction.h */
+    struct overflow overflow[2]; /* [1] is for the kinds with ABILITY_IDLE */
     struct sum dropped_acquisitions;
     struct sum dropped_stacks;
     struct sum dropped_details;

@@ -1,178 +1,14 @@
+#include "profile/reader.h"
+
 #include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
-#include <unistd.h>
 
 #include "profile/control.h"
 #include "profile/folder.h"
-#include "profile/reader_parts.h"
-
-/* A wait parked more recently than this may be between two spins, and not over. */
-#define PARKED_SETTLES_NS UINT64_C(50000000)
-
-bool reader_fetch(struct reading *reading, void *into, size_t size, size_t offset)
-{
-    ssize_t got = pread(reading->file, into, size, (off_t)offset);
-    if (got < 0)
-        return FAIL(reading, "cannot read it: %s", strerror(errno));
-    return (size_t)got == size || FAIL(reading, "the profile is truncated");
-}
-
-void reader_note_time(struct reading *reading)
-{
-    struct timespec now;
-    const uint64_t ahead_ns =
-        (uint64_t)reading->copy->header.clock_offset_ns - (uint64_t)clock_offset_ns();
-    (void)clock_gettime(CLOCK_MONOTONIC, &now);
-    reading->copy->taken_ns = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec + ahead_ns;
-}
-
-void *reader_append(struct reading *reading, void *array, size_t *count, size_t size)
-{
-    char *items;
-    memcpy(&items, array, sizeof items);
-    if ((*count & (*count - 1)) == 0)
-        items = reallocarray(items, *count ? 2 * *count : 1, size);
-    reading->out_of_memory |= !items;
-    if (!items)
-        return NULL;
-    memcpy(array, &items, sizeof items);
-    return memset(items + (*count)++ * size, 0, size);
-}
-
-struct tally *reader_add_tally(struct reading *reading, ref_t record, const struct site *site)
-{
-    struct tally *tally = APPEND(reading, tallies, tally_count);
-    if (!tally)
-        return NULL;
-    tally->record = record;
-    tally->site = *site;
-    TERMINATE(tally->site.file);
-    TERMINATE(tally->site.function);
-    TERMINATE(tally->site.lock_name);
-    return tally;
-}
-
-/* Tallies and details both begin with the number that they are in the order of. */
-static int by_number(const void *wanted, const void *item)
-{
-    const ref_t a = *(const ref_t *)wanted;
-    const ref_t b = *(const ref_t *)item;
-    return (a > b) - (a < b);
-}
-
-struct tally *reader_find_tally(const struct segment_copy *copy, ref_t record)
-{
-    return copy->tallies && record != NO_RECORD ? bsearch(&record, copy->tallies, copy->tally_count,
-                                                          sizeof *copy->tallies, by_number)
-                                                : NULL;
-}
-
-struct detail_copy *reader_find_detail(const struct segment_copy *copy, ref_t entry)
-{
-    return copy->details ? bsearch(&entry, copy->details, copy->detail_count, sizeof *copy->details,
-                                   by_number)
-                         : NULL;
-}
-
-void reader_add_figure(struct tally *tally, unsigned figure, total_t value)
-{
-    if (!figure_has(figure, TRAIT_MAXIMUM))
-        tally->figures[figure] += value;
-    else if (value > tally->figures[figure])
-        tally->figures[figure] = (uint64_t)value;
-}
-
-void reader_add_finished(struct reading *reading, const struct finished_wait *wait)
-{
-    struct tally *tally = reader_find_tally(reading->copy, wait->record);
-    struct detail_copy *detail = reader_find_detail(reading->copy, wait->detail);
-    uint64_t figures[FIGURE_COUNT] = {0};
-    if (!tally)
-        return;
-    finished_wait_add(wait, figures);
-    for (unsigned i = 0; i < FIGURE_COUNT; i++)
-        reader_add_figure(tally, i, figures[i]);
-    tally->histograms[HISTOGRAM_WAIT][histogram_bucket(wait->ns)]++;
-    if (wait->spins != UNSEEN)
-        tally->histograms[HISTOGRAM_SPIN][histogram_bucket(wait->spins)]++;
-    if (detail) {
-        detail->count++;
-        detail->ns += wait->ns;
-    }
-}
-
-void reader_add_stack(struct reading *reading, ref_t entry, const struct stack_entry *source)
-{
-    const struct tally *tally = reader_find_tally(reading->copy, source->record);
-    if (!tally || source->samples == 0 || source->depth == 0 || source->depth > FRAMES_MAX ||
-        source->role > STACK_HOLDER)
-        return;
-    struct stack_copy *stack = APPEND(reading, stacks, stack_count);
-    if (!stack)
-        return;
-    *stack = (struct stack_copy){.entry = entry,
-                                 .tally = (size_t)(tally - reading->copy->tallies),
-                                 .role = (enum stack_role)source->role,
-                                 .depth = source->depth,
-                                 .samples = source->samples,
-                                 .sampled_ns = source->sampled_ns};
-    memcpy(stack->frames, source->frames, source->depth * sizeof(place_t));
-}
-
-/* Whether it was in a process that had been killed by the time that the program exited. */
-static bool was_killed_earlier(const struct segment_copy *copy, const struct slot_wait *wait)
-{
-    const int32_t pid = copy->threads[copy->thread_count - 1].pid;
-    return !copy->running && pid != 0 && pid != copy->header.summary.pid &&
-           pid != copy->header.exited_pid && wait->started_ns < copy->header.summary.exited_ns;
-}
-
-static uint64_t age_of(const struct segment_copy *copy, uint64_t started_ns)
-{
-    const uint64_t until_ns = copy->running ? copy->taken_ns : copy->header.summary.exited_ns;
-    if (until_ns >= started_ns)
-        return until_ns - started_ns;
-    return copy->running ? 0 : UNSEEN;
-}
-
-void reader_add_wait(struct reading *reading, const struct slot_wait *wait)
-{
-    struct segment_copy *copy = reading->copy;
-    const bool settled =
-        !copy->running || wait->started_ns + wait->so_far.ns + PARKED_SETTLES_NS < copy->taken_ns;
-    if (wait->state == WAIT_PARKED && settled)
-        reader_add_finished(reading, &wait->so_far);
-    if (wait->state != WAIT_WAITING && (wait->state != WAIT_PARKED || settled))
-        return;
-    struct tally *tally = reader_find_tally(copy, wait->so_far.record);
-    if (!tally)
-        tally = reader_add_tally(reading, NO_RECORD,
-                                 &(struct site){.kind = (uint16_t)wait->kind,
-                                                .caller = wait->caller,
-                                                .lock = wait->lock});
-    if (tally && was_killed_earlier(copy, wait)) {
-        tally->figures[FIGURE_ABANDONED]++;
-        return;
-    }
-    struct wait_copy *added = tally ? APPEND(reading, waits, wait_count) : NULL;
-    const struct detail_copy *detail = reader_find_detail(copy, wait->so_far.detail);
-    if (added)
-        *added = (struct wait_copy){.tally = (size_t)(tally - copy->tallies),
-                                    .detail = detail ? (size_t)(detail - copy->details) : NO_DETAIL,
-                                    .owner = copy->thread_count - 1,
-                                    .thread = copy->threads[copy->thread_count - 1].thread,
-                                    .holder = (int32_t)(wait->holder & INT32_MAX),
-                                    .timed = wait->timed != 0,
-                                    .lock = wait->lock,
-                                    .started_ns = wait->started_ns,
-                                    .parked = wait->state == WAIT_PARKED,
-                                    .age_ns = wait->state == WAIT_PARKED
-                                                  ? wait->so_far.ns
-                                                  : age_of(copy, wait->started_ns)};
-}
+#include "profile/reader_slots.h"
 
 static bool check_summary(struct reading *reading, struct summary *summary)
 {
@@ -220,91 +56,195 @@ static bool check_file(struct reading *reading)
                         offsetof(struct summary, exited_ns));
 }
 
-static void check_notes(struct note *notes, size_t count)
+static void read_notes(const char *notes, struct header_copy *into)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (notes[i].state > NOTE_FAILED)
-            notes[i].state = NOTE_UNUSED;
-        TERMINATE(notes[i].name);
-        TERMINATE(notes[i].reason);
+    for (size_t at = 0, size; at < NOTE_BYTES; at += size) {
+        const struct packed_note *packed = (const void *)&notes[at];
+        char text[UINT8_MAX + 2] = "";
+        size = packed->size;
+        if (size <= sizeof *packed || size > NOTE_BYTES - at)
+            return;
+        memcpy(text, packed->text, size - sizeof *packed);
+        struct note *note = into->hooks;
+        while (note < into->hooks + NOTES_MAX - 1 && note->state && strcmp(note->name, text) != 0)
+            note++;
+        if (packed->counter != 0)
+            note = &into->counters[(packed->counter - 1) % COUNTERS_MAX];
+        if (packed->state == NOTE_UNUSED || packed->state > NOTE_FAILED)
+            continue;
+        note->state = packed->state;
+        (void)snprintf(note->name, sizeof note->name, "%.35s", text);
+        (void)snprintf(note->reason, sizeof note->reason, "%.215s", text + strlen(text) + 1);
     }
 }
 
-static uint64_t histogram_sum(const uint64_t *counts)
+static bool read_header(struct reading *reading)
 {
-    uint64_t sum = 0;
-    for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++)
-        sum += counts[bucket];
-    return sum;
+    struct header fetched;
+    struct header *header = &fetched;
+    struct header_copy *into = &reading->copy->header;
+    const struct geometry *geometry = &header->geometry;
+    if (!reader_fetch(reading, header, offsetof(struct header, control), 0))
+        return false;
+    if (geometry->arena % CACHE_LINE != 0 || geometry->arena < SMALLEST_PAGE ||
+        geometry->arena > into->summary.size || geometry->schema_rows > SCHEMA_ROWS_MAX)
+        return FAIL(reading, "the profile's header is damaged");
+    reading->geometry = *geometry;
+    read_notes(header->notes, into);
+    into->switches = header->switches;
+    into->clock_offset_ns = header->clock_offset_ns;
+    into->exited_pid = header->exited_pid;
+    into->delay_counter = header->delay_counter % COUNTERS_MAX;
+    into->stacks_used = header->stacks_used;
+    for (unsigned i = 0; i < 2; i++)
+        into->overflow[i] =
+            (struct overflow_copy){header->overflow[i].waits.low, total_of(&header->overflow[i].ns),
+                                   header->overflow[i].waiting & UINT32_MAX};
+    into->dropped_acquisitions = header->dropped_acquisitions.low;
+    into->dropped_stacks = header->dropped_stacks.low;
+    into->dropped_details = header->dropped_details.low;
+    return reader_fetch(reading, &into->control, sizeof into->control, geometry->control);
 }
 
-/*
- * A wait is written figure by figure, so a copy can catch some half-written. The wait histogram
- * decides how many there were. Surplus spin counts come off the fullest bucket, where they matter
- * least, and missing ones count as not seen.
- */
-static void reconcile(struct tally *tally)
+static void take_placed(const struct view *view, uint32_t place, void *into, size_t size)
 {
-    uint64_t *spin_counts = tally->histograms[HISTOGRAM_SPIN];
-    total_t *figures = tally->figures;
-    tally->waits = histogram_sum(tally->histograms[HISTOGRAM_WAIT]);
-    uint64_t seen = histogram_sum(spin_counts);
-    for (unsigned round = 0; round < HISTOGRAM_BUCKETS && seen > tally->waits; round++) {
-        uint64_t *fullest = spin_counts;
-        for (unsigned bucket = 1; bucket < HISTOGRAM_BUCKETS; bucket++)
-            fullest = spin_counts[bucket] > *fullest ? &spin_counts[bucket] : fullest;
-        uint64_t surplus = seen - tally->waits < *fullest ? seen - tally->waits : *fullest;
-        *fullest -= surplus;
-        seen -= surplus;
+    view_take(view, place ? place : view->size, into, size);
+}
+
+/* A record that is newer than the image of the figures has none yet. */
+static void read_record(struct reading *reading, const struct view *latest)
+{
+    const struct view view = view_of(&reading->figures, latest->entry.ref);
+    struct tally *tally = APPEND(reading, tallies, tally_count);
+    if (!tally)
+        return;
+    struct site *site = &tally->site;
+    tally->record = latest->entry.ref;
+    tally->heir = latest->entry.owner;
+    view_take(view.size ? &view : latest, offsetof(struct record, site), site, sizeof *site);
+    TERMINATE(site->file);
+    TERMINATE(site->function);
+    TERMINATE(site->lock_name);
+    if (site->kind < KINDS_MAX && reader_kind(reading, site->kind) == KIND_OTHER)
+        memcpy(tally->kind_name, reading->kind_names[site->kind], sizeof tally->kind_name);
+    site->kind = reader_kind(reading, site->kind);
+    if (site->retired)
+        reading->copy->retired[site->kind] = tally->record;
+    for (unsigned i = 0; i < FIGURE_COUNT; i++) {
+        struct sum sum;
+        take_placed(&view, reading->figure_places[i], &sum, sizeof sum);
+        tally_add_figure(tally, i, total_of(&sum));
     }
-    figures[FIGURE_SPINS_UNSEEN] = tally->waits - seen;
-    /* Only waits whose spins were seen have their sleeps seen, except in PostgreSQL. */
-    if (figures[FIGURE_SLEEPS_UNSEEN] > tally->waits ||
-        (seen == 0 && figures[FIGURE_SLEEPS_UNSEEN] > 0))
-        figures[FIGURE_SLEEPS_UNSEEN] = tally->waits;
-    figures[FIGURE_COUNTED_WAITS] = histogram_sum(tally->histograms[HISTOGRAM_DELAY]);
+    for (unsigned i = 0; i < HISTOGRAM_COUNT; i++) {
+        ref_t ref;
+        take_placed(&view, reading->histogram_places[i], &ref, sizeof ref);
+        const struct view histogram = view_of(&reading->figures, ref);
+        if (histogram.type == ENTRY_HISTOGRAM)
+            view_take(&histogram, offsetof(struct histogram_entry, counts), tally->histograms[i],
+                      sizeof tally->histograms[i]);
+    }
+}
+
+/* The number of the tally that a detail or a stack belongs to; false if that is gone. */
+static bool find_owner(const struct reading *reading, const struct view *view, size_t *number)
+{
+    const struct tally *tally = interval_tally(reading->copy, view->entry.owner);
+    *number = tally ? (size_t)(tally - reading->copy->tallies) : 0;
+    return tally;
+}
+
+static void read_detail(struct reading *reading, const struct view *latest)
+{
+    const struct view earlier = view_of(&reading->figures, latest->entry.ref);
+    const struct view *view = earlier.size ? &earlier : latest;
+    struct detail source;
+    struct detail_copy found = {.entry = view->entry.ref};
+    view_take(&earlier, 0, &source, sizeof source);
+    found.count = source.count;
+    found.ns = total_of(&source.ns);
+    view_take(view, 0, &source, sizeof source);
+    found.role = source.role == STACK_HOLDER ? STACK_HOLDER : STACK_WAITER;
+    for (unsigned i = 0; i < CONTEXT_COUNT; i++)
+        take_placed(view, reading->context_places[i], &found.context[i], sizeof found.context[i]);
+    struct detail_copy *detail =
+        find_owner(reading, view, &found.tally) ? APPEND(reading, details, detail_count) : NULL;
+    if (detail)
+        *detail = found;
+}
+
+static void read_stack(struct reading *reading, const struct view *latest)
+{
+    const struct view view = view_of(&reading->figures, latest->entry.ref);
+    struct stack_entry source;
+    size_t tally;
+    view_take(&view, 0, &source, sizeof source);
+    if (source.depth == 0 || source.depth > FRAMES_MAX || source.role > STACK_HOLDER ||
+        !find_owner(reading, &view, &tally))
+        return;
+    struct stack_copy *stack = APPEND(reading, stacks, stack_count);
+    if (!stack)
+        return;
+    *stack = (struct stack_copy){.entry = view.entry.ref,
+                                 .tally = tally,
+                                 .role = (enum stack_role)source.role,
+                                 .depth = source.depth,
+                                 .samples = source.samples,
+                                 .sampled_ns = source.sampled_ns};
+    memcpy(stack->frames, source.frames, source.depth * sizeof(place_t));
+}
+
+static void read_module(struct reading *reading, const struct view *view)
+{
+    struct module_entry module;
+    view_take(view, 0, &module, sizeof module);
+    TERMINATE(module.path);
+    if (module.number != 0 && module.number <= MODULES_MAX && module.build_id_size <= BUILD_ID_MAX)
+        memcpy(&reading->copy->modules[module.number], &module, sizeof module);
+}
+
+static void read_each(struct reading *reading, enum entry_type type,
+                      void (*read)(struct reading *, const struct view *))
+{
+    for (struct view view = {0}; view_next(&reading->latest, type, &view);)
+        read(reading, &view);
+}
+
+static void put_in_order(void *items, size_t count, size_t size)
+{
+    if (count > 1)
+        qsort(items, count, size, by_reference);
 }
 
 static bool read_all(struct reading *reading)
 {
     struct segment_copy *copy = reading->copy;
-    struct header_copy *header = &copy->header;
-    if (!check_file(reading) || !reader_read_arena(reading))
+    if (!check_file(reading) || !read_header(reading) || !reader_fetch_images(reading))
         return false;
-    check_notes(header->hooks, NOTES_MAX);
-    check_notes(header->counters, COUNTERS_MAX);
-    header->delay_counter %= COUNTERS_MAX;
-    control_check(&header->control);
-    for (struct module_entry *module = copy->modules; module <= copy->modules + MODULES_MAX;
-         module++) {
-        if (module->build_id_size > BUILD_ID_MAX)
-            memset(module, 0, sizeof *module);
-        TERMINATE(module->path);
-    }
+    control_check(&copy->header.control);
+    copy->since_ns = copy->header.summary.started_ns;
+    for (unsigned i = 0; i < FIGURE_COUNT; i++)
+        copy->unrecorded |= (uint64_t)(reading->figure_places[i] == 0) << i;
+    read_each(reading, ENTRY_MODULE, read_module);
+    read_each(reading, ENTRY_RECORD, read_record);
+    put_in_order(copy->tallies, copy->tally_count, sizeof *copy->tallies);
+    read_each(reading, ENTRY_DETAIL, read_detail);
+    put_in_order(copy->details, copy->detail_count, sizeof *copy->details);
+    read_each(reading, ENTRY_STACK, read_stack);
+    put_in_order(copy->stacks, copy->stack_count, sizeof *copy->stacks);
+    reader_add_slots(reading);
     for (size_t i = 0; i < copy->tally_count; i++)
-        reconcile(&copy->tallies[i]);
+        tally_reconcile(&copy->tallies[i]);
     return !reading->out_of_memory || FAIL(reading, "out of memory");
 }
 
-struct segment_copy *segment_read(int file, char error[READER_ERROR_MAX])
+struct segment_copy *segment_read(int file, struct lookout lookout, char error[READER_ERROR_MAX])
 {
     struct reading reading = {
-        .file = file, .error = error, .copy = calloc(1, sizeof *reading.copy)};
-    if (reading.copy ? read_all(&reading) : FAIL(&reading, "out of memory"))
-        return reading.copy;
-    segment_copy_free(reading.copy);
-    return NULL;
-}
-
-void segment_copy_free(struct segment_copy *copy)
-{
-    if (!copy)
-        return;
-    free(copy->tallies);
-    free(copy->details);
-    free(copy->stacks);
-    free(copy->threads);
-    free(copy->waits);
-    free(copy->stalls);
-    free(copy);
+        .file = file, .error = error, .lookout = lookout, .copy = calloc(1, sizeof *reading.copy)};
+    const bool done = reading.copy ? read_all(&reading) : FAIL(&reading, "out of memory");
+    free(reading.figures.bytes);
+    free(reading.latest.bytes);
+    if (!done)
+        interval_free(reading.copy);
+    return done ? reading.copy : NULL;
 }

@@ -3,104 +3,134 @@
 #include <assert.h>
 #include <string.h>
 
+#include "profile/eviction.h"
+
+/* In place of a lock, for the record that has all the rest of a site's. */
+#define OTHER_LOCKS UINT64_MAX
+
 enum {
-    /* Enough for every stripe of a typical partitioned lock to be told apart. */
+    /* A site may take records for this many locks at once, and as many again in each period. */
     LOCKS_PER_SITE = 32,
     /* Condition variables come one to a thread or a request, and say little by their address. */
     IDLE_LOCKS_PER_SITE = 4,
-    /* A lock wrapper is one site, with all the program's functions as its callers. */
-    PATHS_PER_SITE = 256,
-    /* Past this many eighths of the records' room, the rest is kept for new sites. */
-    CROWDED = 5
+    QUOTA_PERIOD_MS = 3200,
+    QUOTA_TIME_BITS = 48
 };
 
-/* Keys of different types share one index. */
-static uint64_t key_for(enum entry_type type, uint64_t a, uint64_t b)
-{
-    return key_mix(a + (uint64_t)type * UINT64_C(0x9e3779b97f4a7c15), b);
-}
-
 /*
- * Takes one of the `most` records that a site may have of some sort. The count is kept in an entry
- * of its own, which has no site and which the reader passes over.
+ * A quota is part of its site's key, above the time at which it will be whole again. Relaxed, and
+ * not even exact: a lost update, or another site in the same place, only admits one more lock.
  */
-static bool take_quota(uint64_t key, unsigned most)
+static _Atomic uint64_t *quota_of(uint64_t key)
 {
-    struct arena_entry *counter = entry_find(key, sizeof *counter);
-    if (!counter && (counter = entry_reserve(ENTRY_RECORD, sizeof *counter)))
-        counter = entry_publish(counter, key, sizeof *counter);
-    if (arena_is_over(ENTRY_RECORD, CROWDED))
-        most = 1;
-    return counter && atomic_load_explicit(&counter->quota, memory_order_relaxed) < most &&
-           atomic_fetch_add_explicit(&counter->quota, 1, memory_order_relaxed) < most;
+    return &arena_directory()->quotas[(key >> 16) % QUOTAS];
 }
 
-static struct record *create(uint64_t key, const struct record_key *wanted, bool other_locks,
-                             site_describer *describe, const void *context)
+static uint64_t quota_now(uint64_t key)
 {
-    if (!kind_has(wanted->kind, ABILITY_IDLE))
-        atomic_store_explicit(&segment.header->summary.contended, 1, memory_order_relaxed);
-    struct record *record = entry_reserve(ENTRY_RECORD, sizeof *record);
-    if (!record)
-        return NULL;
-    record->site.kind = (uint16_t)wanted->kind;
-    record->site.lock = other_locks ? 0 : wanted->lock;
-    record->site.other_locks = other_locks;
-    describe(&record->site, wanted->callers != 0, context);
-    return entry_publish(&record->entry, key, sizeof *record);
+    return arena_exists() ? atomic_load_explicit(quota_of(key), memory_order_relaxed) : 0;
 }
 
-/* The lock's own record, or else one for the rest of the locks of that site and callers. */
-static struct record *find_on_path(const struct record_key *wanted, site_describer *describe,
-                                   const void *context)
+/* What the quota becomes with one more lock; 0 if it has none to give. */
+static uint64_t quota_after_one(uint64_t key, enum lock_kind kind)
 {
-    const uint64_t path = wanted->site ^ wanted->callers << 1;
-    const uint64_t own = key_for(ENTRY_RECORD, path, wanted->lock);
-    struct record *record = entry_find(own, sizeof *record);
-    if (record)
-        return record;
-    const uint64_t rest = key_for(ENTRY_RECORD, path, UINT64_MAX);
-    const uint64_t locks = key_for(ENTRY_NONE, path, 0);
-    if ((record = entry_find(rest, sizeof *record)))
-        return record;
-    const bool is_new_path = wanted->callers != 0 && !entry_find(locks, sizeof(struct arena_entry));
-    if (is_new_path && !take_quota(key_for(ENTRY_NONE, wanted->site, 2), PATHS_PER_SITE))
-        return NULL;
-    const bool has_own = wanted->lock == 0 || take_quota(locks, kind_has(wanted->kind, ABILITY_IDLE)
-                                                                    ? IDLE_LOCKS_PER_SITE
-                                                                    : LOCKS_PER_SITE);
-    return create(has_own ? own : rest, wanted, !has_own, describe, context);
+    const uint64_t cost = kind_has(kind, ABILITY_IDLE) ? QUOTA_PERIOD_MS / IDLE_LOCKS_PER_SITE
+                                                       : QUOTA_PERIOD_MS / LOCKS_PER_SITE;
+    const uint64_t whole = key >> QUOTA_TIME_BITS << QUOTA_TIME_BITS | segment.now() / 1000000;
+    uint64_t owed = quota_now(key) - whole;
+    owed = (owed <= 2 * (uint64_t)QUOTA_PERIOD_MS ? owed : 0) + cost;
+    return owed <= QUOTA_PERIOD_MS ? whole + owed : 0;
 }
 
-struct record *record_find(struct record_key *key, site_describer *describe, const void *context)
+static bool is_singled_out(const struct record *rest, uint64_t lock)
 {
-    struct record *record = find_on_path(key, describe, context);
-    if (record || key->callers == 0)
-        return record;
-    key->callers = 0;
-    return find_on_path(key, describe, context);
+    return atomic_load_explicit(&rest->singled_out, memory_order_relaxed) == lock;
 }
 
-/* Relaxed, here and below: a histogram starts as zeroes, so there is nothing to publish. */
-static struct histogram_entry *histogram_of(const struct record *record, enum histogram_id id)
+bool record_may_split(const struct record *record, uint64_t lock)
 {
-    return entry_at(atomic_load_explicit(&record->histograms[id], memory_order_relaxed),
-                    sizeof(struct histogram_entry));
+    return is_singled_out(record, lock) ||
+           quota_after_one(atomic_load_explicit(&record->entry.key, memory_order_relaxed),
+                           (enum lock_kind)(record->site.kind % KIND_COUNT)) != 0;
 }
 
 bool record_prepare(struct record *record, enum histogram_id id)
 {
-    if (histogram_of(record, id))
+    if (record_histogram(record, id))
         return true;
-    struct histogram_entry *made = entry_reserve(ENTRY_HISTOGRAM, sizeof *made);
+    struct histogram_entry *made = entry_obtain(ENTRY_HISTOGRAM, sizeof *made, record);
+    ref_t none = 0;
+    if (made)
+        entry_publish_unlisted(&made->entry);
+    /* Relaxed: a histogram starts as zeroes, so there is nothing to publish. */
+    if (made &&
+        !atomic_compare_exchange_strong_explicit(&record->histograms[id], &none, entry_ref(made),
+                                                 memory_order_relaxed, memory_order_relaxed))
+        entry_discard(&made->entry);
+    return record_histogram(record, id);
+}
+
+/* It comes before the kind's other records, so that evicting one of them never needs room. */
+static bool prepare_retired(enum lock_kind kind)
+{
+    struct record *made =
+        retired_record(kind) ? NULL : entry_obtain(ENTRY_RECORD, sizeof *made, NULL);
     ref_t none = 0;
     if (made) {
-        entry_publish_unlisted(&made->entry);
-        (void)atomic_compare_exchange_strong_explicit(&record->histograms[id], &none,
-                                                      entry_ref(made), memory_order_relaxed,
-                                                      memory_order_relaxed);
+        made->site.kind = (uint16_t)kind;
+        made->site.other_locks = made->site.retired = true;
+        text_copy(made->site.function, sizeof made->site.function, "(evicted sites)");
+        /* Relaxed: what others need of it is its figures, which start as zeroes. */
+        if (atomic_compare_exchange_strong_explicit(&arena_directory()->retired[kind], &none,
+                                                    entry_ref(made), memory_order_relaxed,
+                                                    memory_order_relaxed))
+            entry_publish_unlisted(&made->entry);
+        else
+            entry_discard(&made->entry);
     }
-    return histogram_of(record, id);
+    struct record *retired = retired_record(kind);
+    return retired && record_prepare(retired, HISTOGRAM_WAIT);
+}
+
+static uint64_t key_of(const struct record_key *key, uint64_t lock)
+{
+    return evictable_key(ENTRY_RECORD, key->site ^ key->callers << 1, lock);
+}
+
+static struct record *create(const struct record_key *wanted, uint64_t lock,
+                             const struct record *heir, site_describer *describe,
+                             const void *context)
+{
+    if (!kind_has(wanted->kind, ABILITY_IDLE))
+        atomic_store_explicit(&segment.header->summary.contended, 1, memory_order_relaxed);
+    struct record *record =
+        prepare_retired(wanted->kind) ? entry_obtain(ENTRY_RECORD, sizeof *record, heir) : NULL;
+    if (!record)
+        return NULL;
+    record->site.kind = (uint16_t)wanted->kind;
+    record->site.other_locks = lock == OTHER_LOCKS;
+    record->site.lock = lock == OTHER_LOCKS ? 0 : lock;
+    describe(&record->site, context);
+    return entry_publish(&record->entry, key_of(wanted, lock), sizeof *record);
+}
+
+struct record *record_find(const struct record_key *key, site_describer *describe,
+                           const void *context)
+{
+    struct record *record = entry_find(key_of(key, key->lock), sizeof *record);
+    if (record || key->lock == 0)
+        return record ? record : create(key, 0, NULL, describe, context);
+    /* From its second lock on, a site has a record for the rest, which is also their heir. */
+    const uint64_t rest_key = key_of(key, OTHER_LOCKS);
+    struct record *rest = entry_find(rest_key, sizeof *rest);
+    if (!rest && (quota_now(rest_key) ^ rest_key) >> QUOTA_TIME_BITS == 0)
+        rest = create(key, OTHER_LOCKS, NULL, describe, context);
+    const uint64_t quota = quota_after_one(rest_key, key->kind);
+    if (quota != 0 || !rest || is_singled_out(rest, key->lock))
+        record = create(key, key->lock, rest, describe, context);
+    if (record && quota != 0)
+        atomic_store_explicit(quota_of(rest_key), quota, memory_order_relaxed);
+    return record ? record : rest;
 }
 
 struct detail *detail_find(const struct record *record, enum stack_role role,
@@ -109,74 +139,71 @@ struct detail *detail_find(const struct record *record, enum stack_role role,
     uint64_t key = role;
     for (unsigned i = 0; i < CONTEXT_COUNT; i++)
         key = ((key << 29 | key >> 35) ^ context[i]) * UINT64_C(0x9e3779b97f4a7c15);
-    key = key_for(ENTRY_DETAIL, entry_ref(record), key);
+    key = evictable_key(ENTRY_DETAIL, entry_ref(record), key);
     struct detail *detail = entry_find(key, sizeof *detail);
-    if (detail || !(detail = entry_reserve(ENTRY_DETAIL, sizeof *detail)))
+    if (detail || !(detail = entry_obtain(ENTRY_DETAIL, sizeof *detail, record)))
         return detail;
-    detail->record = entry_ref(record);
     detail->role = role;
     memcpy(detail->context, context, sizeof detail->context);
     return entry_publish(&detail->entry, key, sizeof *detail);
 }
 
-struct stack_entry *stack_find(const struct record *record, enum stack_role role,
-                               const place_t *frames, unsigned depth)
+static struct stack_entry *stack_of_depth(const struct record *record, enum stack_role role,
+                                          const place_t *frames, unsigned depth)
 {
-    assert(depth > 0 && depth <= FRAMES_MAX);
     const size_t size = offsetof(struct stack_entry, frames) + depth * sizeof *frames;
-    uint64_t key = key_for(ENTRY_STACK, entry_ref(record), (uint64_t)role << 32);
+    uint64_t key = (uint64_t)role << 63;
     for (unsigned i = 0; i < depth; i++)
         key = key_mix(key, frames[i]);
+    key = evictable_key(ENTRY_STACK, entry_ref(record), key);
     struct stack_entry *stack = entry_find(key, size);
-    if (stack)
+    if (stack || !(stack = entry_obtain(ENTRY_STACK, size, record)))
         return stack;
-    if (!(stack = entry_reserve(ENTRY_STACK, size))) {
-        sum_add(&segment.header->dropped_stacks, 1);
-        return NULL;
-    }
-    stack->record = entry_ref(record);
     stack->role = (uint16_t)role;
     stack->depth = (uint16_t)depth;
     memcpy(stack->frames, frames, depth * sizeof *frames);
     return entry_publish(&stack->entry, key, size);
 }
 
+struct stack_entry *stack_find(const struct record *record, enum stack_role role,
+                               const place_t *frames, unsigned depth)
+{
+    assert(depth > 0 && depth <= FRAMES_MAX);
+    struct stack_entry *stack = NULL;
+    /* If only shallower stacks can be evicted, this one loses its outer frames. */
+    for (; !stack && depth > 0; depth /= 2)
+        stack = stack_of_depth(record, role, frames, depth);
+    if (!stack)
+        sum_add(&segment.header->dropped_stacks, 1);
+    return stack;
+}
+
 static __attribute__((noinline)) struct module_entry *
 add_module(uint64_t key, void (*fill)(struct module_entry *, const void *), const void *context)
 {
-    _Atomic uint32_t *count = &segment.header->modules;
-    struct module_entry *entry = atomic_load_explicit(count, memory_order_relaxed) < MODULES_MAX
-                                     ? entry_reserve(ENTRY_MODULE, sizeof *entry)
-                                     : NULL;
+    struct module_entry *entry = entry_obtain(ENTRY_MODULE, sizeof *entry, NULL);
     if (!entry)
         return NULL;
     fill(entry, context);
-    entry->number = 1 + atomic_fetch_add_explicit(count, 1, memory_order_relaxed);
+    if (entry->number == 0)
+        entry->number =
+            1 + atomic_fetch_add_explicit(&segment.header->modules, 1, memory_order_relaxed);
     return entry_publish(&entry->entry, key, sizeof *entry);
 }
 
 uint32_t module_number(uint64_t key, void (*fill)(struct module_entry *, const void *),
                        const void *context)
 {
-    key = key_for(ENTRY_MODULE, key, 0);
+    key = evictable_key(ENTRY_MODULE, key, 0);
     const struct module_entry *entry = entry_find(key, sizeof *entry);
     entry = entry ? entry : add_module(key, fill, context);
     const uint32_t number = entry ? entry->number : 0;
     return number <= MODULES_MAX ? number : 0;
 }
 
-void record_raise(struct record *record, enum figure figure, uint64_t value)
-{
-    _Atomic uint64_t *maximum = &record->figures[figure].low;
-    uint64_t old = atomic_load_explicit(maximum, memory_order_relaxed);
-    while (value > old && !atomic_compare_exchange_weak_explicit(
-                              maximum, &old, value, memory_order_relaxed, memory_order_relaxed))
-        continue;
-}
-
 void record_sample(struct record *record, enum histogram_id id, uint64_t value)
 {
-    struct histogram_entry *histogram = histogram_of(record, id);
+    struct histogram_entry *histogram = record_histogram(record, id);
     if (histogram)
         counter_add(&histogram->counts[histogram_bucket(value)], 1);
 }
@@ -185,7 +212,7 @@ void record_sample(struct record *record, enum histogram_id id, uint64_t value)
 static void record_samples(struct record *record, enum histogram_id id, uint8_t *buckets,
                            unsigned count)
 {
-    struct histogram_entry *histogram = histogram_of(record, id);
+    struct histogram_entry *histogram = record_histogram(record, id);
     while (histogram && count > 0) {
         const uint8_t bucket = buckets[0];
         unsigned others = 0;
@@ -222,16 +249,20 @@ static uint32_t record_alike(const struct finished_wait *waits, uint32_t left)
         if (wait->spins != UNSEEN)
             spins[with_spins++] = (uint8_t)histogram_bucket(wait->spins);
     }
-    struct record *record = record_at(first.record);
+    struct record *record = record_of_wait(&first);
     if (!record)
         return rest;
+    entry_touch(&record->entry);
 #define ADD(id) record_add(record, FIGURE_##id, figures[FIGURE_##id])
     ADD(WAIT_NS), ADD(SPINS), ADD(SLEEPS), ADD(SLEEPS_UNSEEN), ADD(CPU_NS), ADD(CPU_KNOWN_NS);
     ADD(SPIN_POLICY_NS), ADD(BACK_OFF_POLICY_NS), ADD(SLEEP_POLICY_NS);
     record_raise(record, FIGURE_MAX_NS, figures[FIGURE_MAX_NS]);
     detail_add(detail_at(first.detail), count, figures[FIGURE_WAIT_NS]);
     record_samples(record, HISTOGRAM_SPIN, spins, with_spins);
-    record_samples(record, HISTOGRAM_WAIT, times, count); /* last: it makes the waits count */
+    /* Last, since it makes the waits count. Only an eviction can have taken the histogram. */
+    record = record_histogram(record, HISTOGRAM_WAIT) ? record : retired_record(first.kind);
+    if (record)
+        record_samples(record, HISTOGRAM_WAIT, times, count);
     return rest;
 }
 

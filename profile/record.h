@@ -1,13 +1,12 @@
 /*
- * Adding to records. All of it is relaxed: see profile/layout.h. The functions that find or make
- * an entry may make system calls, and return NULL if there is no room. The others only add.
+ * Records, and the details and stacks that belong to them. The functions that find or make an entry
+ * may make system calls, and return NULL if there is no room. The others only add.
  */
 #ifndef SPINSHIM_PROFILE_RECORD_H
 #define SPINSHIM_PROFILE_RECORD_H
 
-#include "profile/arena.h"
+#include "profile/figures.h"
 
-/* How a record is found. A site may have only so many records for its locks and its callers. */
 struct record_key {
     uint64_t site;
     uint64_t callers; /* a hash of them, or 0 */
@@ -15,11 +14,23 @@ struct record_key {
     enum lock_kind kind;
 };
 
-/* `describe` fills in a new record's site, and leaves its callers out unless `with_callers`. */
-typedef void site_describer(struct site *site, bool with_callers, const void *context);
+typedef void site_describer(struct site *site, const void *context);
 
-/* If the site has had its share of callers, this takes them out of `key`. */
-struct record *record_find(struct record_key *key, site_describer *describe, const void *context);
+/*
+ * The lock's own record. A site that meets new locks faster than a few a second has one record for
+ * all its other locks, so that they do not push everything else out.
+ */
+struct record *record_find(const struct record_key *key, site_describer *describe,
+                           const void *context);
+
+/* For one who remembers a site's record for other locks: whether this lock may now get its own. */
+bool record_may_split(const struct record *record, uint64_t lock);
+
+/* After a long wait among a site's other locks, its lock gets a record of its own at the next. */
+static inline void record_single_out(struct record *record, uint64_t lock)
+{
+    atomic_store_explicit(&record->singled_out, lock, memory_order_relaxed);
+}
 
 /* Makes the histogram if the record has none yet. */
 bool record_prepare(struct record *record, enum histogram_id id);
@@ -34,40 +45,6 @@ struct stack_entry *stack_find(const struct record *record, enum stack_role role
 uint32_t module_number(uint64_t key, void (*fill)(struct module_entry *, const void *),
                        const void *context);
 
-static inline struct record *record_at(ref_t ref)
-{
-    return entry_at(ref, sizeof(struct record));
-}
-
-static inline struct detail *detail_at(ref_t ref)
-{
-    return entry_at(ref, sizeof(struct detail));
-}
-
-static inline void counter_add(_Atomic uint64_t *counter, uint64_t amount)
-{
-    if (amount != 0)
-        atomic_fetch_add_explicit(counter, amount, memory_order_relaxed);
-}
-
-static inline void sum_add(struct sum *sum, uint64_t amount)
-{
-    if (amount != 0 && atomic_fetch_add_explicit(&sum->low, amount, memory_order_relaxed) > ~amount)
-        counter_add(&sum->carries, 1);
-}
-
-static inline void record_add(struct record *record, enum figure figure, uint64_t amount)
-{
-    sum_add(&record->figures[figure], amount);
-}
-
-static inline uint64_t record_figure(const struct record *record, enum figure figure)
-{
-    return atomic_load_explicit(&record->figures[figure].low, memory_order_relaxed);
-}
-
-void record_raise(struct record *record, enum figure figure, uint64_t value);
-
 /* Does nothing unless record_prepare() has made the histogram. */
 void record_sample(struct record *record, enum histogram_id id, uint64_t value);
 
@@ -77,10 +54,5 @@ void record_waits(const struct finished_wait *waits, size_t count);
 /* Both do nothing for NULL. */
 void detail_add(struct detail *detail, uint64_t count, uint64_t ns);
 void stack_add(struct stack_entry *stack, uint64_t sampled_ns);
-
-static inline struct overflow *overflow_of(enum lock_kind kind)
-{
-    return &segment.header->overflow[kind_has(kind, ABILITY_IDLE)];
-}
 
 #endif

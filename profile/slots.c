@@ -35,28 +35,36 @@ void slot_flush_batch(struct slot *slot)
 void slot_flush_count(struct slot *slot, unsigned index)
 {
     struct record *record = record_at(LOAD(&slot->counts[index].record));
-    const uint32_t acquisitions = LOAD(&slot->counts[index].acquisitions);
+    const uint64_t acquisitions = LOAD(&slot->counts[index].acquisitions);
     STORE(&slot->counts[index].acquisitions, 0);
     order_for_reader();
     if (record)
         record_add(record, FIGURE_ACQUISITIONS, acquisitions);
+    else
+        sum_add(&segment.header->dropped_acquisitions, acquisitions);
 }
 
 void slot_close_wait(struct slot *slot, unsigned index)
 {
     struct slot_wait *wait = &slot->waits[index];
     const uint32_t state = LOAD(&wait->state);
-    struct record *record = record_at(wait->so_far.record);
+    struct record *record = record_of_wait(&wait->so_far);
+    const uint64_t seen_ns = wait_seen_ns(wait, slot->seen_ns);
     STORE(&wait->state, WAIT_NONE);
     order_for_reader();
     if (state == WAIT_NONE)
         return;
-    if (!record)
-        sum_add(&overflow_of((enum lock_kind)(wait->kind % KIND_COUNT))->waits, 1);
-    else if (state != WAIT_PARKED)
+    if (!record) {
+        struct overflow *overflow = overflow_of((enum lock_kind)(wait->kind % KIND_COUNT));
+        sum_add(&overflow->waits, 1);
+        sum_add(&overflow->ns, seen_ns);
+    } else if (state != WAIT_PARKED) {
         record_add(record, FIGURE_ABANDONED, 1);
-    else if (index != 0 || !slot_batch_wait(slot, &wait->so_far))
+        record_add(record, FIGURE_WAIT_NS, seen_ns);
+        detail_add(detail_at(wait->so_far.detail), 0, seen_ns);
+    } else if (index != 0 || !slot_batch_wait(slot, &wait->so_far)) {
         record_waits(&wait->so_far, 1);
+    }
 }
 
 static void empty(struct slot *slot)
@@ -97,19 +105,16 @@ static bool is_stale(const struct slot *slot, uint64_t now)
 /* Goes on round the list from where the last search stopped. */
 static struct slot *reuse(const struct slot_request *request, bool full)
 {
-    struct header *header = segment.header;
     unsigned questions = request->is_gone ? QUESTIONS : 0;
     const struct slot *first = NULL;
-    /* Acquire, all three: pairs with the release in make(), for the slots' links. */
-    uint32_t ref = atomic_load_explicit(&header->slot_cursor, memory_order_acquire);
     for (unsigned looks = full ? LOOKS_WHEN_FULL : LOOKS; looks > 0; looks--) {
-        ref = ref ? ref : atomic_load_explicit(&header->newest_slot, memory_order_acquire);
-        struct slot *slot = entry_at(ref, sizeof *slot);
+        struct slot *slot = entry_in_turn(ENTRY_SLOT, sizeof *slot);
         if (!slot || slot == first)
             return NULL;
         first = first ? first : slot;
-        ref = atomic_load_explicit(&slot->entry.next, memory_order_acquire);
-        atomic_store_explicit(&header->slot_cursor, ref, memory_order_release);
+        /* Acquire: make() publishes a slot once it has an owner. */
+        if (atomic_load_explicit(&slot->entry.key, memory_order_acquire) == KEY_BUSY)
+            continue;
         const uint32_t owner = LOAD(&slot->thread);
         /* A thread gives its slot back, unless its process is killed or it waits while it ends. */
         const bool ask = owner != 0 && questions > 0 &&
@@ -125,7 +130,6 @@ static struct slot *reuse(const struct slot_request *request, bool full)
 
 static struct slot *make(const struct slot_request *request)
 {
-    _Atomic uint32_t *newest = &segment.header->newest_slot;
     struct slot *slot = request->idle && arena_is_over(ENTRY_SLOT, IDLE_EIGHTHS)
                             ? NULL
                             : entry_reserve(ENTRY_SLOT, sizeof *slot);
@@ -135,11 +139,6 @@ static struct slot *make(const struct slot_request *request)
     STORE(&slot->thread, request->thread);
     STORE(&slot->active_ns, request->now);
     entry_publish_unlisted(&slot->entry);
-    uint32_t next = LOAD(newest);
-    do
-        STORE(&slot->entry.next, next);
-    while (!atomic_compare_exchange_weak_explicit(newest, &next, ref_line(entry_ref(slot)),
-                                                  memory_order_release, memory_order_relaxed));
     return slot;
 }
 

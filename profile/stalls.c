@@ -1,15 +1,14 @@
 #include "profile/stalls.h"
 
-#include "profile/record.h"
+#include "profile/eviction.h"
+#include "profile/figures.h"
 
 enum {
     /* Rings for 1 ms, 10 ms, 100 ms, and 1 s or more. */
     MAGNITUDES = 4,
     /* 24 KiB: every thread of a large pool fits when they all stall at once. */
     SHARED_RING = 512,
-    RECORD_RING = 32,
-    /* The records' own rings leave half of the room to the shared ones. */
-    RECORD_RING_EIGHTHS = 4
+    RECORD_RING = 32
 };
 
 static unsigned magnitude_of(uint64_t ns)
@@ -21,32 +20,38 @@ static unsigned magnitude_of(uint64_t ns)
 }
 
 /* The ring that `owner` has for that length, or with no owner the shared one. NULL without room. */
-static struct stall_ring *ring_for(ref_t owner, uint64_t ns, uint32_t capacity)
+static struct stall_ring *ring_for(const struct record *owner, uint64_t ns, uint32_t capacity)
 {
-    const uint64_t key = key_mix(key_mix(UINT64_MAX - ENTRY_STALLS, owner), 2 * magnitude_of(ns));
+    const uint64_t key = owner ? evictable_key(ENTRY_OWN_STALLS, entry_ref(owner), magnitude_of(ns))
+                               : key_mix(UINT64_MAX - ENTRY_STALLS, 2 * magnitude_of(ns));
     const size_t size = sizeof(struct stall_ring) + capacity * sizeof(struct stall);
     struct stall_ring *ring = entry_find(key, size);
-    if (ring || (owner && arena_is_over(ENTRY_STALLS, RECORD_RING_EIGHTHS)) ||
-        !(ring = entry_reserve(ENTRY_STALLS, size)))
+    if (ring || !(ring = owner ? entry_obtain(ENTRY_OWN_STALLS, size, owner)
+                               : entry_reserve(ENTRY_STALLS, size)))
         return ring;
     ring->capacity = capacity;
     ring->stall_size = sizeof(struct stall);
     return entry_publish(&ring->entry, key, size);
 }
 
-void slot_flush_stall(struct slot *slot)
+void stall_keep(const struct stall *source)
 {
-    if (slot->stall.check == 0)
-        return;
-    const struct stall stall = slot->stall;
+    struct stall stall = *source;
+    stall.check = stall_check(&stall);
     const struct record *record = record_at(stall.record);
     const bool may_be_idle =
         record && kind_has((enum lock_kind)(record->site.kind % KIND_COUNT), ABILITY_IDLE);
     const uint32_t capacity = may_be_idle ? RECORD_RING : SHARED_RING;
-    struct stall_ring *ring = ring_for(may_be_idle ? stall.record : 0, stall.ns, capacity);
+    struct stall_ring *ring = ring_for(may_be_idle ? record : NULL, stall.ns, capacity);
     /* Relaxed: the count only hands out places, and a stall's check shows that it is whole. */
     if (ring)
         ring->stalls[atomic_fetch_add_explicit(&ring->added, 1, memory_order_relaxed) % capacity] =
             stall;
+}
+
+void slot_flush_stall(struct slot *slot)
+{
+    if (slot->stall.check != 0)
+        stall_keep(&slot->stall);
     slot->stall.check = 0;
 }

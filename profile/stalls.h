@@ -11,6 +11,8 @@
 #ifndef SPINSHIM_PROFILE_STALLS_H
 #define SPINSHIM_PROFILE_STALLS_H
 
+#include <string.h>
+
 #include "profile/entries.h"
 
 enum {
@@ -22,17 +24,26 @@ enum {
  * A stall is copied without a lock by its writers and its reader, so a copy can be torn. This
  * number then no longer matches. It is never 0, which marks an empty place.
  */
-static inline uint32_t stall_check(const struct stall *stall)
+static inline uint32_t stall_check_of(const void *stall, size_t size)
 {
-    const uint64_t words[] = {stall->started_ns, stall->ns,  stall->lock,   stall->record,
-                              stall->detail,     stall->pid, stall->thread, stall->holder};
     uint64_t check = 0;
-    for (size_t i = 0; i < sizeof words / sizeof words[0]; i++)
-        check = (check ^ check >> 32 ^ words[i]) * UINT64_C(0x9e3779b97f4a7c15);
+    for (size_t at = sizeof(uint32_t); at + sizeof(uint32_t) <= size; at += sizeof(uint32_t)) {
+        uint32_t word;
+        memcpy(&word, (const char *)stall + at, sizeof word);
+        check = (check ^ check >> 32 ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+    }
     return (uint32_t)(check >> 32) | 1;
 }
 
-/* Moves the slot's stall, if it has one, to its ring. This may make system calls. */
+static inline uint32_t stall_check(const struct stall *stall)
+{
+    return stall_check_of(stall, sizeof *stall);
+}
+
+/* Puts a stall in its ring. This may make system calls. */
+void stall_keep(const struct stall *source);
+
+/* Moves the slot's stall, if it has one, to its ring. */
 void slot_flush_stall(struct slot *slot);
 
 #endif

@@ -48,7 +48,7 @@ static PER_THREAD struct {
     uint32_t skips;
     uint32_t unlocks;
     /* The last wait, if it needs its second reading. */
-    struct record *record;
+    ref_t record;
     const volatile void *lock;
     struct interval interval;
     uint64_t wait_ns;
@@ -122,9 +122,9 @@ static uint16_t with_class(struct record *record, uint64_t wait_ns, uint16_t sha
 
 void cpu_time_settle(void)
 {
-    struct record *record = OWN(mine).record;
+    struct record *record = record_at(OWN(mine).record);
     thread_modes &= ~(uint32_t)MODE_CPU_TIME;
-    OWN(mine).record = NULL;
+    OWN(mine).record = 0;
     if (!record || OWN(mine).thread != thread_id())
         return;
     const uint16_t share =
@@ -165,7 +165,7 @@ bool cpu_time_before_wait(uint64_t now)
         now - OWN(mine).before.time_ns >= SELDOM_NS && OWN(mine).before.time_ns != 0;
     const bool due =
         ++OWN(mine).waits > OWN(mine).skips || seldom || OWN(mine).thread != thread_id();
-    const bool unsettled = OWN(mine).record;
+    const bool unsettled = OWN(mine).record != 0;
     if (due)
         start_afresh(now);
     else if (unsettled)
@@ -241,7 +241,7 @@ void cpu_time_after_wait(struct record *record, struct finished_wait *wait,
             OWN(mine).wait_ns = wait->ns;
             OWN(mine).lock = span->held;
             OWN(mine).unlocks = 0;
-            OWN(mine).record = record;
+            OWN(mine).record = entry_ref(record);
             thread_modes |= span->held ? MODE_CPU_TIME : 0U;
             wait->cpu_share = CPU_SHARE_UNSEEN;
             return;

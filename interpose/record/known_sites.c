@@ -146,14 +146,21 @@ struct site_entries site_entries_for(const struct origin *origin, bool counts_sp
     if (end == 0 || depth >> (64 - ADDRESS_BITS) != 0)
         return learn(origin, counts_spins, 0, NULL);
     const uint64_t key = key_for(origin, counts_spins, depth);
-    const struct known_site *set = set_for(key);
-    for (const struct known_site *site = set; site < set + WAYS; site++) {
-        struct detail *detail = RELAXED_LOAD(&site->key) == key
-                                    ? detail_at(recall(site, key, (const uintptr_t *)end))
-                                    : NULL;
-        struct record *record = detail ? record_at(detail->record) : NULL;
-        if (record)
+    struct known_site *set = set_for(key);
+    for (struct known_site *site = set; site < set + WAYS; site++) {
+        const ref_t ref =
+            RELAXED_LOAD(&site->key) == key ? recall(site, key, (const uintptr_t *)end) : 0;
+        if (ref == 0)
+            continue;
+        struct detail *detail = detail_at(ref);
+        struct record *record = detail ? record_at(detail->entry.owner) : NULL;
+        if (record &&
+            !(record->site.other_locks && record_may_split(record, (uintptr_t)origin->lock))) {
+            entry_touch(&detail->entry);
+            entry_touch(&record->entry);
             return (struct site_entries){record, detail};
+        }
+        RELAXED_STORE(&site->key, 0);
     }
     return learn(origin, counts_spins, key, (const uintptr_t *)end);
 }

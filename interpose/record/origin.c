@@ -25,7 +25,7 @@ static uint64_t callers_key(const struct origin *origin)
     return key;
 }
 
-static void describe(struct site *site, bool with_callers, const void *context)
+static void describe(struct site *site, const void *context)
 {
     const struct origin *origin = context;
     site->caller = place_of((uintptr_t)origin->caller);
@@ -36,7 +36,7 @@ static void describe(struct site *site, bool with_callers, const void *context)
     text_copy(site->function, sizeof site->function, origin->function);
     if (!site->other_locks || origin->event != 0)
         text_copy(site->lock_name, sizeof site->lock_name, origin->lock_name);
-    for (unsigned i = 0; with_callers && i < origin->caller_count; i++)
+    for (unsigned i = 0; i < origin->caller_count; i++)
         site->callers[i] = place_of(origin->callers[i]);
 }
 
@@ -58,11 +58,7 @@ struct detail *origin_detail(const struct origin *origin, const struct record *r
         memcpy(context, origin->context, sizeof context);
     memcpy(&context[CONTEXT_THREAD_NAME], OWN(own_name), sizeof own_name);
     struct detail *detail = detail_find(record, role, context);
-    if (!detail && context[CONTEXT_BLOCK] != 0) {
-        context[CONTEXT_BLOCK] &= ~(uint64_t)UINT32_MAX; /* the fork stays */
-        detail = detail_find(record, role, context);
-    }
-    if (!detail && origin->context)
+    if (!detail)
         sum_add(&segment.header->dropped_details, 1);
     return detail;
 }

@@ -41,7 +41,8 @@ static void find_entries(struct wait *wait, const struct origin *origin)
         slot_flush_stall(wait->slot);
     const struct site_entries entries = site_entries_for(origin, counts_spins);
     wait->record = entries.record;
-    wait->detail = entries.detail;
+    wait->record_ref = entry_ref(entries.record);
+    wait->detail_ref = entry_ref(entries.detail);
 }
 
 /* Takes a stack, opens counters and reads the CPU clock, where each is due. */
@@ -49,6 +50,7 @@ static void take_samples(struct wait *wait, bool stacks)
 {
     if (stacks && wait->record)
         wait->stack = stacks_sample(wait->record, STACK_WAITER, wait->started_ns);
+    wait->stack_ref = entry_ref(wait->stack);
     const bool opened = counters_before_wait(wait->kind, wait->started_ns);
     const uint64_t now = opened || wait->stack ? system_now() : wait->started_ns;
     const bool read = measures_cpu(wait) && !wait->has_backend && cpu_time_before_wait(now);
@@ -70,8 +72,9 @@ static void show(const struct wait *wait, const struct origin *origin)
     entry->caller = wait->record ? 0 : place_of((uintptr_t)origin->caller);
     RELAXED_STORE(&entry->holder, origin->holder);
     entry->timed = origin->timed;
-    entry->so_far.record = entry_ref(wait->record);
-    entry->so_far.detail = entry_ref(wait->detail);
+    entry->so_far.record = wait->record_ref;
+    entry->so_far.detail = wait->detail_ref;
+    entry->so_far.kind = (uint8_t)wait->kind;
     atomic_store_explicit(&entry->state, WAIT_WAITING, memory_order_release); /* for the reader */
 }
 
@@ -122,14 +125,23 @@ static struct finished_wait figures_of(const struct wait *wait, uint64_t now, ui
      * A wait that outlasts the library's own work was a wait during that work too. Otherwise the
      * lock may have been free for most of it, and counting it would make short waits look long.
      */
-    return (struct finished_wait){.record = entry_ref(wait->record),
-                                  .detail = entry_ref(wait->detail),
+    return (struct finished_wait){.record = wait->record_ref,
+                                  .detail = wait->detail_ref,
                                   .ns = wait_ns +
                                         (wait_ns > wait->own_work_ns ? wait->own_work_ns : 0),
                                   .spins = spins,
                                   .sleeps = sleeps < UNSEEN_32 ? (uint32_t)sleeps : UNSEEN_32,
                                   .cpu_share = CPU_SHARE_UNSEEN,
-                                  .policy = wait->policy};
+                                  .policy = wait->policy,
+                                  .kind = (uint8_t)wait->kind};
+}
+
+static void forget_evicted(struct wait *wait)
+{
+    if (entry_ref(wait->record) != wait->record_ref)
+        wait->record = retired_record(wait->kind);
+    if (wait->stack && entry_ref(wait->stack) != wait->stack_ref)
+        wait->stack = NULL;
 }
 
 /* Only an outermost wait is kept, so that a signal handler's never writes over one. */
@@ -138,6 +150,8 @@ static __attribute__((noinline)) void keep_stall(const struct wait *wait,
 {
     if (!wait->record || wait->level.index != 0 || !shown(wait))
         return;
+    if (wait->record->site.other_locks && !kind_has(wait->kind, ABILITY_IDLE))
+        record_single_out(wait->record, (uintptr_t)wait->lock);
     struct stall stall = {.record = finished->record,
                           .detail = finished->detail,
                           .pid = (uint32_t)wait->slot->pid,
@@ -173,6 +187,7 @@ void wait_end(struct wait *wait, uint64_t spins, uint64_t sleeps, bool timed_out
         return;
     const uint64_t now = system_now();
     struct finished_wait finished = figures_of(wait, now, spins, sleeps);
+    forget_evicted(wait);
     if (wait->meter)
         blame_depart(wait->meter, now, !timed_out);
     if (measures_cpu(wait)) {
@@ -283,6 +298,7 @@ void wait_park(struct wait *wait, uint64_t now, uint64_t spins, uint64_t sleeps)
         return;
     }
     struct finished_wait so_far = figures_of(wait, now, spins, sleeps);
+    forget_evicted(wait);
     if (measures_cpu(wait))
         so_far.cpu_share =
             cpu_time_so_far(wait->record, &so_far,

@@ -25,11 +25,13 @@ struct wait {
     uint8_t policy; /* what the backend chose; see enum policy */
     const volatile void *lock;
     struct level level;
-    struct slot *slot; /* these five are NULL where there was no room, or no need */
+    struct slot *slot; /* these four are NULL where there was no room, or no need */
     struct record *record;
-    struct detail *detail;
     struct stack_entry *stack;
     struct meter *meter;
+    ref_t record_ref; /* a long wait may outlive its entries */
+    ref_t detail_ref;
+    ref_t stack_ref;
     struct counting counting;
 };
 

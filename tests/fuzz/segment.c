@@ -48,10 +48,10 @@ static place_t place_in_fuzzer(unsigned offset)
                       (uintptr_t)LLVMFuzzerTestOneInput - (uintptr_t)__executable_start + offset);
 }
 
-static void describe(struct site *site, bool with_callers, const void *index)
+static void describe(struct site *site, const void *index)
 {
     site->caller = place_in_fuzzer(1 + *(const unsigned *)index);
-    site->callers[0] = with_callers ? place_in_fuzzer(9) : 0;
+    site->callers[0] = *(const unsigned *)index % 2 ? place_in_fuzzer(9) : 0;
     if (*(const unsigned *)index == 0)
         memcpy(site->function, "uv_mutex_lock", sizeof "uv_mutex_lock");
 }
@@ -74,7 +74,8 @@ static void add_entries(unsigned i)
     struct detail *detail = detail_find(record, i % 2, context);
     struct stack_entry *stack = stack_find(record, i % 2, frames, 2);
     struct slot *slot = slot_claim(&(struct slot_request){.thread = i + 1});
-    const struct finished_wait wait = {entry_ref(record), entry_ref(detail), 900, 3, 1, 99, 1};
+    const struct finished_wait wait = {entry_ref(record), entry_ref(detail), 900, 3, 1, 99, 1,
+                                       (uint8_t)key.kind};
     for (unsigned figure = 0; figure < FIGURE_COUNT; figure++)
         record_add(record, (enum figure)figure, 3 + figure);
     record_waits(&wait, 1);
@@ -158,7 +159,7 @@ static void confine(char *bytes)
     summary->pid_namespace = 0;
     summary->started_unix_ns = INT64_MAX;
     for (unsigned i = 0; i < ENTRIES; i++) {
-        struct slot *slot = (void *)(bytes + (size_t)entry_ref(slots[i]) * CACHE_LINE);
+        struct slot *slot = (void *)(bytes + (size_t)ref_line(entry_ref(slots[i])) * CACHE_LINE);
         slot->thread = slot->thread ? (uint32_t)getpid() : 0;
     }
 }

@@ -101,10 +101,10 @@ class Overflow(CoreCase):
         (wait,) = report["ongoing"]
         self.assertEqual((wait["function"], wait["kind"]), ("get_stuck", "mutex"))
         self.assertEqual((report["dropped"], report["contended"]), (0, 0))
-        self.assertIn("dropped_idle_waits", warnings_in(report))
+        self.assertEqual(warnings_in(report), {})
 
     def test_every_one_of_many_waiters_is_listed_or_counted(self):
-        for size, count in (("10", 2100), ("1", 400)):
+        for size, count in (("16", 2100), ("1", 400)):
             self.begin("stuck", count, SPINSHIM_SIZE=size)
             report = self.report()
             unlisted = re.search(r"list (\d+) more", warnings_in(report).get("unlisted_waiters", ""))

@@ -60,17 +60,18 @@ class Overflow(Case):
         crowd = sites_in(report, "crowding_site")
         self.assertEqual((total(crowd, "contended"), report["dropped"]), (1_000_000, 0))
         self.assertEqual(total(crowd, "timeouts"), 1_000_000)
-        self.assertEqual([site["lock"] is None for site in crowd].count(False), 32)
+        named = [site["lock"] is None for site in crowd].count(False)
+        self.assertTrue(32 <= named <= 33 + report["duration_ns"] / 1e8, named)
         self.assertEqual([site["lock"] for site in sites_in(report, "late_site")], ["hot"])
         (segment,) = self.segments.iterdir()
         self.assertLessEqual(segment.stat().st_size, 16 << 20)
         self.assertEqual(stat.S_IMODE(segment.stat().st_mode), 0o600)
 
-    def test_waits_without_room_are_counted_as_dropped(self):
+    def test_evicted_sites_leave_their_waits_in_the_total(self):
         run([host("figures"), "many-sites"], env=self.preloaded(SPINSHIM_SIZE="1"))
         report = self.report()
-        self.assertGreater(report["dropped"], 0)
-        self.assertEqual(total(report["sites"], "contended") + report["dropped"], 256)
+        self.assertEqual((report["contended"], report["dropped"]), (256, 0))
+        self.assertGreater(total(sites_in(report, "(evicted sites)"), "contended"), 0)
 
 
 class Holders(Case):

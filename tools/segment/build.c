@@ -139,7 +139,7 @@ static void add_ongoing(struct profile *profile, const struct profile_site *site
     if (!snapshot->copy->running && site->class != CLASS_CONTENTION)
         return;
     struct profile_wait added = wait_at(profile->pool, site, wait->lock);
-    added.pid = snapshot->wait_pids[index];
+    added.pid = wait->pid;
     added.thread = wait->thread;
     added.thread_name = pool_text(profile->pool, snapshot->copy->threads[wait->owner].name);
     added.age_ns = age_ns;
@@ -170,7 +170,7 @@ static void add_sites(struct naming *naming)
             detail_from(profile->pool, &copy->details[i]);
     for (size_t i = 0; i < copy->stack_count; i++) {
         struct profile_site *site = &profile->sites[first + copy->stacks[i].tally];
-        if (stacks || (estimates && site->frame.wrapper))
+        if (copy->stacks[i].samples > 0 && (stacks || (estimates && site->frame.wrapper)))
             add_stack(naming, site, &copy->stacks[i]);
     }
     if (copy->tally_count > 0)

@@ -10,8 +10,7 @@
 struct snapshot {
     struct segment_copy *copy; /* if it is running, with only the waits of live threads */
     struct stat status;
-    int32_t pid;        /* as this command sees it, where it can */
-    int32_t *wait_pids; /* likewise, for each of the copy's waits */
+    int32_t pid; /* as this command sees it, where it can */
     /* In a window: the whole copy at its end, which has the same tallies in the same order. */
     const struct segment_copy *life;
 };

@@ -33,22 +33,13 @@ static bool check_target(const struct target *target, char error[ERROR_MAX])
     return true;
 }
 
-/* By descriptor, so that root never writes to whatever has taken the file's name since. */
-static int open_for_writing(const struct target *target)
-{
-    char *path = format_text("/proc/self/fd/%d", target->file);
-    int file = open(path, O_RDWR | O_CLOEXEC);
-    free(path); /* keeps errno */
-    return file;
-}
-
 int switch_claim(const struct target *target, const char *name, char error[ERROR_MAX])
 {
     if (!check_target(target, error))
         return -1;
     /* The first byte's lock belongs to control_begin(). */
     struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = 1, .l_len = 1};
-    int file = open_for_writing(target);
+    int file = segment_open_for_writing(target->file);
     if (file >= 0 && fcntl(file, F_OFD_SETLK, &lock) == 0)
         return file;
     set_error(error, "cannot experiment on '%s': %s", name,
@@ -63,7 +54,7 @@ static int begin(const struct target *target, struct control *control, char erro
 {
     if (!check_target(target, error))
         return -1;
-    int file = open_for_writing(target);
+    int file = segment_open_for_writing(target->file);
     int problem = file < 0 ? errno : control_begin(file, control);
     if (problem == 0)
         return file;

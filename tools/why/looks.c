@@ -245,8 +245,8 @@ static void take_snapshot(struct look *look)
     const struct segment_copy *copy = looks->snapshot->copy;
     look->slots = thread_finder_open(copy->header.summary.pid_namespace);
     for (size_t i = 0; copy->running && i < copy->wait_count; i++) {
-        if (looks->snapshot->wait_pids[i])
-            ids_add(&looks->pids, looks->snapshot->wait_pids[i]);
+        if (copy->waits[i].pid)
+            ids_add(&looks->pids, copy->waits[i].pid);
     }
 }
 
