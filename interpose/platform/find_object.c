@@ -2,15 +2,17 @@
  * Which loaded object holds an address. Before 2.35 glibc answers only under the loader's lock,
  * which a lock path must not take, so there this walks the loader's list without it.
  *
- * The entries up to the loader's own are never freed. A later one may be freed by a dlclose during
- * the walk, and its memory used again. So a pointer to one is followed only if it is readable, and
- * the entry counts only if the one before still points to it afterwards.
+ * The entries up to the loader's own are never freed. The later ones are read only while dlclose()
+ * is kept away. glibc also unloads modules of its own, and no hook sees that. So a pointer to one
+ * is followed only if it is readable, and the entry counts only if the one before still points to
+ * it afterwards.
  */
 #include <link.h>
 
 #include "backends/system.h"
 #include "interpose/platform/substitutes.h"
 #include "interpose/platform/symbols.h"
+#include "interpose/platform/unloading.h"
 
 enum {
     /* Every struct link_map is longer than this, and has its bounds within it. */
@@ -97,7 +99,7 @@ static bool is_in_segment(uintptr_t address, uintptr_t start, uintptr_t bias)
 }
 
 /* `found` gets the object, or no link map if there is none. */
-static enum outcome walk(uintptr_t address, size_t bounds, struct dl_find_object *found)
+static enum outcome walk(uintptr_t address, size_t bounds, bool whole, struct dl_find_object *found)
 {
     const volatile struct link_map *previous = NULL;
     struct link_map *entry = _r_debug.r_map;
@@ -127,6 +129,8 @@ static enum outcome walk(uintptr_t address, size_t bounds, struct dl_find_object
         if (permanent && !following)
             return CERTAIN;
         permanent = permanent && current->l_addr != _r_debug.r_ldbase;
+        if (!permanent && !whole)
+            return CERTAIN;
         previous = current;
         entry = following;
     }
@@ -145,7 +149,8 @@ static void *find_unwind_table(const struct dl_find_object *object)
     return NULL;
 }
 
-static __attribute__((noinline)) int search_list(uintptr_t address, struct dl_find_object *found)
+static __attribute__((noinline)) int search_list(uintptr_t address, bool whole,
+                                                 struct dl_find_object *found)
 {
     size_t bounds = RELAXED_LOAD(&bounds_word);
     if (bounds == 0) {
@@ -156,7 +161,7 @@ static __attribute__((noinline)) int search_list(uintptr_t address, struct dl_fi
     const struct link_map *last_found = NULL;
     bool settled = false;
     for (unsigned attempt = 0; bounds != 0 && attempt < ATTEMPTS && !settled; attempt++) {
-        const enum outcome outcome = walk(address, bounds, found);
+        const enum outcome outcome = walk(address, bounds, whole, found);
         settled = outcome == CERTAIN ||
                   (outcome == DOUBTFUL && last == DOUBTFUL && found->dlfo_link_map == last_found);
         last = outcome;
@@ -170,6 +175,12 @@ static __attribute__((noinline)) int search_list(uintptr_t address, struct dl_fi
 
 int find_object(const void *address, struct dl_find_object *found)
 {
-    return glibc_find_object ? glibc_find_object(address, found)
-                             : search_list((uintptr_t)address, found);
+    if (glibc_find_object)
+        return glibc_find_object(address, found);
+    int result = search_list((uintptr_t)address, false, found);
+    if (result != 0 && unloading_defer()) {
+        result = search_list((uintptr_t)address, true, found);
+        unloading_allow();
+    }
+    return result;
 }

@@ -9,6 +9,7 @@
 
 #include "backends/system.h"
 #include "interpose/platform/symbols.h"
+#include "interpose/platform/unloading.h"
 #include "profile/record.h"
 
 enum {
@@ -175,4 +176,13 @@ place_t place_of(uintptr_t address)
     const uint32_t number =
         segment.header && module.key != 0 ? module_number(module.key, fill_module, &module) : 0;
     return place_make(number, number != 0 ? address - module.bias : address);
+}
+
+place_t place_of_released(uintptr_t address)
+{
+    if (!unloading_defer())
+        return place_make(0, address);
+    const place_t place = place_of(address);
+    unloading_allow();
+    return place;
 }

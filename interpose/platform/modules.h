@@ -33,4 +33,7 @@ struct module module_at(uintptr_t address);
 /* Enters the module in the segment if it is new there, which may make a system call. */
 place_t place_of(uintptr_t address);
 
+/* The same for an address whose module another thread is free to unload. */
+place_t place_of_released(uintptr_t address);
+
 #endif

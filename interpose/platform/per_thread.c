@@ -29,8 +29,6 @@ struct block {
 extern HIDDEN char section_start[] __asm__("__start_per_thread");
 extern HIDDEN char section_end[] __asm__("__stop_per_thread");
 
-THREAD_LOCAL uintptr_t own_offset;
-
 static alignas(BLOCK_ALIGNMENT) char first_chunk[FIRST_CHUNK_BYTES];
 static char *_Atomic chunks[CHUNKS_MAX] = {first_chunk};
 

@@ -4,6 +4,7 @@
 
 _Atomic uint32_t process_modes = MODE_OFF;
 THREAD_LOCAL uint32_t thread_modes;
+THREAD_LOCAL uintptr_t own_offset;
 
 static PER_THREAD uint64_t random_state; /* 0 until it is seeded */
 

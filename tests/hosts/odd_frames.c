@@ -1,4 +1,5 @@
-/* Waits below frames that are hard to unwind, or whose tables are wrong. The code is x86-64's. */
+/* Waits below frames that are hard to unwind, or whose tables are wrong or about to go. */
+#include <dlfcn.h>
 #include <link.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -72,7 +73,55 @@ static void other_cpu(void)
 #define damaged_index other_cpu
 #endif
 
-const struct scenario scenarios[] = {{"handler_and_realignment", handler_and_realignment},
+static pthread_mutex_t *plugins_lock;
+static void *plugins_header;
+static _Atomic pid_t closer;
+static _Atomic bool is_being_read;
+static _Atomic bool is_released;
+static _Atomic bool is_unloaded;
+
+/* Stands for a pre-emption, just as the library comes to read the plugin's ELF header. */
+static void linger(int unused)
+{
+    (void)unused;
+    if (mprotect(plugins_header, 1, PROT_READ) != 0)
+        _exit(2);
+    is_being_read = true;
+    for (unsigned i = 0; i < 50 && !is_unloaded; i++)
+        sleep_ns(MILLISECOND);
+}
+
+static void *wait_and_unload(void *plugin)
+{
+    closer = (pid_t)syscall(SYS_gettid);
+    REQUIRE(pthread_mutex_lock(plugins_lock) == 0 && pthread_mutex_unlock(plugins_lock) == 0);
+    AWAIT(is_being_read || is_released);
+    REQUIRE(mprotect(plugins_header, 1, PROT_READ) == 0 && dlclose(plugin) == 0);
+    is_unloaded = true;
+    return NULL;
+}
+
+static void unloaded_after_release(void)
+{
+    Dl_info found;
+    void *plugin = dlopen(scenario_arguments[0], RTLD_NOW);
+    REQUIRE(plugin && (plugins_lock = dlsym(plugin, "plugin_lock")) &&
+            dladdr(plugins_lock, &found));
+    plugins_header = found.dli_fbase;
+    brief_wait(); /* a wait is where the library notices that stacks are on */
+    REQUIRE(sigaction(SIGSEGV, &(struct sigaction){.sa_handler = linger}, NULL) == 0);
+    REQUIRE(pthread_mutex_lock(plugins_lock) == 0);
+    const struct worker worker = worker_start(false, wait_and_unload, plugin);
+    AWAIT(closer != 0);
+    await_state(closer, 'S');
+    sleep_ns(2 * MILLISECOND);
+    REQUIRE(mprotect(plugins_header, 1, PROT_NONE) == 0 && pthread_mutex_unlock(plugins_lock) == 0);
+    is_released = true;
+    worker_join(worker);
+}
+
+const struct scenario scenarios[] = {SCENARIO(unloaded_after_release),
+                                     {"handler_and_realignment", handler_and_realignment},
                                      {"wrong_frame_address", wrong_frame_address},
                                      {"damaged_index", damaged_index},
                                      {0}};

@@ -36,9 +36,7 @@ MAY_INCLUDE = {
 # Files through which a circle still runs. Take one out when it is mended, and add none.
 STANDING = {
     "interpose/platform/glibc",
-    "interpose/platform/state",
     "profile/analysis/advice_table",
-    "profile/reader",
     "tools/metrics/ledger",
     "tools/model/assembly",
     "tools/segment/build",

@@ -10,6 +10,7 @@
 #include "interpose/hosts/pthread/store_unlock.h"
 #include "interpose/platform/forward.h"
 #include "interpose/platform/glibc.h"
+#include "interpose/platform/unloading.h"
 #include "interpose/record/callers.h"
 #include "interpose/record/known_sites.h"
 #include "profile/writer.h"
@@ -108,7 +109,7 @@ void plugins_start(bool libc_hooked)
 
 EXPORT int dlclose(void *handle)
 {
-    const int result = next()->dlclose(handle);
+    const int result = unloading_run(next()->dlclose, handle);
     callers_forget();
     known_sites_forget();
     return result;

@@ -1,0 +1,4 @@
+/* A library that holds nothing but a lock. */
+#include <pthread.h>
+
+pthread_mutex_t plugin_lock = PTHREAD_MUTEX_INITIALIZER;
