@@ -43,7 +43,7 @@ UNIT_advice := $(wildcard profile/analysis/*.c) profile/control.c profile/schema
 
 HOST_passing := -Wl,--enable-new-dtags,-rpath,'$$ORIGIN'
 HOST_standard_locks := -std=c++20 -foptimize-sibling-calls
-UNIT_wrappers := tools/segment/wrappers.c $(addprefix tools/model/,model.c merge.c details.c pool.c blockers.c) \
+UNIT_wrappers := tools/segment/wrappers.c $(addprefix tools/model/,model.c assembly.c merge.c details.c pool.c blockers.c) \
 	profile/schema.c tools/cli/text.c tools/cli/memory.c -ljansson -ffunction-sections -Wl,--gc-sections
 HOST_unhooked := -fopenmp
 # Its tests expect GCC's OpenMP runtime, except for one that builds it again with clang.

@@ -38,7 +38,6 @@ STANDING = {
     "interpose/platform/glibc",
     "profile/analysis/advice_table",
     "tools/metrics/ledger",
-    "tools/model/assembly",
     "tools/segment/build",
     "tools/show/top/draw",
 }
