@@ -175,7 +175,7 @@ class Exports(SceneryCase):
         self.scenery(SPINSHIM_STACKS="on").wait("read_row", 5, 4).order("hang")
         text = Page(self.export("html")).text
         self.assertRegex(text, r"(?s)Still waiting.*get_stuck.*Who is to blame.*block_a_thread")
-        self.assertRegex(text, r"The holder is known for .*, which is .*% of all the waiting")
+        self.assertRegex(text, r"(?s)Lock and holders.*mutex stuck_lock.*still held.*mutex table_lock.*block_a_thread")
 
     def test_the_page_marks_hold_times_from_a_sample(self):
         self.finished(SPINSHIM_PROFILE="full")

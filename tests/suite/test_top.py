@@ -111,7 +111,7 @@ class Screen(SceneryCase):
         self.see(r"Still waiting: \d\n.*stuck_lock in get_stuck")
         self.see(r"(?s)THREAD +MOSTLY IN.* scenery .*Still waiting", "H")
         self.see(r"mutex +stuck_lock +get_stuck", "H")
-        self.see(r"To blame: block_a_thread")
+        self.see(r"To blame for mutex stuck_lock: \(unexplained, or still held, likely by thread")
         self.spinshim("set", "shop", "futex")
         self.see("backend futex")
         self.see(lambda screen: order_of(screen)[:1] == ["write_row"], "t", "Right")
@@ -132,7 +132,7 @@ class Screen(SceneryCase):
             site["estimated"] = True
         (self.scratch / "edited").write_text(json.dumps(report))
         self.open(str(self.scratch / "edited"))
-        self.see(r"To blame: block_a_thread ~\d")
+        self.see(r"To blame for mutex table_lock: block_a_thread ~\d")
 
     def test_a_count_leaves_a_finished_profile_in_sight(self):
         self.scenery().wait("read_row").end()

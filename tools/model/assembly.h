@@ -30,6 +30,16 @@ void site_free(struct profile_site *site);
 
 struct profile_detail detail_from(struct pool *pool, const struct detail_copy *source);
 
+/* Adds a site's figures, stacks and details to `sum`, which site_settle() then puts in order. */
+void site_absorb(struct profile_site *sum, const struct profile_site *site);
+void site_settle(struct profile_site *site);
+
+/* Adds up equal sites, puts them in order, and works out the totals. */
+void profile_merge_sites(struct profile *profile);
+
+/* Makes the profile's locks and holders from its sites, which are merged already. */
+void profile_find_holders(struct profile *profile);
+
 /* Adds up equal details, leaves out empty ones, and puts the rest in order. */
 void site_settle_details(struct profile_site *site);
 

@@ -1,4 +1,4 @@
-/* Adds sites up, and puts a profile in its final order. */
+/* Adds sites up, and puts them in order. */
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
 #include "tools/model/assembly.h"
@@ -69,7 +69,7 @@ void site_add_figures(struct profile_site *sum, const struct profile_site *site)
     }
 }
 
-static void absorb(struct profile_site *sum, const struct profile_site *site)
+void site_absorb(struct profile_site *sum, const struct profile_site *site)
 {
     site_add_figures(sum, site);
     sum->other_locks |= site->other_locks;
@@ -144,6 +144,12 @@ static void settle_stacks(struct profile_site *site)
     sort(site->stacks, site->stack_count, sizeof *site->stacks, heaviest_first);
 }
 
+void site_settle(struct profile_site *site)
+{
+    settle_stacks(site);
+    site_settle_details(site);
+}
+
 static void add_group(struct profile *profile, const struct profile_site *sites, size_t count)
 {
     struct profile_site *sum = profile_add_site(profile);
@@ -158,7 +164,7 @@ static void add_group(struct profile *profile, const struct profile_site *sites,
             sum->lock_count = site->lock_count;
         if (worst_first(site, worst) < 0)
             worst = site;
-        absorb(sum, site);
+        site_absorb(sum, site);
     }
     sum->kind = worst->kind;
     sum->other_kind = worst->other_kind;
@@ -168,8 +174,7 @@ static void add_group(struct profile *profile, const struct profile_site *sites,
     sum->via = worst->via;
     sum->lock = one_lock ? worst->lock : NULL;
     sum->lock_name = worst->lock_name;
-    settle_stacks(sum);
-    site_settle_details(sum);
+    site_settle(sum);
 }
 
 /* A window can have the time of a wait whose count was copied in the window before or after. */
@@ -179,7 +184,7 @@ static bool is_empty(const struct profile_site *site)
         if (site->figures[i] > 0 && !figure_has(i, TRAIT_MAXIMUM) && !figure_has(i, TRAIT_RAW))
             return false;
     }
-    return site->waits == 0;
+    return site->waits == 0 && site->figures[FIGURE_UNHELD_NS] == 0;
 }
 
 /* Gives `profile` new sites, made from `sites`, whose order changes and whose stacks are copied. */
@@ -228,78 +233,8 @@ struct profile *profile_regroup(const struct profile *profile, enum grouping gro
     return copy;
 }
 
-static int most_blamed_first(const void *left, const void *right)
+void profile_merge_sites(struct profile *profile)
 {
-    const struct profile_holder *a = left;
-    const struct profile_holder *b = right;
-    return FIRST_DIFFERENCE(order_numbers(b->blamed_ns, a->blamed_ns),
-                            frames_compare(&a->frame, &b->frame, true),
-                            order_texts(a->lock, b->lock));
-}
-
-static int by_function(const void *left, const void *right)
-{
-    int order = frames_compare(&((const struct profile_holder *)left)->frame,
-                               &((const struct profile_holder *)right)->frame, false);
-    return order ? order : most_blamed_first(left, right);
-}
-
-static void find_holders(struct profile *profile)
-{
-    struct profile_holder *holders = allocate(profile->site_count, sizeof *holders);
-    size_t count = 0;
-    size_t kept = 0;
-    for (size_t i = 0; i < profile->site_count; i++) {
-        const struct profile_site *site = &profile->sites[i];
-        if (site->figures[FIGURE_BLAMED_NS] > 0)
-            holders[count++] = (struct profile_holder){site->frame,
-                                                       site->lock,
-                                                       site->figures[FIGURE_BLAMES],
-                                                       site->figures[FIGURE_BLAMED_NS],
-                                                       site->estimated,
-                                                       site_holding_query(site)};
-    }
-    sort(holders, count, sizeof *holders, by_function);
-    for (size_t i = 0; i < count; i++) {
-        if (kept == 0 || frames_compare(&holders[kept - 1].frame, &holders[i].frame, false) != 0) {
-            holders[kept++] = holders[i];
-            continue;
-        }
-        if (order_texts(holders[kept - 1].lock, holders[i].lock) != 0)
-            holders[kept - 1].lock = NULL;
-        holders[kept - 1].blames += holders[i].blames;
-        holders[kept - 1].blamed_ns += holders[i].blamed_ns;
-        holders[kept - 1].estimated |= holders[i].estimated;
-    }
-    sort(holders, kept, sizeof *holders, most_blamed_first);
-    profile->holders = holders;
-    profile->holder_count = kept;
-}
-
-static int oldest_first(const void *left, const void *right)
-{
-    const struct profile_wait *a = left;
-    const struct profile_wait *b = right;
-    return FIRST_DIFFERENCE(order_numbers(a->class, b->class), order_numbers(b->age_ns, a->age_ns),
-                            order_numbers((uint32_t)a->thread, (uint32_t)b->thread));
-}
-
-/* The segment tells only that stacks were on at some time, which may be before the window. */
-static bool window_used_stacks(const struct profile *profile)
-{
-    bool used = profile->stacks_on || profile->dropped_stacks > 0;
-    for (size_t i = 0; i < profile->site_count; i++) {
-        const total_t *figures = profile->sites[i].figures;
-        used |= figures[FIGURE_BLAMES] > 0 || figures[FIGURE_BLAMED_NS] > 0 ||
-                profile->sites[i].stack_count > 0;
-    }
-    return used;
-}
-
-void profile_finish(struct profile *profile)
-{
-    if (profile->window)
-        profile->stacks_used &= window_used_stacks(profile);
     struct profile_site *sites = profile->sites;
     size_t count = profile->site_count;
     for (size_t i = 0; i < count; i++)
@@ -308,8 +243,4 @@ void profile_finish(struct profile *profile)
     for (size_t i = 0; i < count; i++)
         site_free(&sites[i]);
     free(sites);
-    find_holders(profile);
-    profile_settle_stalls(profile);
-    blocking_log_settle(&profile->blocking);
-    sort(profile->ongoing, profile->ongoing_count, sizeof *profile->ongoing, oldest_first);
 }

@@ -88,14 +88,43 @@ struct profile_site {
     size_t detail_count;
 };
 
-/* The waiting that one function caused by holding locks. */
+/* A lock that can be blamed, or several that have one name or are used by the same code. */
+struct profile_lock {
+    enum lock_kind kind;
+    const char *other_kind;
+    enum wait_class class; /* never CLASS_IDLE */
+    struct frame frame;    /* of its worst waiters */
+    const char *lock;      /* these four are as in a site */
+    const char *name;
+    uint64_t count;
+    bool other_locks;
+    uint64_t waiting; /* waits that had not ended */
+    total_t wait_ns;  /* the sum of the next three */
+    total_t blamed_ns;
+    total_t unheld_ns; /* it had been released, and a woken waiter was on its way */
+    total_t unexplained_ns;
+};
+
+#define UNHELD_LABEL "(no holder)"
+#define UNEXPLAINED_LABEL "(unexplained)"
+
+struct holder_thread {
+    const char *name;
+    total_t blamed_ns;
+};
+
+/* The waiting that one function caused by holding one of those locks. */
 struct profile_holder {
     struct frame frame; /* of its worst site */
-    const char *lock;   /* NULL if not just one */
+    const char *lock;   /* NULL if it has no name and is not just one */
+    size_t lock_index;  /* in the profile's `locks` */
     total_t blames;
-    total_t blamed_ns;
+    total_t blamed_ns; /* in a window, only for the waiting inside it */
     bool estimated;
-    uint64_t query; /* in PostgreSQL, the one with most blame at that site; else 0 */
+    uint64_t query;                      /* in PostgreSQL, the one with most blame; else 0 */
+    const struct profile_site *site;     /* the sum of its sites, with that blame */
+    const struct holder_thread *threads; /* worst first */
+    size_t thread_count;
 };
 
 /* A wait that is still going on in a live thread, or that was when its program ended. */
@@ -117,7 +146,7 @@ struct profile_stall {
     uint64_t started_unix_us;
     uint64_t started_ns; /* by this command's monotonic clock; 0 in a saved profile */
     bool unfinished;
-    int32_t holder; /* the thread that had the lock when the wait began; 0 if unknown */
+    int32_t holder; /* the thread that was most to blame, or likely has the lock; or 0 */
     int32_t holder_pid;
     const char *holder_name;   /* may be NULL */
     struct frame holder_frame; /* its label is NULL if it is not known */
@@ -234,7 +263,10 @@ struct profile {
     size_t contended_count; /* the length of the first of those parts */
     uint64_t waits;         /* over that part; dropped waits are not in these two */
     total_t wait_ns;
-    struct profile_holder *holders; /* worst first */
+    struct profile_lock
+        *locks; /* contention, then unknown; each worst first. The pool owns them. */
+    size_t lock_count;
+    struct profile_holder *holders; /* in the same order */
     size_t holder_count;
     struct activity *activities; /* of the holders: see causes.h. */
     size_t activity_count;
@@ -259,6 +291,9 @@ static inline const char *profile_backends(const struct profile *profile)
 /* Adds a warning, unless the profile has that very one already. */
 void profile_warn(struct profile *profile, const char *id, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+
+/* How many of the locks deserve rows: one that may be none must outweigh the contention. */
+size_t blamed_lock_count(const struct profile *profile);
 
 /* The sites of one class that waited, and their sums. */
 struct class_total {

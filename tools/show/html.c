@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "tools/cli/units.h"
+#include "tools/show/blame.h"
 #include "tools/show/formats.h"
 #include "tools/show/html_page.h"
 #include "tools/show/postgres.h"
@@ -85,39 +86,35 @@ static void write_ongoing(FILE *out, const struct profile *profile,
     markup(out, "</table>\n");
 }
 
-static void write_blame_covered(FILE *out, const struct profile *profile)
-{
-    double all = (double)profile->wait_ns;
-    double blamed = blamed_wait_ns(profile);
-    struct frame_text heavyweight = heavyweight_note(profile, " ");
-    if (blamed < all)
-        markup(out,
-               "<p class=\"hint\">The holder is known for $, which is $ of all the waiting.</p>\n",
-               human_time((total_t)blamed).text, human_share(blamed, all).text);
-    if (heavyweight.text[0])
-        markup(out, "<p class=\"hint\">$</p>\n", heavyweight.text);
-}
-
 static void write_holders(FILE *out, const struct profile *profile, size_t most)
 {
-    if (profile->holder_count == 0)
+    size_t count;
+    if (blamed_lock_count(profile) == 0)
         return;
+    struct blame_row *rows = blame_rows(profile, most, most, &count);
     flame_write(
         out, profile, VIEW_HOLDERS,
-        "<h2>Who is to blame</h2><p class=\"hint\">The waiting, under the code that held "
-        "the lock meanwhile. Stacks show where it unlocked; the table, where it locked.</p>");
-    markup(out, "<table><tr><th>Holder<th>Lock<th class=\"number\">Others waited"
-                "<th class=\"number\">Holds\n");
-    for (size_t i = 0; i < profile->holder_count && i < most; i++) {
-        const struct profile_holder *holder = &profile->holders[i];
-        markup(out, "<tr><td>");
-        markup_frame(out, &holder->frame);
-        markup(out, "<td>$<td class=\"number\">$$<td class=\"number\">$\n", holder->lock,
-               estimate_mark(holder->estimated), human_time(holder->blamed_ns).text,
-               human_count(holder->blames).text);
+        "<h2>Who is to blame</h2><p class=\"hint\">Each lock's waiting, under the code that "
+        "held it meanwhile. Stacks show where that code unlocked.</p>");
+    markup(out, "<table><tr><th>Lock and holders<th class=\"number\">Share"
+                "<th class=\"number\">Others waited<th class=\"number\">Holds\n");
+    for (const struct blame_row *row = rows; row < rows + count; row++) {
+        static const char *const indents[] = {"", "\u2003", "\u2003\u2003"};
+        markup(out, row->level == BLAME_LOCK ? "<tr><th>$" : "<tr><td>$", indents[row->level]);
+        if (row->holder)
+            markup_frame(out, &row->holder->frame);
+        else
+            markup(out, "$", row->label);
+        markup(out, "<td class=\"number\">$<td class=\"number\">$$<td class=\"number\">$\n",
+               row->level == BLAME_LOCK
+                   ? ""
+                   : human_share((double)row->ns, (double)row->lock->wait_ns).text,
+               estimate_mark(row->holder && row->holder->estimated), human_time(row->ns).text,
+               row->holder ? human_count(row->holder->blames).text : "");
     }
-    markup(out, "</table>\n");
-    write_blame_covered(out, profile);
+    markup(out, "</table>\n<p class=\"hint\">$ $</p>\n", BLAME_NOTE,
+           heavyweight_note(profile, " ").text);
+    free(rows);
 }
 
 static void write_sites(FILE *out, const struct profile *profile, size_t most)

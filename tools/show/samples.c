@@ -82,7 +82,7 @@ static uint64_t only_query(const struct profile_site *site)
 }
 
 static void add_site(struct samples *samples, struct pool *pool, const struct profile_site *site,
-                     enum stack_role role)
+                     enum stack_role role, bool by_thread)
 {
     const uint64_t query = role == STACK_HOLDER ? only_query(site) : 0;
     struct sample rest = {.site = site, .frames = &site->frame, .depth = 1};
@@ -98,13 +98,55 @@ static void add_site(struct samples *samples, struct pool *pool, const struct pr
     }
     for (size_t i = 0; role == STACK_HOLDER && i < site->detail_count; i++) {
         const struct profile_detail *detail = &site->details[i];
-        if (detail->role != role || detail->context[CONTEXT_QUERY] == 0)
+        const bool has_query = detail->context[CONTEXT_QUERY] != 0;
+        if (detail->role != role || !(has_query || (by_thread && detail->thread_name)))
             continue;
         const struct sample sample = {site, &site->frame, 1, take(&rest.count, detail->count),
                                       take(&rest.ns, detail->ns)};
-        add(samples, under_query(pool, sample, detail->context[CONTEXT_QUERY]));
+        add(samples,
+            has_query
+                ? under_query(pool, sample, detail->context[CONTEXT_QUERY])
+                : under(pool, sample,
+                        pool_take_text(pool, format_text("thread(%s)", detail->thread_name))));
     }
     add(samples, rest);
+}
+
+static void put_under_lock(struct samples *samples, size_t first, struct pool *pool,
+                           const struct profile_lock *lock)
+{
+    const char *name = lock->name ? lock->name : lock->lock;
+    const char *label = pool_take_text(
+        pool, format_text("%s(%s)", kind_names[lock->kind], name ? name : "several"));
+    for (size_t i = first; i < samples->count; i++)
+        samples->items[i] = under(pool, samples->items[i], label);
+}
+
+/* Each lock is a root, as wide as all the waiting for it. */
+static void add_locks(struct samples *samples, const struct profile *profile)
+{
+    static const struct frame rests[] = {
+        {.label = UNHELD_LABEL, .function = UNHELD_LABEL},
+        {.label = UNEXPLAINED_LABEL, .function = UNEXPLAINED_LABEL}};
+    const size_t lock_count = blamed_lock_count(profile);
+    for (const struct profile_holder *holder = profile->holders;
+         holder < profile->holders + profile->holder_count; holder++) {
+        const size_t first = samples->count;
+        if (holder->lock_index >= lock_count)
+            continue;
+        add_site(samples, profile->pool, holder->site, STACK_HOLDER, holder->thread_count > 1);
+        put_under_lock(samples, first, profile->pool, &profile->locks[holder->lock_index]);
+    }
+    for (const struct profile_lock *lock = profile->locks; lock < profile->locks + lock_count;
+         lock++) {
+        const size_t first = samples->count;
+        struct profile_site *site = pool_adopt(profile->pool, allocate(1, sizeof *site));
+        site->kind = lock->kind;
+        site->lock_name = lock->name;
+        add(samples, (struct sample){site, &rests[0], 1, 0, lock->unheld_ns});
+        add(samples, (struct sample){site, &rests[1], 1, 0, lock->unexplained_ns});
+        put_under_lock(samples, first, profile->pool, lock);
+    }
 }
 
 struct samples samples_of(const struct profile *profile, enum view view)
@@ -114,13 +156,14 @@ struct samples samples_of(const struct profile *profile, enum view view)
         [VIEW_IDLE] = CLASS_IDLE, [VIEW_UNKNOWN] = CLASS_UNKNOWN};
     for (size_t i = 0; view == VIEW_WAITERS && i < profile->site_count; i++)
         if (profile->sites[i].class == CLASS_UNKNOWN)
-            add_site(&samples, profile->pool, &profile->sites[i], STACK_WAITER);
+            add_site(&samples, profile->pool, &profile->sites[i], STACK_WAITER, false);
     for (size_t i = 0; i < samples.count; i++)
         samples.items[i] = under(profile->pool, samples.items[i], "[contention or idleness]");
-    for (size_t i = 0; i < profile->site_count; i++)
-        if (view == VIEW_HOLDERS || profile->sites[i].class == classes[view])
-            add_site(&samples, profile->pool, &profile->sites[i],
-                     view == VIEW_HOLDERS ? STACK_HOLDER : STACK_WAITER);
+    for (size_t i = 0; view != VIEW_HOLDERS && i < profile->site_count; i++)
+        if (profile->sites[i].class == classes[view])
+            add_site(&samples, profile->pool, &profile->sites[i], STACK_WAITER, false);
+    if (view == VIEW_HOLDERS)
+        add_locks(&samples, profile);
     sort(samples.items, samples.count, sizeof *samples.items, by_stack_and_lock);
     return samples;
 }

@@ -97,7 +97,7 @@ void say_stacks(const struct text_report *report, const struct profile_site *sit
             continue;
         say(report, "  Stack with about %s of the %s (%s sample%s):\n",
             human_share((double)stack->ns, (double)total).text,
-            role == STACK_WAITER ? "waiting here" : "worst site's blame, at its unlock",
+            role == STACK_WAITER ? "waiting here" : "worst holder's blame, at its unlock",
             human_count(stack->samples).text, plural(stack->samples));
         say_frames(report, stack);
         most--;

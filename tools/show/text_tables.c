@@ -3,11 +3,13 @@
 
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
+#include "tools/show/blame.h"
 #include "tools/show/text_parts.h"
 #include "tools/show/threads.h"
 
 enum {
-    CALLERS_USUAL = 3
+    CALLERS_USUAL = 3,
+    LOCKS_USUAL = 3
 };
 
 static void add_place(struct table *table, const struct profile_wait *wait)
@@ -84,58 +86,23 @@ void say_lwlocks(const struct text_report *report)
     profile_free(callers);
 }
 
-static const struct profile_site *most_blamed_site(const struct profile *profile)
-{
-    const struct profile_site *worst = NULL;
-    for (size_t i = 0; i < profile->site_count; i++) {
-        const struct profile_site *site = &profile->sites[i];
-        if (strcmp(site->frame.label, profile->holders[0].frame.label) == 0 &&
-            (!worst || site->figures[FIGURE_BLAMED_NS] > worst->figures[FIGURE_BLAMED_NS]))
-            worst = site;
-    }
-    return worst;
-}
-
-static void say_blame_covered(const struct text_report *report, double blamed)
-{
-    const struct profile *profile = report->profile;
-    struct frame_text heavyweight = heavyweight_note(profile, "\n  ");
-    if (blamed < (double)profile->wait_ns)
-        say(report, "  SHARE is of the %s whose holder is known, which is %s of all the waiting.\n",
-            human_time((total_t)blamed).text, human_share(blamed, (double)profile->wait_ns).text);
-    if (heavyweight.text[0])
-        say(report, "  %s\n", heavyweight.text);
-}
-
 void say_holders(const struct text_report *report)
 {
     const struct profile *profile = report->profile;
-    size_t shown = rows_shown(profile->holder_count, report->options, ROWS_BRIEF);
-    double blamed = blamed_wait_ns(profile);
+    const struct frame_text heavyweight = heavyweight_note(profile, "\n  ");
+    const size_t count = blamed_lock_count(profile);
+    const size_t shown = rows_shown(count, report->options, LOCKS_USUAL);
     if (shown == 0)
         return;
-    struct table table = table_start("rrrll", "SHARE|CAUSED|HOLDS|LOCK|HOLDER");
-    for (size_t i = 0; i < shown; i++) {
-        const struct profile_holder *holder = &profile->holders[i];
-        const char *mark = estimate_mark(holder->estimated);
-        table_cell(&table, "%s%s", mark, human_share((double)holder->blamed_ns, blamed).text);
-        table_cell(&table, "%s%s", mark, human_time(holder->blamed_ns).text);
-        table_cell(&table, "%s%s", mark, human_count(holder->blames).text);
-        table_cell(&table, "%s",
-                   holder->lock ? lock_title(&(struct profile_site){.lock = holder->lock}).text
-                                : "several");
-        if (holder->query != 0)
-            table_cell(&table, "%s, most of all in query %" PRId64,
-                       frame_title(&holder->frame).text, (int64_t)holder->query);
-        else
-            table_cell(&table, "%s", frame_title(&holder->frame).text);
-    }
+    struct table table =
+        blame_table(profile, shown, rows_shown(SIZE_MAX, report->options, ROWS_BRIEF));
     say(report, "\nHolders, by the waiting that they caused:\n");
-    say_table(report, &table, shown, profile->holder_count);
-    say_blame_covered(report, blamed);
-    const struct profile_site *worst = most_blamed_site(profile);
-    if (worst)
-        say_stacks(report, worst, STACK_HOLDER, 1);
+    say_table(report, &table, shown, count);
+    say(report, "  %s\n", BLAME_NOTE);
+    if (heavyweight.text[0])
+        say(report, "  %s\n", heavyweight.text);
+    if (profile->holder_count > 0)
+        say_stacks(report, profile->holders->site, STACK_HOLDER, 1);
 }
 
 void say_threads(const struct text_report *report)

@@ -101,14 +101,6 @@ struct profile_stall *worst_stalls(const struct profile *profile, size_t *count)
     return stalls;
 }
 
-double blamed_wait_ns(const struct profile *profile)
-{
-    double sum = 0;
-    for (size_t i = 0; i < profile->holder_count; i++)
-        sum += (double)profile->holders[i].blamed_ns;
-    return sum;
-}
-
 struct frame_text heavyweight_note(const struct profile *profile, const char *line_break)
 {
     double sum = 0;

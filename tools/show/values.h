@@ -41,9 +41,6 @@ struct safe_text thread_title(int32_t thread, const char *name);
 /* The contended stalls that have ended, longest first, in an array to free. */
 struct profile_stall *worst_stalls(const struct profile *profile, size_t *count);
 
-/* The waiting whose holder is known. From a sample of the holds, it can exceed all the waiting. */
-double blamed_wait_ns(const struct profile *profile);
-
 /* Says where to find the holders of heavyweight locks. Empty if nothing waited for one. */
 struct frame_text heavyweight_note(const struct profile *profile, const char *line_break);
 

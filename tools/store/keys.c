@@ -124,13 +124,42 @@ static void write_cause(json_t *object, const void *holder, const struct profile
     SET(object, "cause_detail", text_json(chief ? chief->detail : NULL));
 }
 
+static const struct key lock_keys[] = {
+    KIND_KEYS(profile_lock),
+    KEY(profile_lock, "lock", lock, 0),
+    KEY(profile_lock, "lock_name", name, 0),
+    KEY(profile_lock, "locks", count, 0),
+    KEY(profile_lock, "wait_ns", wait_ns, 0),
+    KEY(profile_lock, "blamed_ns", blamed_ns, 0),
+    KEY(profile_lock, "unheld_ns", unheld_ns, 0),
+    KEY(profile_lock, "unexplained_ns", unexplained_ns, 0),
+    {0},
+};
+
+static const struct key holder_thread_keys[] = {
+    KEY(holder_thread, "name", name, 0),
+    KEY(holder_thread, "blamed_ns", blamed_ns, 0),
+    {0},
+};
+
+static void write_share(json_t *object, const void *item, const struct profile *profile)
+{
+    const struct profile_holder *holder = item;
+    const struct profile_lock *lock = &profile->locks[holder->lock_index];
+    SET(object, "class", json_string(class_names[lock->class]));
+    SET(object, "share", json_real((double)holder->blamed_ns / (double)lock->wait_ns));
+}
+
 static const struct key holder_keys[] = {
     OBJECT(profile_holder, NULL, frame, frame_keys),
     KEY(profile_holder, "lock", lock, 0),
+    KEY(profile_holder, "lock_index", lock_index, 0),
+    {.write = write_share},
     KEY(profile_holder, "blames", blames, 0),
     KEY(profile_holder, "blamed_ns", blamed_ns, 0),
     KEY(profile_holder, "estimated", estimated, 0),
     KEY(profile_holder, "query_id", query, WORD),
+    LIST(profile_holder, "thread_names", threads, thread_count, holder_thread_keys, DERIVED),
     {.write = write_cause},
     {0},
 };
@@ -159,6 +188,20 @@ static const struct key ongoing_keys[] = {
     {0},
 };
 
+static void write_holder_frame(json_t *object, const void *item, const struct profile *profile)
+{
+    const struct frame *frame = &((const struct profile_stall *)item)->holder_frame;
+    SET(object, "holder_frame",
+        frame->label ? mapping_write(json_object(), frame_keys, frame, profile) : json_null());
+}
+
+static void read_holder_frame(struct loading *loading, const json_t *object, void *item)
+{
+    const json_t *frame = json_object_get(object, "holder_frame");
+    if (json_is_object(frame))
+        mapping_read(loading, frame, frame_keys, &((struct profile_stall *)item)->holder_frame);
+}
+
 const struct key stall_keys[] = {
     OBJECT(profile_stall, NULL, wait, wait_keys),
     KEY(profile_stall, "started_unix_us", started_unix_us, REQUIRED,
@@ -168,6 +211,7 @@ const struct key stall_keys[] = {
     KEY(profile_stall, "holder", holder, NULL_IF_ZERO),
     KEY(profile_stall, "holder_pid", holder_pid, NULL_IF_ZERO),
     KEY(profile_stall, "holder_name", holder_name, 0),
+    {.write = write_holder_frame, .read = read_holder_frame},
     KEY(profile_stall, "query_id", query, WORD),
     {0},
 };
@@ -362,6 +406,7 @@ const struct key profile_keys[] = {
     ARRAY(profile, "rules", rules, rule_count, rule_keys, REQUIRED),
     LIST(profile, "modules", modules, module_count, module_keys, REQUIRED),
     LIST(profile, "sites", sites, site_count, site_keys, REQUIRED, .most = SITES_MAX),
+    LIST(profile, "locks", locks, lock_count, lock_keys, DERIVED),
     LIST(profile, "holders", holders, holder_count, holder_keys, DERIVED),
     LIST(profile, "activities", activities, activity_count, activity_keys, 0,
          .most = ACTIVITIES_MAX),

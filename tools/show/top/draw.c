@@ -7,6 +7,7 @@
 
 #include "tools/cli/memory.h"
 #include "tools/cli/units.h"
+#include "tools/show/blame.h"
 #include "tools/show/values.h"
 
 enum {
@@ -132,17 +133,22 @@ static void draw_keys(struct area area, const struct monitor *monitor,
     }
 }
 
+/* The worst lock's rows, on one line. */
 static struct safe_text blame_line(const struct profile *profile)
 {
-    double whole = 0;
-    for (size_t i = 0; i < profile->holder_count; i++)
-        whole += (double)profile->holders[i].blamed_ns;
-    struct safe_text line = text_terminal(whole > 0 ? "To blame:" : "");
-    for (size_t i = 0; i < profile->holder_count && i < HOLDERS_SHOWN && whole > 0; i++)
-        line = safe_format("%s%s %s %s%s", line.text, i ? "," : "",
-                           text_shortened(profile->holders[i].frame.label, 40).text,
-                           estimate_mark(profile->holders[i].estimated),
-                           human_share((double)profile->holders[i].blamed_ns, whole).text);
+    size_t count;
+    struct blame_row *rows = blame_rows(profile, 1, HOLDERS_SHOWN, &count);
+    struct safe_text line = {""};
+    for (const struct blame_row *row = rows; row < rows + count; row++) {
+        if (row->level == BLAME_LOCK)
+            line = safe_format("To blame for %s:", row->label);
+        else
+            line = safe_format("%s%s %s %s%s", line.text, row > rows + 1 ? "," : "",
+                               text_shortened(row->label, 64).text,
+                               estimate_mark(row->holder && row->holder->estimated),
+                               human_share((double)row->ns, (double)row->lock->wait_ns).text);
+    }
+    free(rows);
     return line;
 }
 

@@ -4,6 +4,7 @@
 
 #include "tools/cli/table.h"
 #include "tools/cli/units.h"
+#include "tools/show/blame.h"
 #include "tools/show/top/monitor.h"
 #include "tools/show/values.h"
 
@@ -37,6 +38,10 @@ static void print_block(const struct monitor *monitor, size_t most)
         free(lines);
     } else if (monitor->row_count > 0) {
         print_rows(monitor, most);
+    }
+    if (blamed_lock_count(monitor->profile) > 0) {
+        struct table table = blame_table(monitor->profile, 1, most);
+        table_finish(&table, stdout, "");
     }
     size_t count = 0;
     const struct profile_wait *waits = monitor_ongoing(monitor, &count);
