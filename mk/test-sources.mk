@@ -4,6 +4,7 @@ ANY_LOCK := tests/support/any_lock.c bench/postgres_shape.c -rdynamic
 HOST_conformance := $(ANY_LOCK)
 HOST_planted := $(ANY_LOCK)
 HOST_figures := $(ANY_LOCK)
+HOST_churn := $(ANY_LOCK)
 HOST_fairness := $(ANY_LOCK)
 
 UNIT_cna = $(filter-out backends/spec.c,$(BACKEND_SOURCES))

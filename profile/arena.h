@@ -63,12 +63,17 @@ static inline void *entry_at(ref_t ref, size_t size)
     return entry_ref(entry) == ref ? entry : NULL;
 }
 
-/* Keeps an entry that is in use from being evicted. Relaxed: it is only a hint. */
+/*
+ * Keeps an entry that is in use from being evicted. Relaxed: it is only a hint. It is no plain
+ * store, or a thread that had lost its CPU would make the entry look old.
+ */
 static inline void entry_touch(struct arena_entry *entry)
 {
+    uint32_t used = atomic_load_explicit(&entry->used, memory_order_relaxed);
     const uint32_t tick = atomic_load_explicit(&segment.header->tick, memory_order_relaxed);
-    if (atomic_load_explicit(&entry->used, memory_order_relaxed) != tick)
-        atomic_store_explicit(&entry->used, tick, memory_order_relaxed);
+    if (used != tick)
+        (void)atomic_compare_exchange_strong_explicit(&entry->used, &used, tick,
+                                                      memory_order_relaxed, memory_order_relaxed);
 }
 
 /* The entry with that key, of which `size` bytes may be used; or NULL. */

@@ -56,10 +56,10 @@ bool record_may_split(const struct record *record, uint64_t lock)
 
 bool record_prepare(struct record *record, enum histogram_id id)
 {
-    if (record_histogram(record, id))
+    ref_t none = atomic_load_explicit(&record->histograms[id], memory_order_relaxed);
+    if (entry_at(none, sizeof(struct histogram_entry)))
         return true;
     struct histogram_entry *made = entry_obtain(ENTRY_HISTOGRAM, sizeof *made, record);
-    ref_t none = 0;
     if (made)
         entry_publish_unlisted(&made->entry);
     /* Relaxed: a histogram starts as zeroes, so there is nothing to publish. */
