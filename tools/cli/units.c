@@ -126,8 +126,11 @@ bool parse_duration(const char *text, uint64_t *nanoseconds)
     static const struct {
         const char *suffix;
         double size;
-    } units[] = {{"", 1e9},    {"ns", 1},   {"us", 1e3},   {"ms", 1e6},  {"s", 1e9},
-                 {"sec", 1e9}, {"m", 6e10}, {"min", 6e10}, {"h", 3.6e12}};
+    } units[] = {{"", 1e9},          {"ns", 1},         {"us", 1e3},       {"ms", 1e6},
+                 {"s", 1e9},         {"secs", 1e9},     {"seconds", 1e9},  {"m", 6e10},
+                 {"mins", 6e10},     {"minutes", 6e10}, {"h", 3.6e12},     {"hrs", 3.6e12},
+                 {"hours", 3.6e12},  {"d", 8.64e13},    {"days", 8.64e13}, {"w", 6.048e14},
+                 {"weeks", 6.048e14}};
     char *end;
     text += strspn(text, " ");
     double number = strtod(text, &end);
@@ -136,7 +139,10 @@ bool parse_duration(const char *text, uint64_t *nanoseconds)
     end += strspn(end, " ");
     for (size_t i = 0; i < COUNT_OF(units); i++) {
         double value = round(number * units[i].size);
-        if (strcasecmp(end, units[i].suffix) == 0 && value >= 1 && value < 0x1p62) {
+        const char *suffix = units[i].suffix;
+        const bool singular = strlen(end) > 1 && strlen(end) + 1 == strlen(suffix);
+        if (strncasecmp(end, suffix, strlen(suffix) + 1 - 2 * singular) == 0 && value >= 1 &&
+            value < 0x1p62) {
             *nanoseconds = (uint64_t)value;
             return true;
         }

@@ -10,6 +10,7 @@
 #define NS_PER_SECOND UINT64_C(1000000000)
 #define NS_PER_MS UINT64_C(1000000)
 #define NS_PER_US UINT64_C(1000)
+#define US_PER_SECOND UINT64_C(1000000)
 
 struct unit_text {
     char text[56];
@@ -31,7 +32,7 @@ struct unit_text clock_zone(uint64_t unix_us);
 /* "" or "s". */
 const char *plural(total_t count);
 
-/* Reads a positive time such as 10s, 1.5m, 250ms or 2h. A bare number is seconds. */
+/* Reads a positive time such as 10s, 1.5m, 250ms, 2 hours or 7d. A bare number is seconds. */
 bool parse_duration(const char *text, uint64_t *nanoseconds);
 
 /* Reads a whole decimal number without a sign. */
