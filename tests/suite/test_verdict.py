@@ -34,6 +34,21 @@ class AllClear(Edited):
             self.assertRegex(unsampled, "No contention on the locks that .* not covered")
         self.assertTrue(self.report(self.written(profile))["all_clear"])
 
+    def test_every_format_counts_the_same_sites(self):
+        profile = self.quiet()
+        unknown = {**profile["sites"][0], "kind": "futex", "class": "unknown", "lock_name": None}
+        places = (("poll", 1), ("poll", 2), ("drain", 3))
+        sites = [
+            {**unknown, "function": function, "line": line, "lock": f"0x{address}"}
+            for function, line in places
+            for address in range(6)
+        ]
+        path = self.written({**profile, "sites": sites})
+        reports = [f"report -f{name}" for name in ("text", "html", "csv", "folded", "trace")]
+        for command in (*reports, "top", "top --by-lock", f"diff {path}"):
+            done = self.spinshim(*command.split(), path)
+            self.assertIn("at 3 sites", done.stdout + done.stderr, command)
+
     def test_any_doubt_withholds_it_in_every_format(self):
         profile = self.quiet()
         (idle,) = profile["sites"]

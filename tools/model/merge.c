@@ -26,8 +26,8 @@ int sites_compare(const struct profile_site *a, const struct profile_site *b,
 /* Within a group, equal locks are neighbours, so that they can be counted. */
 static int by_group(const void *left, const void *right, void *grouping)
 {
-    const struct profile_site *a = left;
-    const struct profile_site *b = right;
+    const struct profile_site *a = *(const struct profile_site *const *)left;
+    const struct profile_site *b = *(const struct profile_site *const *)right;
     int order = sites_compare(a, b, *(enum grouping *)grouping);
     return order ? order : order_texts(a->lock, b->lock);
 }
@@ -150,14 +150,16 @@ void site_settle(struct profile_site *site)
     site_settle_details(site);
 }
 
-static void add_group(struct profile *profile, const struct profile_site *sites, size_t count)
+static void add_group(struct profile *profile, const struct profile_site *const *sites,
+                      size_t count)
 {
     struct profile_site *sum = profile_add_site(profile);
-    const struct profile_site *worst = sites;
+    const struct profile_site *worst = sites[0];
     bool one_lock = true;
-    for (const struct profile_site *site = sites; site < sites + count; site++) {
-        bool same_lock = site > sites && order_texts(site->lock, site[-1].lock) == 0;
-        one_lock &= same_lock || site == sites;
+    for (size_t i = 0; i < count; i++) {
+        const struct profile_site *site = sites[i];
+        bool same_lock = i > 0 && order_texts(site->lock, sites[i - 1]->lock) == 0;
+        one_lock &= same_lock || i == 0;
         if (site->lock && !same_lock)
             sum->lock_count++;
         else if (site->lock_count > sum->lock_count)
@@ -187,22 +189,42 @@ static bool is_empty(const struct profile_site *site)
     return site->waits == 0 && site->figures[FIGURE_UNHELD_NS] == 0;
 }
 
-/* Gives `profile` new sites, made from `sites`, whose order changes and whose stacks are copied. */
-static void merge_sites(struct profile *profile, struct profile_site *sites, size_t count,
+/* The sites are in the order of by_group(), so those of one call site are neighbours. */
+static size_t count_unknown_sites(const struct profile *profile)
+{
+    const struct profile_site *last = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < profile->site_count; i++) {
+        const struct profile_site *site = &profile->sites[i];
+        if (part_of(site) == PART_UNKNOWN) {
+            count += !last || sites_compare(last, site, GROUP_BY_CALL_SITE) != 0;
+            last = site;
+        }
+    }
+    return count;
+}
+
+/* Gives `profile` new sites, made from `from`, whose stacks are copied. */
+static void merge_sites(struct profile *profile, const struct profile_site *from, size_t count,
                         enum grouping grouping)
 {
+    const struct profile_site **sites = allocate(count, sizeof(const struct profile_site *));
+    for (size_t i = 0; i < count; i++)
+        sites[i] = &from[i];
     profile->sites = NULL;
     profile->site_count = profile->contended_count = 0;
     profile->wait_ns = profile->waits = 0;
-    if (count > 0)
-        qsort_r(sites, count, sizeof *sites, by_group, &grouping);
+    qsort_r(sites, count, sizeof(const struct profile_site *), by_group, &grouping);
     for (size_t first = 0, end = 0; first < count; first = end) {
         bool empty = true;
-        for (; end < count && sites_compare(&sites[first], &sites[end], grouping) == 0; end++)
-            empty &= is_empty(&sites[end]);
+        for (; end < count && sites_compare(sites[first], sites[end], grouping) == 0; end++)
+            empty &= is_empty(sites[end]);
         if (!empty)
             add_group(profile, &sites[first], end - first);
     }
+    free(sites);
+    if (grouping == GROUP_BY_LOCK)
+        profile->unknown_sites = count_unknown_sites(profile);
     sort(profile->sites, profile->site_count, sizeof *profile->sites, worst_first);
     for (size_t i = 0; i < profile->site_count && part_of(&profile->sites[i]) == PART_CONTENDED;
          i++) {
@@ -215,7 +237,6 @@ static void merge_sites(struct profile *profile, struct profile_site *sites, siz
 struct profile *profile_regroup(const struct profile *profile, enum grouping grouping)
 {
     struct profile *copy = copy_array(profile, 1, sizeof *profile);
-    struct profile_site *sites = copy_array(profile->sites, profile->site_count, sizeof *sites);
     copy->pool = pool_share(profile->pool);
     copy->modules = copy_array(profile->modules, profile->module_count, sizeof *copy->modules);
     copy->names = copy_array(profile->names, profile->name_count, sizeof *copy->names);
@@ -228,8 +249,7 @@ struct profile *profile_regroup(const struct profile *profile, enum grouping gro
     copy->activity_count = 0;
     for (size_t i = 0; i < profile->activity_count; i++)
         profile_add_activity(copy, profile->activities[i]);
-    merge_sites(copy, sites, profile->site_count, grouping);
-    free(sites);
+    merge_sites(copy, profile->sites, profile->site_count, grouping);
     return copy;
 }
 

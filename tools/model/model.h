@@ -260,7 +260,8 @@ struct profile {
      */
     struct profile_site *sites;
     size_t site_count;
-    size_t contended_count; /* the length of the first of those parts */
+    size_t unknown_sites;   /* call sites with unknown waits, however the rows are grouped */
+    size_t contended_count; /* the length of the first part of `sites` */
     uint64_t waits;         /* over that part; dropped waits are not in these two */
     total_t wait_ns;
     struct profile_lock

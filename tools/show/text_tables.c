@@ -56,6 +56,11 @@ static void add_weight(struct table *table, const struct profile_site *site, tot
 
 void say_lwlocks(const struct text_report *report)
 {
+    bool any = false;
+    for (size_t i = 0; i < report->profile->contended_count; i++)
+        any |= report->profile->sites[i].kind == KIND_LWLOCK;
+    if (!any)
+        return;
     struct profile *names = profile_regroup(report->profile, GROUP_BY_LOCK_NAME);
     struct profile *callers = profile_regroup(report->profile, GROUP_BY_FUNCTION);
     size_t most = rows_shown(SIZE_MAX, report->options, ROWS_USUAL);

@@ -34,8 +34,8 @@ static void word_doubt(const struct profile *profile, struct verdict *verdict)
     if (unknown.count > 0)
         SAY(verdict->doubt,
             "Unknown: %s of waiting, at %s site%s, may be contention or idleness.%s",
-            human_time(unknown.wait_ns).text, human_count(unknown.count).text,
-            plural(unknown.count),
+            human_time(unknown.wait_ns).text, human_count(profile->unknown_sites).text,
+            plural(profile->unknown_sites),
             verdict->doubt_leads && profile->wait_ns > 0 ? " That outweighs the known contention."
                                                          : "");
     else if (unknown_now > 0)
