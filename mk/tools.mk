@@ -5,10 +5,11 @@ PROTOC_C ?= $(if $(shell command -v protoc-gen-c >/dev/null && command -v protoc
 
 # For an optional library that is missing, or is named in WITHOUT, tools/without/NAME.c stands in
 # for the sources that use it.
-OPTIONAL_PACKAGES := ncursesw libprotobuf-c libmicrohttpd
+OPTIONAL_PACKAGES := ncursesw libprotobuf-c libmicrohttpd libpq
 USES_ncursesw := $(addprefix tools/show/top/,draw.c screen.c site.c table.c)
 USES_libprotobuf-c := tools/show/pprof.c
 USES_libmicrohttpd := tools/commands/serve.c tools/serve/%
+USES_libpq := tools/postgres/link.c
 LEFT_OUT := $(sort $(filter $(OPTIONAL_PACKAGES),$(WITHOUT)) $(shell \
 	for name in $(OPTIONAL_PACKAGES); do $(PKG_CONFIG) --exists $$name || echo $$name; done 2>/dev/null; \
 	command -v $(PROTOC_C) >/dev/null || echo libprotobuf-c))
@@ -36,6 +37,7 @@ $(BUILD)/spinshim: $(TOOL_OBJECTS) $(BUILD)/left-out
 LOST_ncursesw := `spinshim top` prints plain lines
 LOST_libprotobuf-c := there is no pprof format
 LOST_libmicrohttpd := there is no `spinshim serve`
+LOST_libpq := reports of PostgreSQL have numbers in place of names
 
 # So that installing a library later brings its feature.
 $(BUILD)/left-out: ALWAYS

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "backends/words.h"
-#include "profile/analysis/advice_table.h"
 #include "profile/control.h"
 
 /*
@@ -16,6 +15,8 @@
 #define LEAST_SESSIONS 0.5
 #define LEAST_SESSIONS_PER_CPU 0.05
 #define LEAST_WAIT_NS 1000000000
+/* But a session that one blocker stops for a second is an incident, however calm the rest is. */
+#define LONG_WAIT_NS 1000000000
 /* Beside a lock with 20 times its waiting, a lock is more likely a symptom than a cause. */
 #define LEAST_SHARE_OF_WORST 0.05
 /* Locks spread over 16 partitions by their hash, so chance does not put this much in one. */
@@ -38,12 +39,16 @@ static bool is_about_lock(const struct advice_row *row, const struct part *part)
            (!row->locks[0] || any_matches(row->locks, ADVICE_LOCKS_MAX, part->lock));
 }
 
+static bool is_at_any(const char *const *globs, size_t most, const struct part *part)
+{
+    return any_matches(globs, most, part->function) || any_matches(globs, most, part->file) ||
+           any_matches(globs, most, part->clue);
+}
+
 static bool matches(const struct advice_row *row, const struct part *part)
 {
     return is_about_lock(row, part) &&
-           (!row->functions[0] ||
-            any_matches(row->functions, ADVICE_FUNCTIONS_MAX, part->function) ||
-            any_matches(row->functions, ADVICE_FUNCTIONS_MAX, part->file));
+           (!row->functions[0] || is_at_any(row->functions, ADVICE_FUNCTIONS_MAX, part));
 }
 
 /* Copies the waits that are the row's and no earlier row's, and all the blame for its locks. */
@@ -95,14 +100,33 @@ static struct part_sum worst_holder(struct advice_scratch scratch, size_t count,
     return holder;
 }
 
-static bool is_worth_advice(const struct advice_row *row, const struct advice *advice,
-                            unsigned cpus)
+/* Such a lock is held for as long as a session likes, and not just while it runs. */
+static bool is_heavy(enum lock_kind kind)
 {
-    if (advice->wait_ns < LEAST_WAIT_NS || advice->sessions < LEAST_SESSIONS ||
-        advice->sessions < LEAST_SESSIONS_PER_CPU * cpus || advice->share < row->least_share)
+    return kind != KIND_LWLOCK && kind != KIND_S_LOCK && kind != KIND_SPIN_DELAY;
+}
+
+static bool has_long_wait(const struct part *parts, size_t count)
+{
+    for (const struct part *part = parts; part < parts + count; part++) {
+        const uint64_t mean_ns = part->count > 0 ? part->ns / part->count : 0;
+        if (part->role == STACK_WAITER && is_heavy(part->kind) &&
+            (mean_ns >= LONG_WAIT_NS || part->longest_ns >= LONG_WAIT_NS))
+            return true;
+    }
+    return false;
+}
+
+static bool is_worth_advice(const struct advice_row *row, const struct advice *advice,
+                            unsigned cpus, bool long_wait)
+{
+    if (advice->wait_ns < LEAST_WAIT_NS || long_wait)
+        return advice->wait_ns >= LEAST_WAIT_NS;
+    if (advice->sessions < LEAST_SESSIONS || advice->sessions < LEAST_SESSIONS_PER_CPU * cpus ||
+        advice->share < row->least_share)
         return false;
     return advice->sessions >= row->least_sessions ||
-           advice->wait_ns / (advice->waits ? advice->waits : 1) >= row->or_least_mean_ns;
+           (advice->waits > 0 && advice->wait_ns / advice->waits >= row->or_least_mean_ns);
 }
 
 static bool is_side_effect(const struct advice_row *row, const struct advice *advice,
@@ -112,7 +136,8 @@ static bool is_side_effect(const struct advice_row *row, const struct advice *ad
     for (size_t i = 0; row->side_effect_of[0] && i < workload->part_count; i++) {
         const struct part *part = &workload->parts[i];
         if (part->role == STACK_WAITER &&
-            any_matches(row->side_effect_of, ADVICE_LOCKS_MAX, part->lock))
+            (any_matches(row->side_effect_of, ADVICE_LOCKS_MAX, part->lock) ||
+             is_at_any(row->side_effect_of, ADVICE_LOCKS_MAX, part)))
             cause_ns = add_figures(cause_ns, part->ns);
     }
     return cause_ns > advice->wait_ns / 2;
@@ -168,7 +193,8 @@ static void gather_evidence(struct advice_scratch scratch, size_t count, struct 
 {
     const double least_ns = WORTH_NAMING * (double)advice->wait_ns;
     advice->query = worst(scratch, count, SUM_BY_QUERY, least_ns);
-    advice->holder = worst_holder(scratch, count, least_ns);
+    if (!advice->blames_overflow)
+        advice->holder = worst_holder(scratch, count, least_ns);
     advice->relation = worst(scratch, count, SUM_BY_RELATION, least_ns);
     advice->block = worst(scratch, count, SUM_BY_BLOCK, least_ns);
     if (!part_keys_name_one_relation(&advice->block.key, &advice->relation.key))
@@ -185,15 +211,16 @@ static int worst_first(const void *first, const void *second)
     return a->wait_ns == b->wait_ns ? strcmp(a->id, b->id) : a->wait_ns > b->wait_ns ? -1 : 1;
 }
 
-/* Sessions that wait for a row or a table say nothing about the server's other locks. */
+/* Sessions that wait for a row or a table say nothing about the other locks, nor the reverse. */
 static size_t drop_symptoms(struct advice *advice, size_t count)
 {
     uint64_t worst_ns = 0;
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
-        if (worst_ns == 0 && advice[i].kind != KIND_PG_LOCK)
+        if (worst_ns == 0 && !is_heavy(advice[i].kind))
             worst_ns = advice[i].wait_ns;
-        if ((double)advice[i].wait_ns >= LEAST_SHARE_OF_WORST * (double)worst_ns)
+        if (is_heavy(advice[i].kind) ||
+            (double)advice[i].wait_ns >= LEAST_SHARE_OF_WORST * (double)worst_ns)
             advice[kept++] = advice[i];
     }
     return kept;
@@ -211,14 +238,15 @@ size_t advise(const struct workload *workload, struct advice_scratch scratch,
     for (size_t i = 0; i < advice_table_rows; i++) {
         const struct advice_row *row = &advice_table[i];
         const size_t count = select_parts(workload, i, in_force, scratch.parts);
-        struct advice piece = {.id = row->id};
+        struct advice piece = {.id = row->id, .blames_overflow = row->blames_overflow};
+        const bool long_wait = has_long_wait(scratch.parts, count);
         piece.wait_ns = waiting_in(scratch.parts, count, &piece.waits);
         piece.sessions = (double)piece.wait_ns / (double)workload->duration_ns;
         piece.share = (double)piece.wait_ns / (double)all_ns;
         in_force[i] =
             !row->one_partition ||
             worst(scratch, count, SUM_BY_INSTANCE, NEARLY_ALL * (double)piece.wait_ns).wait_ns > 0;
-        if (!in_force[i] || !is_worth_advice(row, &piece, workload->cpus) ||
+        if (!in_force[i] || !is_worth_advice(row, &piece, workload->cpus, long_wait) ||
             is_side_effect(row, &piece, workload))
             continue;
         write_text(row, workload->major, &piece);
@@ -242,13 +270,29 @@ static void describe_relation(const struct advice *advice, char *text)
     else
         text_append(text, EVIDENCE_MAX, " %.0f%% of it was on",
                     percent(advice->relation.wait_ns, advice->wait_ns));
-    text_append(text, EVIDENCE_MAX, " the relation with %s %" PRIu32 " in database %" PRIu32,
-                key->oid ? "OID" : "relfilenode", key->oid ? key->oid : key->relfilenode,
-                key->database);
+    if (advice->relation_name)
+        text_append(text, EVIDENCE_MAX, " %s", advice->relation_name);
+    else
+        text_append(text, EVIDENCE_MAX, " the relation with %s %" PRIu32,
+                    key->oid ? "OID" : "relfilenode", key->oid ? key->oid : key->relfilenode);
+    if (advice->database_name)
+        text_append(text, EVIDENCE_MAX, " in database %s", advice->database_name);
+    else if (key->database != 0 || !advice->relation_name)
+        text_append(text, EVIDENCE_MAX, " in database %" PRIu32, key->database);
     if (advice->block.wait_ns > 0)
         text_append(text, EVIDENCE_MAX, ", and %.0f%% on its block %" PRIu32,
                     percent(advice->block.wait_ns, advice->wait_ns), advice->block.key.block - 1);
     text_append(text, EVIDENCE_MAX, ".");
+}
+
+static void describe_query(int64_t id, const char *sql, char *text)
+{
+    enum {
+        WIDTH = 100
+    };
+    text_append(text, EVIDENCE_MAX, " Query %" PRId64, id);
+    if (sql)
+        text_append(text, EVIDENCE_MAX, " (%.*s%s)", WIDTH, sql, strlen(sql) > WIDTH ? "..." : "");
 }
 
 void advice_evidence(const struct advice *advice, char text[EVIDENCE_MAX])
@@ -263,12 +307,18 @@ void advice_evidence(const struct advice *advice, char text[EVIDENCE_MAX])
                 (double)advice->wait_ns / 1e9, 100 * advice->share);
     const int64_t waiter = advice->query.key.query_id;
     const int64_t holder = advice->holder.key.query_id;
-    if (waiter != 0)
-        text_append(text, EVIDENCE_MAX, " Query %" PRId64 " suffered %.0f%% of it%s.", waiter,
+    if (waiter != 0) {
+        describe_query(waiter, advice->query_text, text);
+        text_append(text, EVIDENCE_MAX, " suffered %.0f%% of it%s.",
                     percent(advice->query.wait_ns, advice->wait_ns),
                     holder == waiter ? ", and was also the holder most to blame" : "");
-    if (holder != 0 && holder != waiter)
-        text_append(text, EVIDENCE_MAX, " Query %" PRId64 " was the holder most to blame.", holder);
+    }
+    if (holder != 0 && holder != waiter) {
+        describe_query(holder, advice->holder_text, text);
+        text_append(text, EVIDENCE_MAX, " was the holder most to blame.");
+    }
+    if (advice->blames_overflow && advice->overflow)
+        text_append(text, EVIDENCE_MAX, " %s", advice->overflow);
     if (advice->relation.wait_ns > 0)
         describe_relation(advice, text);
 }

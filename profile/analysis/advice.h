@@ -2,11 +2,11 @@
 #ifndef SPINSHIM_PROFILE_ANALYSIS_ADVICE_H
 #define SPINSHIM_PROFILE_ANALYSIS_ADVICE_H
 
+#include "profile/analysis/advice_table.h"
 #include "profile/analysis/sums.h"
 
 enum {
-    ADVICE_MAX = 24,
-    EVIDENCE_MAX = 512
+    EVIDENCE_MAX = 1024
 };
 
 struct workload {
@@ -33,6 +33,13 @@ struct advice {
     struct part_sum relation;
     struct part_sum block;
     bool relation_is_likely; /* it is known only from a few of the worst query's waits */
+    bool blames_overflow;    /* the culprit is whichever session has too many subtransactions */
+    /* For the evidence. The caller of advise() fills in those that it knows. */
+    const char *query_text;
+    const char *holder_text;
+    const char *relation_name;
+    const char *database_name;
+    const char *overflow; /* a sentence on that session */
 };
 
 /* Room for `part_count` of each. */

@@ -7,8 +7,9 @@
 #include <stdint.h>
 
 enum {
+    ADVICE_MAX = 32, /* rows */
     ADVICE_LOCKS_MAX = 6,
-    ADVICE_FUNCTIONS_MAX = 6,
+    ADVICE_FUNCTIONS_MAX = 7,
     ADVICE_CURES_MAX = 3
 };
 
@@ -17,16 +18,17 @@ struct advice_row {
     const char *id;
     uint32_t kinds;                              /* a bit for each */
     const char *locks[ADVICE_LOCKS_MAX];         /* globs */
-    const char *functions[ADVICE_FUNCTIONS_MAX]; /* globs on the site's function or file */
+    const char *functions[ADVICE_FUNCTIONS_MAX]; /* globs on the site's function, file or clue */
     /* The row applies only if one partition of the lock has nearly all of its waiting. */
     bool one_partition;
     /* For a lock that trouble with others also makes busy: its least share of all the waiting. */
     double least_share;
-    /* Globs on locks that explain this one, if together they have half as much waiting. */
+    /* Globs on locks or functions that explain this one, if they have half as much waiting. */
     const char *side_effect_of[ADVICE_LOCKS_MAX];
     /* For a lock that healthy servers wait for too: how many sessions must be waiting... */
     double least_sessions;
     uint64_t or_least_mean_ns; /* ...unless the average wait is this long */
+    bool blames_overflow;      /* those who hold the lock only suffer from another session */
     const char *cause;
     struct {
         unsigned since; /* the first major version that it is right for */

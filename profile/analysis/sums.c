@@ -80,6 +80,7 @@ static void add(struct part_sum *sum, const struct part_sum *more)
     sum->waits = add_figures(sum->waits, more->waits);
     sum->wait_ns = add_figures(sum->wait_ns, more->wait_ns);
     sum->blamed_ns = add_figures(sum->blamed_ns, more->blamed_ns);
+    sum->sampled |= more->sampled;
 }
 
 static size_t fold_each_lock(struct part_sum *sums, size_t count)
@@ -125,6 +126,7 @@ size_t parts_sum(const struct part *parts, size_t count, enum sum_by by, struct 
         struct part_sum sum = {.waits = waiter ? part->count : 0,
                                .wait_ns = waiter ? part->ns : 0,
                                .blamed_ns = waiter ? 0 : part->ns,
+                               .sampled = part->sampled,
                                .lock = part->lock};
         if ((part->count > 0 || part->ns > 0) && key_of(part, by, &sum.key))
             sums[used++] = sum;

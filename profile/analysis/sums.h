@@ -14,13 +14,20 @@
 struct part {
     enum lock_kind kind;
     enum stack_role role;
-    const char *lock; /* these three may be NULL */
+    const char *lock; /* these four may be NULL */
     const char *function;
     const char *file;
+    const char *clue; /* one of the CLUE_ texts, which stand in for a function that has no name */
+    bool sampled;     /* then `count` is 0 */
     uint64_t count;
     uint64_t ns;
+    uint64_t longest_ns; /* a wait at the site is known to have lasted this long */
     uint64_t context[CONTEXT_COUNT];
 };
+
+#define CLUE_INDEX "(index)"       /* the page is an index's */
+#define CLUE_ADVISORY "(advisory)" /* the query takes advisory locks */
+#define CLUE_SAMPLED "(sampled)"   /* nothing is known but the lock */
 
 /* Makes the part for one of a site's details, and leaves the rest of the waiting in `site`. */
 struct part part_split(struct part *site, enum stack_role role,
@@ -50,6 +57,7 @@ struct part_sum {
     uint64_t waits;
     uint64_t wait_ns;
     uint64_t blamed_ns;
+    bool sampled;            /* some of the time is an estimate, whose waits were not counted */
     const char *lock;        /* that it waited longest for; NULL if none, or it has no name */
     const char *blamed_lock; /* that it made others wait longest for; likewise */
 };
@@ -63,7 +71,7 @@ bool part_keys_name_one_relation(const struct part_key *a, const struct part_key
 /* "main", "fsm", "vm" or "init"; NULL if the key has no fork. */
 const char *part_key_fork(const struct part_key *key);
 
-/* Whether sessions waited, and none of them had a query id. */
+/* Whether sessions waited, and none of them had a query id. The hint needs more: ids off. */
 bool parts_lack_query_ids(const struct part *parts, size_t count);
 
 #define QUERY_IDS_HINT                                                                             \

@@ -250,7 +250,7 @@ class Views(ExtensionCase):
             return wanted in self.spinshim(command, server.pid).stdout
 
         wait_until(lambda: text_with("why", "waited for a lock, but moved on"), "short waits")
-        self.assertTrue(text_with("report", "pg_stat_activity.query_id"))
+        self.assertTrue(text_with("report", "update totals set n = n + ?"))
 
         # A new session must not replace what the others have found out about perf counters.
         wait_until(lambda: not text_with("report", "too little"), "counters to be tried", 60)
@@ -370,10 +370,10 @@ class Reports(ExtensionCase):
         self.assertNotEqual(query, "0")
         self.assertIsNone(report["postgres"]["hint"])
         for options, wanted in (
-            ([], ["table_lock", query, f"OID {oid}"]),
-            (["--format=html"], ["table_lock", query, f"OID {oid}"]),
+            ([], ["table_lock", query, "public.shelf"]),
+            (["--format=html"], ["table_lock", query, "public.shelf"]),
             (["--by=query"], [f" {query} "]),
-            (["--by=relation"], [f"  OID {oid} "]),
+            (["--by=relation"], ["  public.shelf "]),
             (["--by=query", "--format=csv"], [f"\n{query},"]),
             (["--by=relation", "--format=csv"], [f",,{oid},"]),
         ):

@@ -35,6 +35,8 @@ static void warn_of_gaps(const struct profile *profile)
                  human_count(profile->dropped).text, plural(profile->dropped));
     for (size_t i = 0; i < profile->warning_count; i++)
         complain("%s", profile->warnings[i].text);
+    if (profile->server.problem)
+        complain("%s", profile->server.problem);
     if (profile_verdict(profile).doubt[0])
         complain("%s", profile_verdict(profile).doubt);
 }
@@ -111,6 +113,7 @@ const struct command report_command = {
             {"by", 0, "WHAT", "one of: site query relation; the last two for PostgreSQL"},
             {"view", 0, "VIEW", "for folded and pprof, one of: waiters holders idle unknown"},
             TOP_OPTIONS,
+            CONNECT_OPTION,
             {0},
         },
     .operands_max = 1,

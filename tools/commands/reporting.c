@@ -6,11 +6,15 @@
 
 #include "tools/cli/output.h"
 #include "tools/cli/units.h"
+#include "tools/postgres/server.h"
 #include "tools/sampler/observer.h"
 #include "tools/segment/overrides.h"
 
 /* Some twenty samples of each thread, and not long enough to be a nuisance. */
 #define BRIEF_LOOK_NS (200 * NS_PER_MS)
+
+/* A server without the library has nothing else to show, and answers ten times a second. */
+#define SERVER_LOOK_NS (2 * NS_PER_SECOND)
 
 #define FORMAT_ROW(name, binary) {#name, binary, name##_write},
 #define FORMAT_NAME(name, binary) #name,
@@ -70,6 +74,9 @@ static struct profile *watch(const struct target *target, int32_t pid, uint64_t 
 static struct profile *read_target(const struct target *target, int32_t pid, uint64_t interval_ns,
                                    char error[ERROR_MAX])
 {
+    struct postmaster postmaster;
+    if (target->file < 0 && !interval_ns && (pid == 0 || postmaster_of(pid, &postmaster)))
+        interval_ns = SERVER_LOOK_NS;
     if (target->file < 0 && !interval_ns) {
         size_t length = strlen(error); /* it says why there is no profile */
         (void)snprintf(error + length, ERROR_MAX - length,
@@ -80,8 +87,12 @@ static struct profile *read_target(const struct target *target, int32_t pid, uin
     if (target->file < 0)
         return watch(target, pid, interval_ns, error);
     bool live = !target->saved && program_is_running(target->file);
-    if (!live && !interval_ns)
-        return target_profile(target, 0, error);
+    if (!live && !interval_ns) {
+        struct profile *profile = target_profile(target, 0, error);
+        if (profile)
+            pg_name_once(target->saved ? -1 : target->file, profile);
+        return profile;
+    }
     struct profile *now = target_profile(target, PROFILE_NO_SYMBOLS | PROFILE_NO_STACKS, error);
     if (now && !live)
         set_error(error, "--interval needs a running program, and '%s' %s", now->name,
@@ -91,6 +102,15 @@ static struct profile *read_target(const struct target *target, int32_t pid, uin
     return live ? watch(target, pid, interval_ns, error) : NULL;
 }
 
+void choose_connection(const struct arguments *arguments)
+{
+    const char *conninfo = argument_text(arguments, "connect");
+    if (conninfo && !conninfo[strspn(conninfo, " \t")])
+        usage_error(
+            "--connect is empty; give a connection string, such as 'host=/tmp user=monitor'");
+    pg_connect_with(conninfo);
+}
+
 struct profile *chosen_profile(const struct arguments *arguments)
 {
     char error[ERROR_MAX];
@@ -98,6 +118,7 @@ struct profile *chosen_profile(const struct arguments *arguments)
     int32_t pid;
     struct profile *profile = NULL;
     uint64_t interval_ns = argument_duration(arguments, "interval", 0);
+    choose_connection(arguments);
     if (!output_possible(argument_text(arguments, "output")))
         return NULL;
     if (target_open_or_process(&target, arguments->operands[0], interval_ns != 0, &pid, error)) {

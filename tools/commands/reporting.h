@@ -12,6 +12,8 @@
     {"top", 'n', "N", "show at most N rows of each table"}, \
     {"all", 'a', NULL, "show every row"}
 #define INTERVAL_OPTION {"interval", 'i', "TIME", "only what happens in the next TIME, such as 10s"}
+#define CONNECT_OPTION \
+    {"connect", 0, "CONNINFO", "how to reach PostgreSQL; by default through its own socket"}
 /* clang-format on */
 
 struct format {
@@ -25,6 +27,9 @@ const struct format *chosen_format(const struct arguments *arguments, const char
 
 /* By --top and --all. */
 struct format_options chosen_options(const struct arguments *arguments);
+
+/* By --connect. */
+void choose_connection(const struct arguments *arguments);
 
 /* The profile of the first operand, or its window by --interval. Complains if it returns NULL. */
 struct profile *chosen_profile(const struct arguments *arguments);

@@ -17,6 +17,8 @@ static int run(const struct arguments *arguments)
             complain("saved without the names from %s: %s", profile->modules[i].path,
                      profile->modules[i].problem);
     }
+    if (written && profile->server.problem)
+        complain("%s", profile->server.problem);
     struct stat status;
     if (written && stat(path, &status) == 0 && status.st_size > (off_t)SAVED_MIB_MAX << 20) {
         complain("%s is over %d MiB, so spinshim will not open it again", path, SAVED_MIB_MAX);
@@ -37,6 +39,7 @@ const struct command save_command = {
         (const struct command_option[]){
             {"output", 'o', "FILE", "where to save it"},
             INTERVAL_OPTION,
+            CONNECT_OPTION,
             {0},
         },
     .operands_max = 1,

@@ -4,6 +4,7 @@
 
 #include "tools/cli/units.h"
 #include "tools/commands/commands.h"
+#include "tools/commands/reporting.h"
 #include "tools/segment/overrides.h"
 #include "tools/show/top/monitor.h"
 
@@ -47,6 +48,7 @@ static int run(const struct arguments *arguments)
     size_t most = argument_count(arguments, "top", PLAIN_ROWS_DEFAULT, 1, UINT32_MAX);
     char error[ERROR_MAX];
     int32_t pid;
+    choose_connection(arguments);
     if (!target_open_or_process(&monitor.target, arguments->operands[0], true, &pid, error))
         return fail("%s", error);
     int status = EXIT_DONE;
@@ -87,6 +89,7 @@ const struct command top_command = {
             {"threads", 0, NULL, "a row for each thread name"},
             {"plain", 0, NULL, "plain lines on a terminal too"},
             {"top", 0, "N", "the most rows in plain lines; default 20"},
+            CONNECT_OPTION,
             {0}},
     .operands_max = 1,
     .run = run,

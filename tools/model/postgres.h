@@ -13,8 +13,8 @@ struct sums {
 
 /* All of this follows from the sites' details, so it holds for saved profiles and windows alike. */
 struct postgres_findings {
-    unsigned major; /* 0 if unknown; there is then no advice */
-    bool lacks_query_ids;
+    unsigned major;       /* 0 if unknown; there is then no advice */
+    bool lacks_query_ids; /* because the server is known not to compute them */
     struct sums queries;
     struct sums relations;
     struct sums blocks;

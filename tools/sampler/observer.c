@@ -7,6 +7,7 @@
 
 #include "tools/cli/memory.h"
 #include "tools/cli/units.h"
+#include "tools/postgres/server.h"
 #include "tools/sampler/sampler.h"
 #include "tools/segment/build.h"
 
@@ -15,6 +16,7 @@ struct observer {
     int32_t pid;
     struct task_status status; /* of a process without a profile */
     struct sampler *sampler;   /* NULL if the program had finished */
+    struct pg_server *server;  /* NULL unless it is PostgreSQL */
     struct snapshot *earlier;
     struct snapshot *later;
     uint64_t started_ns;
@@ -29,6 +31,11 @@ bool target_open_or_process(struct target *target, const char *name, bool live, 
     struct summary summary;
     bool opened = target_open(target, name, error);
     *pid = 0;
+    if ((!opened || (live && !target->saved && !program_is_running(target->file))) &&
+        pg_find_server(name, pid, error)) {
+        target_close(target);
+        return true;
+    }
     if (!name || !parse_count(name, &number) || number > INT32_MAX ||
         !task_read_status((int32_t)number, &status))
         return opened;
@@ -56,14 +63,22 @@ static bool may_trace(int32_t pid)
 struct observer *observer_start(const struct target *target, int32_t pid, char error[ERROR_MAX])
 {
     struct observer observer = {.segment = target->file, .pid = pid};
-    if (target->file < 0 && !(task_read_status(pid, &observer.status) && may_trace(pid))) {
+    observer.server = pg_server_open(target->file, pid);
+    /* A server without the library says more about its own waits than /proc does. */
+    const bool asked = pg_server_watch(observer.server, error) && target->file < 0;
+    if (target->file < 0 && !task_read_status(pid, &observer.status))
+        (void)strcpy(observer.status.name, "postgres");
+    if (target->file < 0 && !asked && !may_trace(pid)) {
         char *obstacle = trace_obstacle(pid);
-        set_error(error, "process %d has no profile that we can read, and cannot be sampled: %s",
-                  pid, obstacle);
+        if (pid != 0)
+            set_error(error,
+                      "process %d has no profile that we can read, and cannot be sampled: %s%s",
+                      pid, obstacle, observer.server ? "; --connect needs only a login" : "");
         free(obstacle);
+        pg_server_close(observer.server);
         return NULL;
     }
-    if (observer_sees_it_running(&observer))
+    if (!asked && observer_sees_it_running(&observer))
         observer.sampler = sampler_start(family_of(target->file, pid), target->file >= 0);
     observer.started_ns = monotonic_ns();
     return copy_array(&observer, 1, sizeof observer);
@@ -74,6 +89,7 @@ void observer_free(struct observer *observer)
     if (!observer)
         return;
     sampler_free(observer->sampler);
+    pg_server_close(observer->server);
     snapshot_free(observer->earlier);
     snapshot_free(observer->later);
     free(observer);
@@ -85,7 +101,7 @@ bool observer_sees_it_running(const struct observer *observer)
     if (observer->segment >= 0)
         return program_is_running(observer->segment);
     if (!task_read_status(observer->pid, &status))
-        return false;
+        return observer->pid == 0; /* a server that only --connect reaches */
     /* The first thread may have left the others to go on. */
     struct ids threads = status.state == 'Z' ? process_threads(observer->pid) : (struct ids){0};
     free(threads.items);
@@ -105,6 +121,7 @@ bool observer_mark(struct observer *observer, char error[ERROR_MAX])
     observer->marks_ns[0] = monotonic_ns();
     if (observer->sampler)
         sampler_mark(observer->sampler);
+    pg_server_mark(observer->server);
     return true;
 }
 
@@ -164,5 +181,6 @@ struct profile *observer_profile(const struct observer *observer, bool window)
         sampler_add_to(observer->sampler, profile);
     if (observer->segment >= 0 && !window && profile->unseen_futex_ns != UNMEASURED)
         note_short_sampling(observer, profile);
+    pg_server_add_to(observer->server, profile);
     return profile;
 }

@@ -10,6 +10,7 @@
 #include "tools/cli/text.h"
 #include "tools/cli/units.h"
 #include "tools/metrics/exposition.h"
+#include "tools/postgres/server.h"
 #include "tools/show/formats.h"
 #include "tools/show/html_page.h"
 #include "tools/show/samples.h"
@@ -94,29 +95,50 @@ static int open_wanted(const char *wanted, char choice[ERROR_MAX])
     return file;
 }
 
+/* Other requests are answered while this one waits for time to pass, or for PostgreSQL. */
+static void step_aside(struct service *service)
+{
+    service->windows++;
+    (void)pthread_mutex_unlock(&service->lock);
+}
+
+static void step_back(struct service *service)
+{
+    (void)pthread_mutex_lock(&service->lock);
+    service->windows--;
+}
+
 static void let_time_pass(struct service *service, int file, uint64_t seconds)
 {
     uint64_t now = monotonic_ns();
     uint64_t end = now + seconds * NS_PER_SECOND;
-    service->windows++;
-    (void)pthread_mutex_unlock(&service->lock);
     for (; !service->stopping && now < end && program_is_running(file); now = monotonic_ns()) {
         long nap_ns = end - now < WINDOW_CHECK_NS ? (long)(end - now) : WINDOW_CHECK_NS;
         (void)nanosleep(&(struct timespec){0, nap_ns}, NULL);
     }
-    (void)pthread_mutex_lock(&service->lock);
-    service->windows--;
 }
 
 static void write_segment(struct request *request, int file, uint64_t seconds, enum view view)
 {
     char error[ERROR_MAX];
+    struct service *service = request->service;
     struct snapshot *earlier = NULL;
+    struct pg_server *server = pg_server_open(file, 0);
+    step_aside(service);
+    (void)pg_server_watch(server, error);
+    pg_server_mark(server);
     if (seconds > 0 && (earlier = snapshot_take(file, error)))
-        let_time_pass(request->service, file, seconds);
+        let_time_pass(service, file, seconds);
     struct snapshot *later = seconds == 0 || earlier ? snapshot_take(file, error) : NULL;
-    if (later) {
-        struct profile *profile = profile_between(earlier, later, 0);
+    pg_server_mark(server);
+    step_back(service);
+    struct profile *profile = later ? profile_between(earlier, later, 0) : NULL;
+    step_aside(service);
+    if (profile)
+        pg_server_add_to(server, profile);
+    pg_server_close(server);
+    step_back(service);
+    if (profile) {
         choice_warn(profile, request->choice);
         request->route->write(request->body, profile, view);
         profile_free(profile);
@@ -156,7 +178,7 @@ static void answer_profile(struct request *request)
     else if (seconds > 0 && !program_is_running(file))
         refuse(request, MHD_HTTP_CONFLICT,
                "seconds needs a running program, and this has finished");
-    else if (seconds > 0 && request->service->windows == WINDOWS_MAX)
+    else if (request->service->windows >= WINDOWS_MAX + (seconds == 0))
         refuse(request, MHD_HTTP_TOO_MANY_REQUESTS, "%d requests with seconds are under way",
                WINDOWS_MAX);
     else

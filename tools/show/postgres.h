@@ -3,6 +3,7 @@
 #ifndef SPINSHIM_TOOLS_SHOW_POSTGRES_H
 #define SPINSHIM_TOOLS_SHOW_POSTGRES_H
 
+#include "tools/model/names.h"
 #include "tools/model/postgres.h"
 #include "tools/show/text_parts.h"
 
@@ -25,17 +26,17 @@ void postgres_write_csv(FILE *out, const struct profile *profile,
 /* "16384", or "-" for 0. */
 struct unit_text number_or_dash(int64_t number);
 
-/* "relfilenode 16384" or "OID 16384". */
-struct unit_text relation_title(const struct part_key *key);
+/* The time waited, with "~" if some of it was sampled. */
+struct unit_text sum_time(const struct part_sum *sum);
+
+/* What would turn the numbers that are left in the first `shown` rows into names; else NULL. */
+const char *queries_help(const struct profile *profile, const struct postgres_findings *findings,
+                         size_t shown);
+const char *relations_help(const struct profile *profile, const struct postgres_findings *findings,
+                           size_t shown);
 
 /* "7 (62%), 3 (11%)", or "-". */
 struct frame_text hottest_blocks(const struct postgres_findings *findings,
                                  const struct part_sum *relation);
-
-#define QUERIES_HELP                                                                        \
-    "For a query's text, look up its id in pg_stat_activity.query_id while it runs, or in " \
-    "pg_stat_statements.queryid if that module is installed."
-#define RELATIONS_HELP \
-    "In that database, pg_filenode_relation(0, N) names relfilenode N, and N::regclass OID N."
 
 #endif
