@@ -100,6 +100,21 @@ class Checks:
         report = self.conform("adaptive", VARIETIES, **support.EVERYTHING_ON)
         self.assertTrue(any(site["stacks"] for site in report["sites"]))
 
+    def test_a_stack_reaches_main(self):
+        self.cpu.make("tests/hosts/threads")
+        _, report = self.emulate("native", "threads", "renamed", SPINSHIM_STACKS="on")
+        (site, *_) = sites_of(report, "mutex", "brief_wait")
+        functions = [frame["function"] for frame in site["stacks"][0]["frames"]]
+        self.assertEqual(functions[functions.index("renamed") + 1], "main")
+
+    def test_only_a_jump_out_of_the_handler_ends_a_wait(self):
+        self.cpu.make("tests/hosts/threads")
+        command = [*self.cpu.emulator(self.cpu.root(), self.cpu.library), self.cpu.build / "tests/hosts/threads"]
+        for way, ongoing in (("siglongjmp", 0), ("checked", 0), ("within", 1)):
+            process = self.start([*command, "jumps", way], env=self.environment())
+            self.assertTrue(process.stdout.readline())
+            self.assertEqual(len(self.report(process.pid)["ongoing"]), ongoing, way)
+
     def test_the_harness_catches_a_broken_lock(self):
         self.emulate("ttas", "conformance", "broken", status=1)
 

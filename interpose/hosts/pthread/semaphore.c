@@ -22,6 +22,8 @@ static void begin(struct sleep *sleep, sem_t *semaphore, const void *caller)
 
 static int end(struct sleep *sleep, int result)
 {
+    if (sleep->wait.thread == 0)
+        return result;
     sleep_end(sleep, UNSEEN,
               result == 0          ? SLEEP_WOKEN
               : errno == ETIMEDOUT ? SLEEP_TIMED_OUT
