@@ -86,8 +86,8 @@ static uint64_t settings_key(void)
 {
     const struct control *control = &settings.control;
     uint64_t key = key_of_text(key_mix(settings.profile, settings.switchable), settings.name);
-    for (unsigned i = 0; i < settings.event_count; i++)
-        key = key_mix(key, (uint64_t)(settings.events[i] - event_catalogue));
+    for (unsigned i = 0; i < settings.perf.event_count; i++)
+        key = key_mix(key, (uint64_t)(settings.perf.events[i] - event_catalogue));
     /* Without switching each goes by its own rules, and the profile can state only one set. */
     for (unsigned i = 0; !settings.switchable && i < control->rule_count; i++) {
         const struct rule *rule = &control->rules[i];
@@ -150,7 +150,7 @@ static void create_profile(int *turn)
         return;
     }
     threads_start();
-    if (settings.event_count > 0)
+    if (settings.perf.event_count > 0)
         cpu_time_start();
     if (segment.joined)
         return;
@@ -251,7 +251,7 @@ void library_start(const struct launch *how)
     if (segment.header) {
         blame_start();
         stacks_start(settings.libunwind);
-        counters_start(&settings);
+        counters_start(&settings.perf);
         segment_publish();
         mode |= settings.profile == PROFILE_FULL ? MODE_FULL : 0;
     }

@@ -183,15 +183,15 @@ static void parse_events(struct settings *settings, struct word list, char *erro
     }
     if (error[0])
         return;
-    memcpy(settings->events, events, sizeof events);
-    settings->event_count = count;
-    settings->events_named = true;
+    memcpy(settings->perf.events, events, sizeof events);
+    settings->perf.event_count = count;
+    settings->perf.events_named = true;
 }
 
 static void parse_perf(struct settings *settings, struct word value, char *error)
 {
     if (word_is(value, "off"))
-        settings->event_count = 0;
+        settings->perf.event_count = 0;
     else if (!word_is(value, "auto"))
         parse_events(settings, value, error);
 }
@@ -251,8 +251,9 @@ void settings_parse(struct settings *settings, const char *(*lookup)(const char 
     settings->switchable = true;
     settings->libc = true;
     settings->mebibytes = SEGMENT_MIB_DEFAULT;
-    for (; settings->event_count < EVENTS_AUTOMATIC; settings->event_count++)
-        settings->events[settings->event_count] = &event_catalogue[settings->event_count];
+    for (; settings->perf.event_count < EVENTS_AUTOMATIC; settings->perf.event_count++)
+        settings->perf.events[settings->perf.event_count] =
+            &event_catalogue[settings->perf.event_count];
 
     for (size_t i = 0; i < sizeof variables / sizeof *variables; i++) {
         char error[SPEC_ERROR_MAX] = "";

@@ -23,9 +23,7 @@ struct settings {
     bool switchable;
     bool unlocks_by_store;
     uint32_t mebibytes;
-    bool events_named; /* by the user, rather than `auto` */
-    unsigned event_count;
-    const struct event *events[COUNTERS_MAX];
+    struct event_choice perf;
     char name[NAME_MAX_BYTES]; /* these three are empty when not given */
     char group[NAME_MAX_BYTES];
     char folder[PATH_MAX];

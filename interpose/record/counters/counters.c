@@ -16,7 +16,7 @@ enum {
     STREAK_GAP_NS = 20000000
 };
 
-static const struct settings *wanted; /* NULL when counters are off */
+static const struct event_choice *wanted; /* NULL when counters are off */
 
 static PER_THREAD struct {
     const volatile void *held; /* the lock that was waited for, until its release */
@@ -41,13 +41,13 @@ static bool is_spent(void)
            lease_switches() >= LEASE_SWITCHES;
 }
 
-void counters_start(const struct settings *settings)
+void counters_start(const struct event_choice *choice)
 {
-    if (!leases_start(settings) || !budget_start(settings->events_named))
+    if (!leases_start(choice) || !budget_start(choice->events_named))
         return;
-    wanted = settings;
+    wanted = choice;
     /* Finds out at once what is available, and has the stall before main(). */
-    if (settings->events_named && per_thread_ready() && lease_take(system_now())) {
+    if (choice->events_named && per_thread_ready() && lease_take(system_now())) {
         (void)apart_run(counters_keep_warm, &segment.page_size);
         lease_return();
     }

@@ -16,7 +16,7 @@ struct counting {
     struct counter_reading readings[COUNTERS_MAX];
 };
 
-void counters_start(const struct settings *settings);
+void counters_start(const struct event_choice *choice);
 
 /* Takes or returns a lease if that is due. True if it took time. */
 bool counters_before_wait(enum lock_kind kind, uint64_t now);

@@ -2,7 +2,7 @@
 #ifndef SPINSHIM_INTERPOSE_RECORD_COUNTERS_EVENTS_H
 #define SPINSHIM_INTERPOSE_RECORD_COUNTERS_EVENTS_H
 
-#include <stdint.h>
+#include "profile/layout.h"
 
 /* How an event is read without a system call; see interpose/record/counters/page.h. */
 enum event_source {
@@ -25,5 +25,11 @@ enum {
 };
 
 extern const struct event event_catalogue[EVENT_COUNT];
+
+struct event_choice {
+    bool events_named; /* by the user, rather than `auto` */
+    unsigned event_count;
+    const struct event *events[COUNTERS_MAX];
+};
 
 #endif

@@ -22,7 +22,7 @@ struct lease {
     struct counter counters[COUNTERS_MAX];
 };
 
-static const struct settings *wanted;
+static const struct event_choice *wanted;
 /* Wiped by every kind of fork, as the counters' own pages are. NULL when counters are off. */
 static struct lease *leases;
 static _Atomic bool refused; /* relaxed: it only ever turns true */
@@ -184,14 +184,14 @@ bool lease_read(struct counter_reading *readings, uint64_t now)
     return valid;
 }
 
-bool leases_start(const struct settings *settings)
+bool leases_start(const struct event_choice *choice)
 {
     const size_t size = LEASES_MAX * sizeof *leases;
-    if (settings->event_count == 0) {
+    if (choice->event_count == 0) {
         note_counter(0, event_catalogue[0].name, NOTE_NOT_DUE, "SPINSHIM_PERF is off");
         return false;
     }
-    wanted = settings;
+    wanted = choice;
     sandbox_on_losing_counters(leases_confine);
     if (!system_allows(SYS_perf_event_open) || !system_allows(SYS_madvise)) {
         leases_confine();

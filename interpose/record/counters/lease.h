@@ -5,11 +5,11 @@
 #ifndef SPINSHIM_INTERPOSE_RECORD_COUNTERS_LEASE_H
 #define SPINSHIM_INTERPOSE_RECORD_COUNTERS_LEASE_H
 
+#include "interpose/record/counters/events.h"
 #include "interpose/record/counters/page.h"
-#include "interpose/record/settings.h"
 
-/* Keeps `settings`, and writes the counters' notes. False if there will be no leases. */
-bool leases_start(const struct settings *settings);
+/* Keeps `choice`, and writes the counters' notes. False if there will be no leases. */
+bool leases_start(const struct event_choice *choice);
 
 /* False for good once the kernel has refused, or a filter may forbid asking. */
 bool leases_are_possible(void);
@@ -24,7 +24,7 @@ bool lease_is_held(void);
 /* How often the thread has lost its CPU since it took the lease. */
 uint64_t lease_switches(void);
 
-/* A reading for each of the settings' events; false if there is none to be had just now. */
+/* A reading for each of the chosen events; false if there is none to be had just now. */
 bool lease_read(struct counter_reading *readings, uint64_t now);
 
 #endif
