@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <sys/prctl.h>
 #include <threads.h>
@@ -53,6 +54,7 @@
     ROW(sem_trywait)            \
     ROW(sem_timedwait)          \
     ROW(sem_clockwait)          \
+    ROW(sched_yield)            \
     ROW(prctl)                  \
     ROW(pthread_setname_np)     \
     ROW(dlsym)                  \

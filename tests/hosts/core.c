@@ -43,7 +43,7 @@ static pthread_t start_asleep(void *(*function)(void *))
     pthread_attr_setstacksize(&small, 1 << 17);
     REQUIRE(pthread_create(&thread, &small, function, (void *)&id) == 0);
     while (id == 0)
-        sched_yield();
+        usleep(100);
     await_state(id, 'S');
     return thread;
 }

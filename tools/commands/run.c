@@ -16,6 +16,7 @@
 #include "tools/commands/reporting.h"
 #include "tools/sampler/command_watch.h"
 #include "tools/sampler/observer.h"
+#include "tools/segment/overrides.h"
 #include "tools/symbols/program.h"
 #include "tools/target/group.h"
 #include "tools/target/listing.h"
@@ -176,6 +177,7 @@ static bool report(const struct arguments *arguments, struct group *group,
     if (obstacle)
         complain("%s %s, so this covers only the programs that it started", program, obstacle);
     (void)(path ? text_write : format->write)(stderr, profile, &options);
+    complain_of_unused_overrides(profile);
     profile_free(profile);
     return written;
 }

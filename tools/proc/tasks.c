@@ -145,6 +145,7 @@ bool task_read_stat(int32_t pid, int32_t thread, struct task_stat *stat)
     stat->minor_faults = fields[MINOR_FAULTS];
     stat->major_faults = fields[MAJOR_FAULTS];
     stat->cpu_ns = (fields[USER] + fields[SYSTEM]) * clock_tick_ns();
+    stat->system_ns = fields[SYSTEM] * clock_tick_ns();
     stat->reaped_ns = (fields[REAPED_USER] + fields[REAPED_SYSTEM]) * clock_tick_ns();
     stat->started_ns = fields[STARTED] * clock_tick_ns();
     return true;

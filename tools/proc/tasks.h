@@ -44,7 +44,8 @@ struct task_stat {
     int32_t parent;
     uint64_t minor_faults;
     uint64_t major_faults; /* those that waited for a disk */
-    uint64_t cpu_ns;       /* this and the next two count in clock ticks */
+    uint64_t cpu_ns;       /* this and the next three count in clock ticks */
+    uint64_t system_ns;    /* the part of that in the kernel */
     uint64_t reaped_ns;    /* the CPU time of the children that the process has waited for */
     uint64_t started_ns;   /* since the boot */
 };

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -10,8 +11,10 @@
 #include "tools/cli/order.h"
 #include "tools/cli/units.h"
 #include "tools/proc/processes.h"
+#include "tools/sampler/kernel.h"
 #include "tools/sampler/openmp.h"
 #include "tools/sampler/samples.h"
+#include "tools/sampler/timeline.h"
 
 /* Ticks are this far apart on average, unless that would cost too much. */
 #define TICK_NS (10 * NS_PER_MS)
@@ -23,29 +26,45 @@
 #define MAPS_LIFE_MIN_NS (100 * NS_PER_MS)
 /* A process that has slept, or has run for this long, is past the library's start-up. */
 #define START_UP_NS (50 * NS_PER_MS)
+/* A thrifty sampler works in earnest for this long after a wait of LONG_WAIT_NS. */
+#define ALERT_NS (10 * NS_PER_SECOND)
+#define LONG_WAIT_NS (3 * NS_PER_MS)
+#define QUIET_TICK_NS (250 * NS_PER_MS)
 
 enum {
-    /* Each job rests this many times as long as it ran. Together they take about 1% of a CPU. */
+    /* Each job rests this many times as long as it ran. Together they take under 2% of a CPU. */
     SAMPLING_REST = 150,
     THREAD_LISTING_REST = 800,
     PROCESS_LISTING_REST = 800,
     RESERVE_REST = 2000,
+    LOOKING_REST = 120,
+    /* The thrifty samplers together rest this many times as long again, when alert and when not. */
+    ALERT_THRIFT = 2,
+    QUIET_THRIFT = 8,
 
     VISITS_PER_TICK = 16,
+    LOOKS_PER_ROUND = 64,
     FILES_KEPT_MAX = 256,
     STACK_WORDS = 4096
 };
+
+/* Over all samplers. Relaxed: they only share out a budget. */
+static _Atomic unsigned files_kept;
+static _Atomic unsigned thrifty_count;
+static _Atomic unsigned alert_count;
 
 struct sampled_thread {
     int32_t thread;
     int32_t pid;
     int file; /* of its system call; -1 unless it is kept open */
     struct space *space;
-    uint64_t space_ns;        /* when that was read */
-    struct task_call joining; /* the call that was last found to be a join */
+    uint64_t space_ns;          /* when that was read */
+    struct task_call explained; /* the sleep that was last found to be in a hook, or a join */
+    struct trail trail;
     struct cpu_probe *probe;
     int probe_error;
     bool probe_is_silent; /* it had no sample at the last visit */
+    bool yields;          /* it has been seen to spin in a hook */
     uint64_t visits;
     unsigned misses; /* how many times in a row its process was found without a profile */
 };
@@ -53,9 +72,13 @@ struct sampled_thread {
 struct sampler {
     pthread_t thread;
     bool has_thread;
-    pthread_mutex_t mutex; /* guards the next three; the rest is the sampling thread's own */
+    pthread_mutex_t mutex; /* guards all up to `stop`; the rest is the sampling thread's own */
     bool stopping;
+    bool thrifty;
+    uint64_t alert_until_ns;
+    bool roused;
     struct samples samples;
+    struct timeline timeline;
     struct task_status unprofiled; /* the first such process, if its pid is not 0 */
     pthread_cond_t stop;
 
@@ -65,7 +88,8 @@ struct sampler {
     struct sampled_thread *threads; /* in random order, so that any run of them is a fair sample */
     size_t count;
     size_t next;
-    size_t files_kept;
+    size_t next_look;
+    bool alert; /* it is in `alert_count` */
     unsigned short random[3];
     uint64_t reserve_ns;
     uint64_t words[STACK_WORDS];
@@ -81,7 +105,7 @@ static uint64_t cpu_ns(void)
 static void forget(struct sampler *sampler, struct sampled_thread *thread)
 {
     if (thread->file >= 0 && close(thread->file) == 0)
-        sampler->files_kept--;
+        (void)atomic_fetch_sub_explicit(&files_kept, 1, memory_order_relaxed);
     space_close(&sampler->spaces, thread->space);
     cpu_probe_close(thread->probe);
 }
@@ -124,12 +148,12 @@ static void list_threads(struct sampler *sampler)
     free(alive.items);
 }
 
-static bool read_call(struct sampler *sampler, struct sampled_thread *thread,
-                      struct task_call *call)
+static bool read_call(struct sampled_thread *thread, struct task_call *call)
 {
-    if (thread->file < 0 && sampler->files_kept < FILES_KEPT_MAX) {
+    if (thread->file < 0 &&
+        atomic_load_explicit(&files_kept, memory_order_relaxed) < FILES_KEPT_MAX) {
         thread->file = task_open_call(thread->pid, thread->thread);
-        sampler->files_kept += thread->file >= 0;
+        (void)atomic_fetch_add_explicit(&files_kept, thread->file >= 0, memory_order_relaxed);
     }
     return thread->file >= 0 ? task_read_call(thread->file, thread->thread, call)
                              : task_call_now(thread->pid, thread->thread, call);
@@ -202,12 +226,19 @@ static bool describe_spin(struct sampler *sampler, struct sampled_thread *thread
         place_role(space_place(thread->space, stack.pc)) == IMAGE_OTHER)
         return false;
     unwind(thread->space, &stack, &trace);
-    /* LLVM's runtime spins mostly in glibc's sched_yield(). */
+    /* LLVM's runtime spins mostly in sched_yield(). If a hook sees that, it times the whole wait.
+     */
     size_t first = 0;
-    while (first + 1 < trace.depth &&
-           place_role(space_place(thread->space, trace.addresses[first])) == IMAGE_GLIBC)
-        first++;
-    if (place_role(space_place(thread->space, trace.addresses[first])) != IMAGE_OPENMP)
+    bool hooked = false;
+    enum image_role role = IMAGE_OTHER;
+    for (; first < trace.depth; first++) {
+        role = place_role(space_place(thread->space, trace.addresses[first]));
+        hooked |= role == IMAGE_SHIM && sampler->hooks;
+        if (role != IMAGE_GLIBC && role != IMAGE_SHIM)
+            break;
+    }
+    thread->yields |= hooked && role == IMAGE_OPENMP;
+    if (role != IMAGE_OPENMP || thread->yields)
         return false;
     trace.depth -= first;
     memmove(trace.addresses, trace.addresses + first, trace.depth * sizeof *trace.addresses);
@@ -216,31 +247,63 @@ static bool describe_spin(struct sampler *sampler, struct sampled_thread *thread
     return true;
 }
 
+static void read_stack(const struct sampler *sampler, struct thread_stack *stack)
+{
+    stack->word_count =
+        task_read_memory(stack->thread, stack->sp, stack->words, sizeof sampler->words) /
+        sizeof *stack->words;
+}
+
+static bool explain(struct sampled_thread *thread, const struct task_call *call)
+{
+    thread->explained = *call;
+    return false;
+}
+
+/* False unless the thread queues for a lock in the kernel. */
+static bool describe_queue(struct sampler *sampler, struct sampled_thread *thread,
+                           const struct task_call *call, struct sleep_key *key)
+{
+    key->kernel_lock = kernel_lock_awaited(thread->thread, call);
+    if (key->kernel_lock == KERNEL_LOCK_NONE)
+        return false;
+    renew_space(sampler, thread, MAPS_LIFE_NS);
+    struct trace trace = {.addresses = {call->pc + 1}, .depth = 1};
+    struct thread_stack stack = {thread->thread, call->pc, call->sp, .words = sampler->words};
+    struct task_call after;
+    /* To read the stack, we would have to join the queue for the address space ourselves. */
+    if (key->kernel_lock != KERNEL_LOCK_ADDRESS_SPACE) {
+        read_stack(sampler, &stack);
+        if (read_call(thread, &after) && is_same_sleep(call, &after))
+            unwind(thread->space, &stack, &trace);
+    }
+    set_stack(key, thread, &trace);
+    return true;
+}
+
 /* False if the sleep is accounted for, is no lock's, or ended before its stack was read. */
 static bool describe_sleep(struct sampler *sampler, struct sampled_thread *thread,
                            const struct task_call *call, struct sleep_key *key)
 {
+    if (is_same_sleep(call, &thread->explained))
+        return false;
     renew_space(sampler, thread, MAPS_LIFE_NS);
     if (!space_place(thread->space, call->pc).image)
         renew_space(sampler, thread, 0); /* after a dlopen or an exec */
     struct trace trace = {{call->pc + 1}, 1, .whole = true};
-    if (is_hooked(sampler, thread->space, &trace) ||
-        (is_same_sleep(call, &thread->joining) &&
-         call->arguments[2] == thread->joining.arguments[2]))
-        return false;
+    if (is_hooked(sampler, thread->space, &trace))
+        return explain(thread, call);
     struct thread_stack stack = {thread->thread, call->pc, call->sp, .words = sampler->words};
     struct task_call after;
-    stack.word_count =
-        task_read_memory(thread->thread, call->sp, stack.words, sizeof sampler->words) /
-        sizeof *stack.words;
+    read_stack(sampler, &stack);
     /* A short sleep may be over by now. If the stack is a known one, it still holds good. */
     if (!unwind_known(thread->space, &stack, &trace)) {
-        if (!read_call(sampler, thread, &after) || !is_same_sleep(call, &after))
+        if (!read_call(thread, &after) || !is_same_sleep(call, &after))
             return false;
         unwind(thread->space, &stack, &trace);
     }
     if (is_hooked(sampler, thread->space, &trace))
-        return false;
+        return explain(thread, call);
     if (!space_place(thread->space, trace.addresses[trace.depth - 1]).image) {
         renew_space(sampler, thread, MAPS_LIFE_MIN_NS);
         unwind(thread->space, &stack, &trace);
@@ -249,10 +312,8 @@ static bool describe_sleep(struct sampler *sampler, struct sampled_thread *threa
     struct futex_sleep sleep = futex_sleep_read(
         thread->thread, call,
         !space->has_glibc || place_role(space_place(space, call->pc)) == IMAGE_GLIBC);
-    if (sleep.use == USE_JOIN) {
-        thread->joining = *call;
-        return false;
-    }
+    if (sleep.use == USE_JOIN)
+        return explain(thread, call);
     set_stack(key, thread, &trace);
     key->lock = sleep.lock;
     key->lock_place = space_place(space, sleep.lock);
@@ -287,13 +348,13 @@ static void visit(struct sampler *sampler, struct sampled_thread *thread, uint64
 {
     struct task_call call;
     struct sleep_key key = {0};
-    bool read = read_call(sampler, thread, &call);
+    bool read = read_call(thread, &call);
     bool refused = !read && (errno == EPERM || errno == EACCES);
     check_for_profile(sampler, thread);
     bool runs = read && !call.pc && call.number != NO_CALL;
-    bool unhooked =
-        runs ? describe_spin(sampler, thread, &key)
-             : read && call_is_futex_sleep(&call) && describe_sleep(sampler, thread, &call, &key);
+    bool unhooked = runs ? describe_spin(sampler, thread, &key)
+                         : read && (call_is_futex_sleep(&call) ? describe_sleep : describe_queue)(
+                                       sampler, thread, &call, &key);
     struct task_status status;
     refused = refused && task_read_status(thread->thread, &status) && status.state != 'Z';
     (void)pthread_mutex_lock(&sampler->mutex);
@@ -341,12 +402,62 @@ static bool rest_until(struct sampler *sampler, uint64_t ns)
 {
     struct timespec until = {(time_t)(ns / NS_PER_SECOND), (long)(ns % NS_PER_SECOND)};
     (void)pthread_mutex_lock(&sampler->mutex);
-    while (!sampler->stopping &&
+    while (!sampler->stopping && !sampler->roused &&
            pthread_cond_timedwait(&sampler->stop, &sampler->mutex, &until) == 0)
         continue;
     bool going_on = !sampler->stopping;
     (void)pthread_mutex_unlock(&sampler->mutex);
     return going_on;
+}
+
+/* Adds a look at some of the threads to the timeline. They stand for all, as in a tick. */
+static void look_around(struct sampler *sampler, uint64_t elapsed_ns)
+{
+    const size_t visits = sampler->count < LOOKS_PER_ROUND ? sampler->count : LOOKS_PER_ROUND;
+    struct sampled_thread *seen[LOOKS_PER_ROUND];
+    size_t count = 0;
+    bool spans = false;
+    for (size_t i = 0; i < visits; i++) {
+        struct sampled_thread *thread = &sampler->threads[sampler->next_look++ % sampler->count];
+        struct task_call call;
+        if (read_call(thread, &call) && look_begin(&thread->trail, thread->thread, &call,
+                                                   is_same_sleep(&call, &thread->explained),
+                                                   elapsed_ns * sampler->count / visits)) {
+            seen[count++] = thread;
+            spans |= look_needs_span(&thread->trail);
+        }
+    }
+    if (spans && !rest_until(sampler, monotonic_ns() + look_span_ns()))
+        return;
+    for (size_t i = 0; i < count; i++)
+        look_end(&seen[i]->trail, seen[i]->thread);
+    (void)pthread_mutex_lock(&sampler->mutex);
+    for (size_t i = 0; i < count; i++)
+        timeline_add(&sampler->timeline, &seen[i]->trail.look, sampler->random);
+    (void)pthread_mutex_unlock(&sampler->mutex);
+}
+
+static void set_alert(struct sampler *sampler, bool alert)
+{
+    (void)atomic_fetch_add_explicit(&alert_count, (unsigned)alert - (unsigned)sampler->alert,
+                                    memory_order_relaxed);
+    sampler->alert = alert;
+}
+
+/* How many times as long as usual to rest. Sets `quiet` if there is no holder to look for. */
+static uint64_t thrift(struct sampler *sampler, uint64_t now, bool *quiet)
+{
+    (void)pthread_mutex_lock(&sampler->mutex);
+    const bool thrifty = sampler->thrifty;
+    set_alert(sampler, thrifty && now < sampler->alert_until_ns);
+    sampler->roused = false;
+    (void)pthread_mutex_unlock(&sampler->mutex);
+    *quiet = thrifty && !sampler->alert;
+    if (!thrifty)
+        return 1;
+    return *quiet
+               ? (uint64_t)QUIET_THRIFT * atomic_load_explicit(&thrifty_count, memory_order_relaxed)
+               : (uint64_t)ALERT_THRIFT * atomic_load_explicit(&alert_count, memory_order_relaxed);
 }
 
 static void *sample(void *context)
@@ -356,26 +467,41 @@ static void *sample(void *context)
     uint64_t due_ns = ticked_ns;
     uint64_t processes_due_ns = ticked_ns + TICK_NS;
     uint64_t threads_due_ns = 0;
+    uint64_t looked_ns = ticked_ns;
+    uint64_t looks_due_ns = 0;
     uint64_t used_ns = cpu_ns();
     while (rest_until(sampler, due_ns)) {
-        uint64_t now = monotonic_ns();
+        bool quiet;
+        const uint64_t now = monotonic_ns();
+        const bool was_alert = sampler->alert;
+        const uint64_t factor = thrift(sampler, now, &quiet);
+        if (sampler->alert && !was_alert)
+            processes_due_ns = threads_due_ns = now;
         uint64_t waking_ns = cost_since(sampler, &used_ns);
         if (now >= processes_due_ns) {
             family_refresh(&sampler->family);
-            processes_due_ns = now + PROCESS_LISTING_REST * cost_since(sampler, &used_ns);
+            processes_due_ns = now + factor * PROCESS_LISTING_REST * cost_since(sampler, &used_ns);
         }
         if (now >= threads_due_ns) {
             list_threads(sampler);
             /* A program that has just started is about to make its threads. */
-            uint64_t rest_ns = THREAD_LISTING_REST * cost_since(sampler, &used_ns);
+            uint64_t rest_ns = factor * THREAD_LISTING_REST * cost_since(sampler, &used_ns);
             uint64_t age_ns = now - sampler->samples.started_ns;
             threads_due_ns = now + (rest_ns < age_ns ? rest_ns : age_ns);
         }
         tick(sampler, now - ticked_ns);
         if (sampler->reserve_ns < RESERVE_NS)
             sampler->reserve_ns += (now - ticked_ns) / RESERVE_REST;
-        uint64_t rest_ns = SAMPLING_REST * (waking_ns + cost_since(sampler, &used_ns));
-        rest_ns = rest_ns > TICK_NS ? rest_ns : TICK_NS;
+        const uint64_t least_ns = quiet ? QUIET_TICK_NS : TICK_NS;
+        uint64_t rest_ns = factor * SAMPLING_REST * (waking_ns + cost_since(sampler, &used_ns));
+        rest_ns = rest_ns > least_ns ? rest_ns : least_ns;
+        looked_ns = quiet ? now : looked_ns;
+        if (!quiet && sampler->hooks && now >= looks_due_ns) {
+            look_around(sampler, now - looked_ns);
+            looked_ns = now;
+            looks_due_ns = (looks_due_ns > ticked_ns ? looks_due_ns : ticked_ns) +
+                           factor * LOOKING_REST * cost_since(sampler, &used_ns);
+        }
         /* At even intervals, ticks could keep step with a timer in the program. */
         due_ns = now + (uint64_t)((double)rest_ns * (0.5 + erand48(sampler->random)));
         ticked_ns = now;
@@ -420,6 +546,9 @@ void sampler_free(struct sampler *sampler)
         (void)pthread_join(sampler->thread, NULL);
     for (size_t i = 0; i < sampler->count; i++)
         forget(sampler, &sampler->threads[i]);
+    set_alert(sampler, false);
+    (void)atomic_fetch_sub_explicit(&thrifty_count, sampler->thrifty, memory_order_relaxed);
+    free(sampler->timeline.looks);
     spaces_free(&sampler->spaces);
     family_free(&sampler->family);
     free(sampler->samples.sleeps);
@@ -435,6 +564,45 @@ void sampler_mark(struct sampler *sampler)
     (void)pthread_mutex_unlock(&sampler->mutex);
 }
 
+void sampler_be_thrifty(struct sampler *sampler)
+{
+    (void)pthread_mutex_lock(&sampler->mutex);
+    (void)atomic_fetch_add_explicit(&thrifty_count, !sampler->thrifty, memory_order_relaxed);
+    sampler->thrifty = true;
+    (void)pthread_mutex_unlock(&sampler->mutex);
+}
+
+/* Gives the holders of the profile's long waits their causes, and looks out for more of them. */
+static void explain_stalls(struct sampler *sampler, struct profile *profile)
+{
+    uint64_t from_ns = UINT64_MAX;
+    bool long_waits = false;
+    for (size_t i = 0; i < profile->stall_count; i++) {
+        const struct profile_stall *stall = &profile->stalls[i];
+        if (stall->holder_frame.label && stall->started_ns < from_ns)
+            from_ns = stall->started_ns;
+        long_waits |= stall->wait.class == CLASS_CONTENTION && stall->wait.age_ns >= LONG_WAIT_NS;
+    }
+    (void)pthread_mutex_lock(&sampler->mutex);
+    const struct timeline *all = &sampler->timeline;
+    size_t first = all->count;
+    while (first > 0 && all->looks[first - 1].at_ns >= from_ns)
+        first--;
+    struct timeline recent = {.count = all->count - first};
+    if (recent.count > 0)
+        recent.looks = copy_array(all->looks + first, recent.count, sizeof *all->looks);
+    if (long_waits && sampler->thrifty) {
+        const uint64_t now = monotonic_ns();
+        sampler->roused |= now >= sampler->alert_until_ns;
+        sampler->alert_until_ns = now + ALERT_NS;
+        (void)pthread_cond_signal(&sampler->stop);
+    }
+    (void)pthread_mutex_unlock(&sampler->mutex);
+    if (recent.count > 0)
+        timeline_explain(&recent, profile);
+    free(recent.looks);
+}
+
 /* Naming takes long, so it works on a copy while the sampling goes on. */
 void sampler_add_to(struct sampler *sampler, struct profile *profile)
 {
@@ -444,6 +612,7 @@ void sampler_add_to(struct sampler *sampler, struct profile *profile)
     copy.obstacle = copy.obstacle ? copy_text(copy.obstacle) : NULL;
     (void)pthread_mutex_unlock(&sampler->mutex);
     samples_add_to(&copy, profile);
+    explain_stalls(sampler, profile);
     free(copy.sleeps);
     free(copy.obstacle);
 }

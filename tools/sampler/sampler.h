@@ -1,6 +1,7 @@
 /*
  * The cross-check from outside. A thread of ours reads the program's threads through /proc, and
- * adds up their sleeps on futexes that no hook records. It never stops, wakes or traces them.
+ * adds up the waits that no hook records. It also notes what they do, to tell why holders were
+ * slow. It never stops, wakes or traces them.
  */
 #ifndef SPINSHIM_TOOLS_SAMPLER_SAMPLER_H
 #define SPINSHIM_TOOLS_SAMPLER_SAMPLER_H
@@ -14,12 +15,18 @@ struct sampler;
 struct sampler *sampler_start(struct family family, bool hooks);
 void sampler_free(struct sampler *sampler);
 
+/*
+ * For watching many programs for ever. All thrifty samplers together take about 0.1% of a CPU, and
+ * up to 1% while the profiles that they add to have had long waits lately.
+ */
+void sampler_be_thrifty(struct sampler *sampler);
+
 /* Ends one window and begins the next. */
 void sampler_mark(struct sampler *sampler);
 
 /*
- * Adds sampled sites and `unseen_futex_ns` to a finished profile. They cover the last window if the
- * profile is a window, and otherwise all the time up to the last mark.
+ * Adds sampled sites, `unseen_futex_ns` and causes to a finished profile. They cover the last
+ * window if the profile is a window, and otherwise all the time up to the last mark.
  */
 void sampler_add_to(struct sampler *sampler, struct profile *profile);
 

@@ -7,6 +7,8 @@
 #include "tools/cli/order.h"
 #include "tools/cli/units.h"
 #include "tools/model/assembly.h"
+#include "tools/sampler/kernel.h"
+#include "tools/segment/runtimes.h"
 #include "tools/stacks/sleep_site.h"
 #include "tools/symbols/cache.h"
 
@@ -124,9 +126,16 @@ static void add_site(const struct samples *samples, const struct sampled_sleep *
         site.kind = futex_use_kind(key->use);
     const struct sleep_key *whole = whole_lock(samples, key);
     place_name_lock(whole->lock_place, whole->lock, profile->pool, &site);
-    if (!sleep_site_describe(&site, frames, depth, key->expected) ||
-        (key->spins && site.class != CLASS_CONTENTION))
+    if (key->kernel_lock) {
+        site.kind = KIND_KERNEL;
+        site.lock = site.lock_name = pool_text(profile->pool, kernel_lock_names[key->kernel_lock]);
+        (void)site_set_caller(&site, frames, depth);
+        site.frame.wrapper = false; /* more stacks would not show its caller */
+    } else if (!sleep_site_describe(&site, frames, depth, key->expected) ||
+               (key->spins && site.class != CLASS_CONTENTION)) {
         return;
+    }
+    frame_set_label(&site.frame, profile->pool);
     site.other_locks &= !site.lock;
     site.figures[FIGURE_WAIT_NS] = time_of(samples, profile, &sleep->weight);
     *site_add_stack(&site) =
@@ -185,10 +194,11 @@ void samples_add_to(const struct samples *samples, struct profile *profile)
         drop_noise(profile, first);
     profile->unseen_futex_ns = time_of(samples, profile, &samples->unplaced);
     for (size_t i = first; i < profile->site_count; i++)
-        profile->unseen_futex_ns += site_wait_ns(&profile->sites[i]);
+        profile->unseen_futex_ns +=
+            profile->sites[i].kind == KIND_KERNEL ? 0 : site_wait_ns(&profile->sites[i]);
     /* If the spinners were dropped as noise, so were all sites but idle ones. */
     for (size_t i = first; i < profile->site_count; i++) {
-        if (profile->sites[i].class == CLASS_CONTENTION) {
+        if (profile->sites[i].class == CLASS_CONTENTION && profile->sites[i].kind != KIND_KERNEL) {
             profile->unseen_futex_ns -= spinning_ns;
             break;
         }

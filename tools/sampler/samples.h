@@ -27,7 +27,8 @@ struct sleep_key {
     uint64_t depth;
     uint64_t lock; /* 0 once there are too many to tell apart */
     struct image_place lock_place;
-    uint64_t spins;    /* not 0 if the thread was running in the OpenMP runtime, and not asleep */
+    uint32_t kernel_lock; /* enum kernel_lock */
+    uint32_t spins;    /* not 0 if the thread was running in the OpenMP runtime, and not asleep */
     uint32_t use;      /* enum futex_use */
     uint32_t expected; /* the futex word's value, if it says what kind of wait this is; else 0 */
 };

@@ -16,6 +16,7 @@ enum {
     DOUBT_PERCENT = 25,
     /* So few waits may all have been at the head of a queue, which an outsider wakes. */
     WAITS_FEW = 3,
+    YIELDS_FEW = 16,
     /* Two futile wakes in three mean that a broadcast woke at least three threads for one job. */
     HERD_PERCENT = 66,
     HERD_WAKES_MIN = 50
@@ -72,9 +73,12 @@ static bool is_in_doubt(const struct evidence *evidence)
 static enum wait_class judge(const struct profile_site *site, const struct evidence *own,
                              const struct evidence *line)
 {
-    /* Nobody wakes a thread that yields, so it leaves no evidence. */
-    if (site->kind == KIND_OTHER || site->kind == KIND_YIELD ||
-        (site->unrecorded >> FIGURE_QUEUED_NS & 1))
+    /* Nobody wakes a thread that yields, so all that can be told is a yield out of courtesy. */
+    if (site->kind == KIND_YIELD)
+        return own->figures[FIGURE_UNFINISHED] == 0 && line->figures[FIGURE_SPINS] <= YIELDS_FEW
+                   ? CLASS_IDLE
+                   : CLASS_UNKNOWN;
+    if (site->kind == KIND_OTHER || (site->unrecorded >> FIGURE_QUEUED_NS & 1))
         return kind_class(site->kind);
     const bool line_is_lock = is_lock(line, site->lock_name);
     const bool has_signs = own->figures[FIGURE_QUEUED_NS] > 0 ||

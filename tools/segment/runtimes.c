@@ -103,13 +103,15 @@ static const struct runtime {
      "ObjectMonitor::wait, JavaThread::sleep*, Monitor::wait*, os::PlatformMonitor::wait, "
      "PlatformMonitor::wait, PosixSemaphore::*wait",
      NULL},
-    /* OpenMP and glibc, as they look from outside */
+    /* OpenMP and glibc, as they look from outside. LLVM's runtime also yields. */
+    {LOCK, "omp critical", "__kmpc_critical*", "yield"},
     {LOCK, NULL,
      "GOMP_critical_*start, GOMP_atomic_start, gomp_mutex_lock*, omp_set_*lock*, "
      "__kmpc_critical*, __kmpc_set_*lock",
      NULL},
     {IDLE, NULL,
-     "gomp_*barrier_wait*, GOMP_barrier, __kmp_suspend*, pthread_*join*, __pthread_clockjoin_ex, "
+     "gomp_*barrier_wait*, GOMP_barrier, __kmpc_barrier, __kmp_suspend*, pthread_*join*, "
+     "__pthread_clockjoin_ex, "
      "thrd_join, pthread_barrier_wait",
      NULL},
     /* Code that spins and yields. Tkrzw's spinlocks are inlined into its methods. */

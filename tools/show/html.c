@@ -4,6 +4,7 @@
 
 #include "tools/cli/units.h"
 #include "tools/show/blame.h"
+#include "tools/show/explanations.h"
 #include "tools/show/formats.h"
 #include "tools/show/html_page.h"
 #include "tools/show/postgres.h"
@@ -172,6 +173,7 @@ bool html_write(FILE *out, const struct profile *profile, const struct format_op
     write_heading(out, profile);
     write_totals(out, profile);
     write_ongoing(out, profile, options);
+    explanations_write_html(out, profile);
     postgres_write_html(out, profile, options);
     flame_write(out, profile, VIEW_WAITERS,
                 profile->stacks_used

@@ -1,5 +1,6 @@
 /* The report for people: what went wrong, what is stuck, what waited most, and then the detail. */
 #include "tools/cli/order.h"
+#include "tools/show/explanations.h"
 #include "tools/show/postgres.h"
 #include "tools/show/text_parts.h"
 #include "tools/show/verdict.h"
@@ -205,6 +206,7 @@ static void say_everything(const struct text_report *report,
         say_class(report, CLASS_UNKNOWN);
     say_lwlocks(report);
     say_holders(report);
+    explanations_write_text(report->out, report->profile);
     say_postgres(report, findings);
     say_threads(report);
     say_stalls(report);

@@ -56,7 +56,7 @@ static const char *const wrappers[] = {
     "*PlatformEvent::park*", "Parker::park", "ObjectMonitor::EnterI", "*PlatformMonitor::wait",
     "*PlatformMutex::lock", "Monitor::wait*", "Mutex::lock*", "PosixSemaphore::*wait",
     "PyCOND_*WAIT", "PyMUTEX_LOCK", "take_gil", "drop_gil", "_PyParkingLot_Park",
-    "_PySemaphore_*Wait", "_PyMutex_Lock*", "GOMP_critical_*", "gomp_mutex_lock*",
+    "_PySemaphore_*Wait", "_PyMutex_Lock*", "GOMP_critical_*", "__kmp*", "gomp_mutex_lock*",
     "srw_mutex_impl::*", "ssux_lock_impl::*", "srw_lock_impl::*", "sux_lock::*",
     "page_hash_latch::*", "binary_semaphore::wait", "rocksdb::WriteThread::*AwaitState",
     /* The usual names of a project's own classes, as in RocksDB, LevelDB and Kyoto Cabinet */

@@ -104,6 +104,9 @@ static bool find_in_slot(struct look *look, int32_t thread, struct sighting *now
 {
     const struct segment_copy *copy = look->looks->snapshot ? look->looks->snapshot->copy : NULL;
     for (size_t i = 0; copy && i < copy->wait_count; i++) {
+        /* A run of yields comes and goes between looks, and only the stack tells what it is for. */
+        if (copy->tallies[copy->waits[i].tally].site.kind == KIND_YIELD)
+            continue;
         if (copy->waits[i].thread == thread)
             now->slot_wait = &copy->waits[i]; /* the innermost is the last */
     }
