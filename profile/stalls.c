@@ -6,10 +6,18 @@
 enum {
     /* Rings for 1 ms, 10 ms, 100 ms, and 1 s or more. */
     MAGNITUDES = 4,
-    /* 24 KiB: every thread of a large pool fits when they all stall at once. */
+    /* Every thread of a large pool fits when they all stall at once, unless the profile is small.
+     */
     SHARED_RING = 512,
+    BYTES_PER_SHARED_STALL = 32768,
     RECORD_RING = 32
 };
+
+static uint32_t shared_capacity(void)
+{
+    const size_t fitting = segment.size / BYTES_PER_SHARED_STALL;
+    return fitting < SHARED_RING ? (uint32_t)fitting : SHARED_RING;
+}
 
 static unsigned magnitude_of(uint64_t ns)
 {
@@ -41,7 +49,7 @@ void stall_keep(const struct stall *source)
     const struct record *record = record_at(stall.record);
     const bool may_be_idle =
         record && kind_has((enum lock_kind)(record->site.kind % KIND_COUNT), ABILITY_IDLE);
-    const uint32_t capacity = may_be_idle ? RECORD_RING : SHARED_RING;
+    const uint32_t capacity = may_be_idle ? RECORD_RING : shared_capacity();
     struct stall_ring *ring = ring_for(may_be_idle ? record : NULL, stall.ns, capacity);
     /* Relaxed: the count only hands out places, and a stall's check shows that it is whole. */
     if (ring)

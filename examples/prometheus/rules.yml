@@ -58,8 +58,8 @@ groups:
           summary: "Some waits of {{ $labels.profile }} go unseen; spinshim report says why"
 
       - alert: SpinshimProfileFull
-        expr: increase(spinshim_dropped_waits_total[15m]) > 0
+        expr: increase(spinshim_dropped_waits_total[15m]) > 0 or increase(spinshim_dropped_details_total[15m]) > 0
         labels:
           severity: info
         annotations:
-          summary: "{{ $labels.profile }} drops waits; raise SPINSHIM_SIZE"
+          summary: "{{ $labels.profile }} drops waits or their names; make space in its folder"

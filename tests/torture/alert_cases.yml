@@ -22,6 +22,7 @@ tests:
       - {series: 'spinshim_failed_hooks{profile="well"}', values: 0+0x20}
       - {series: 'spinshim_dropped_waits_total{profile="sick"}', values: 0+1x20}
       - {series: 'spinshim_dropped_waits_total{profile="well"}', values: 7+0x20}
+      - {series: 'spinshim_dropped_details_total{profile="vague"}', values: 0+1x20}
     alert_rule_test:
       - eval_time: 20m
         alertname: LockContentionHigh
@@ -52,4 +53,6 @@ tests:
         alertname: SpinshimProfileFull
         exp_alerts:
           - exp_labels: {profile: sick, severity: info}
-            exp_annotations: {summary: "sick drops waits; raise SPINSHIM_SIZE"}
+            exp_annotations: {summary: "sick drops waits or their names; make space in its folder"}
+          - exp_labels: {profile: vague, severity: info}
+            exp_annotations: {summary: "vague drops waits or their names; make space in its folder"}

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "tools/cli/memory.h"
+#include "tools/cli/order.h"
 #include "tools/cli/text.h"
 
 /* Enough to tell C++ names apart, and little enough for a scraper's limits. */
@@ -11,7 +12,7 @@ enum {
     LABEL_WIDTH_MAX = 160
 };
 
-static char *label_of(const char *text)
+char *label_of(const char *text)
 {
     return copy_text(text_shortened(text, LABEL_WIDTH_MAX).text);
 }
@@ -22,36 +23,42 @@ void relabel(char **label, const char *text)
     *label = label_of(text);
 }
 
-struct account *account_for(struct ledger *ledger, const char *name)
+struct ledger_site *account_add_site(struct account *account, enum lock_kind kind,
+                                     const char *function, const char *lock)
 {
-    struct safe_text label = text_shortened(name, LABEL_WIDTH_MAX);
-    for (size_t i = 0; i < ledger->account_count; i++)
-        if (strcmp(ledger->accounts[i]->name, label.text) == 0)
-            return ledger->accounts[i];
-    struct account *account = allocate(1, sizeof *account);
-    account->name = copy_text(label.text);
-    ledger->accounts = grow(ledger->accounts, ledger->account_count, sizeof(struct account *));
-    ledger->accounts[ledger->account_count++] = account;
-    return account;
+    account->sites = grow(account->sites, account->site_count, sizeof *account->sites);
+    account->sites[account->site_count] =
+        (struct ledger_site){.kind = kind, .function = label_of(function), .lock = label_of(lock)};
+    return &account->sites[account->site_count++];
 }
 
-struct ledger_site *site_for(struct account *account, enum lock_kind kind, const char *function,
-                             const char *lock)
+static int by_labels(const void *first, const void *second)
 {
-    struct ledger_site wanted = {
-        .kind = kind, .function = label_of(function), .lock = label_of(lock)};
+    const struct ledger_site *a = first;
+    const struct ledger_site *b = second;
+    return FIRST_DIFFERENCE(order_numbers(a->kind, b->kind), strcmp(a->function, b->function),
+                            strcmp(a->lock, b->lock));
+}
+
+void account_merge_sites(struct account *account)
+{
+    size_t kept = 0;
+    sort(account->sites, account->site_count, sizeof *account->sites, by_labels);
     for (size_t i = 0; i < account->site_count; i++) {
-        struct ledger_site *site = &account->sites[i];
-        if (site->kind == kind && strcmp(site->function, wanted.function) == 0 &&
-            strcmp(site->lock, wanted.lock) == 0) {
-            free(wanted.function);
-            free(wanted.lock);
-            return site;
+        const struct ledger_site site = account->sites[i];
+        if (kept == 0 || by_labels(&account->sites[kept - 1], &site) != 0) {
+            account->sites[kept++] = site;
+            continue;
         }
+        struct ledger_site *sum = &account->sites[kept - 1];
+        sum->seat =
+            (struct seat){sum->seat.heat + site.seat.heat, sum->seat.taken || site.seat.taken};
+        raise_site_counters(&sum->fresh, &site.fresh);
+        raise_site_counters(&sum->shown, &site.shown);
+        free(site.function);
+        free(site.lock);
     }
-    account->sites = grow(account->sites, account->site_count, sizeof *account->sites);
-    account->sites[account->site_count] = wanted;
-    return &account->sites[account->site_count++];
+    account->site_count = kept;
 }
 
 void forget_sites(struct account *account, size_t kept)
@@ -89,6 +96,7 @@ void move_account_counters(struct account_counters *from, struct account_counter
     }
     into->dropped += from->dropped;
     into->dropped_ns += from->dropped_ns;
+    into->dropped_details += from->dropped_details;
     into->unseen_ns += from->unseen_ns;
     into->unseen_measured |= from->unseen_measured;
     memset(from, 0, sizeof *from);

@@ -185,6 +185,8 @@ static const struct family families[] = {
     {"unseen_futex_seconds_total", "counter", write_unseen, 0, "Futex sleeps that no hook saw."},
     {"dropped_waits_total", TOTAL(dropped), "Waits that a full profile had no room for."},
     {"dropped_wait_seconds_total", TOTAL(dropped_ns), "Time spent in dropped waits."},
+    {"dropped_details_total", TOTAL(dropped_details),
+     "Waits that lost their query or thread name."},
 };
 
 static void declare(FILE *out, const struct family *family, enum dialect dialect)

@@ -6,18 +6,32 @@
 
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
-#include "tools/metrics/account.h"
 
 /* Long enough to span several scrapes, short enough for a new problem to outweigh an old one. */
 #define HEAT_HALF_LIFE_NS 120e9
 
 enum {
-
     /* A newcomer needs this many times the heat, so that near equals don't trade places. */
     SEATED_ADVANTAGE = 2,
     /* Sites without a seat whose values are kept. One that is forgotten starts again from 0. */
     SITES_REMEMBERED = 1024
 };
+
+static struct account *account_for(struct ledger *ledger, const char *name)
+{
+    char *label = label_of(name);
+    size_t i = 0;
+    while (i < ledger->account_count && strcmp(ledger->accounts[i]->name, label) != 0)
+        i++;
+    if (i == ledger->account_count) {
+        ledger->accounts =
+            grow(ledger->accounts, ledger->account_count++, sizeof(struct account *));
+        ledger->accounts[i] = allocate(1, sizeof(struct account));
+        ledger->accounts[i]->name = copy_text(label);
+    }
+    free(label);
+    return ledger->accounts[i];
+}
 
 void ledger_begin(struct ledger *ledger, uint64_t elapsed_ns)
 {
@@ -51,8 +65,8 @@ static void add_site(struct account *account, const struct profile *profile,
         increase.values[i] = increase.measured[i] ? value : 0;
     }
     struct ledger_site *site =
-        site_for(account, source->kind, source->frame.label, source->lock_name);
-    raise_site_counters(&site->fresh, &increase);
+        account_add_site(account, source->kind, source->frame.label, source->lock_name);
+    site->fresh = increase;
     site->seat.heat += (double)(site_wait_ns(source) + site_role_ns(source, STACK_HOLDER));
     account->seat.heat += (double)site_wait_ns(source);
 }
@@ -78,6 +92,7 @@ void ledger_add(struct ledger *ledger, const struct profile *increase)
 
     account->fresh.dropped += increase->dropped;
     account->fresh.dropped_ns += increase->dropped_ns;
+    account->fresh.dropped_details += increase->dropped_details;
     if (increase->unseen_futex_ns != UNMEASURED) {
         account->fresh.unseen_ns += increase->unseen_futex_ns;
         account->fresh.unseen_measured = true;
@@ -131,10 +146,16 @@ static int accounts_by_claim(const void *first, const void *second)
     return order ? order : by_claim(&one->seat, &other->seat);
 }
 
+static void put_sites_in_order(struct account *account)
+{
+    account_merge_sites(account);
+    sort(account->sites, account->site_count, sizeof *account->sites, sites_by_claim);
+}
+
 /* `payee` takes the increases: the account itself if it has a seat, else the account OTHER. */
 static void settle_sites(struct account *account, struct account *payee, size_t seats)
 {
-    sort(account->sites, account->site_count, sizeof *account->sites, sites_by_claim);
+    put_sites_in_order(account);
     struct site_counters unseated[KIND_COUNT] = {0};
     size_t free_seats = seats;
     for (size_t i = 0; i < account->site_count; i++) {
@@ -148,10 +169,11 @@ static void settle_sites(struct account *account, struct account *payee, size_t 
     for (unsigned kind = 0; kind < KIND_COUNT; kind++) {
         if (!unseated[kind].measured[SITE_WAITS])
             continue;
-        struct ledger_site *rest = site_for(payee, (enum lock_kind)kind, OTHER, NULL);
-        raise_site_counters(&rest->shown, &unseated[kind]);
+        struct ledger_site *rest = account_add_site(payee, (enum lock_kind)kind, OTHER, NULL);
+        rest->shown = unseated[kind];
         rest->seat.taken = true;
     }
+    put_sites_in_order(payee);
 }
 
 void ledger_settle(struct ledger *ledger)

@@ -9,75 +9,11 @@
 #ifndef SPINSHIM_TOOLS_METRICS_LEDGER_H
 #define SPINSHIM_TOOLS_METRICS_LEDGER_H
 
-#include "tools/model/model.h"
-
-#define OTHER "(other)"
+#include "tools/metrics/account.h"
 
 enum {
     LEDGER_SITES_DEFAULT = 25,
-    LEDGER_PROFILES_DEFAULT = 64,
-    /* A site's counters are its figures, and then the number of its waits. */
-    SITE_WAITS = FIGURE_COUNT,
-    SITE_COUNTERS
-};
-
-struct seat {
-    double heat; /* recent waiting, in nanoseconds */
-    bool taken;
-};
-
-struct site_counters {
-    total_t values[SITE_COUNTERS];
-    bool measured[SITE_COUNTERS];
-};
-
-struct ledger_site {
-    enum lock_kind kind;
-    char *function;
-    char *lock;
-    struct seat seat;
-    struct site_counters fresh; /* since the last ledger_settle() */
-    struct site_counters shown;
-};
-
-struct kind_counters {
-    total_t waits;
-    total_t wait_ns;
-    total_t histogram[HISTOGRAM_BUCKETS];
-};
-
-struct account_counters {
-    struct kind_counters kinds[CLASS_COUNT][KIND_COUNT];
-    total_t dropped;
-    total_t dropped_ns;
-    total_t unseen_ns;
-    bool unseen_measured;
-};
-
-/* How things stand now. ledger_begin() clears it. */
-struct account_state {
-    total_t profiles;
-    total_t running;
-    total_t ongoing; /* contended waits only */
-    total_t oldest_ns;
-    total_t failed_hooks;
-    total_t warnings;
-    total_t deadlocks;
-    bool deadlocks_measured;
-};
-
-/* All the profiles of one name. */
-struct account {
-    char *name;
-    char *program; /* these two are of the newest, or of the newest that is running */
-    char *backend;
-    uint64_t started_unix_ns;
-    struct seat seat;
-    struct account_state state;
-    struct account_counters fresh;
-    struct account_counters shown;
-    struct ledger_site *sites;
-    size_t site_count;
+    LEDGER_PROFILES_DEFAULT = 64
 };
 
 struct ledger {
