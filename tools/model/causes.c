@@ -74,7 +74,7 @@ struct diagnosis holder_diagnosis(const struct profile *profile,
         double next_ns = 0;
         for (unsigned other = 0; other < CAUSE_COUNT; other++)
             next_ns = other == cause ? next_ns : fmax(next_ns, ns[other]);
-        if (ns[cause] > all_ns / 2 &&
+        if (ns[cause] > all_ns / 2 && chief[cause]->detail &&
             (ns[cause] - next_ns) * sqrt(samples / all_ns) >= LEAD_MIN * sqrt(ns[cause] + next_ns))
             return (struct diagnosis){chief[cause], (double)chief[cause]->ns / all_ns};
     }

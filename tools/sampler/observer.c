@@ -95,6 +95,12 @@ void observer_free(struct observer *observer)
     free(observer);
 }
 
+void observer_be_thrifty(struct observer *observer)
+{
+    if (observer->sampler)
+        sampler_be_thrifty(observer->sampler);
+}
+
 bool observer_sees_it_running(const struct observer *observer)
 {
     struct task_status status;

@@ -18,6 +18,9 @@ struct observer;
 struct observer *observer_start(const struct target *target, int32_t pid, char error[ERROR_MAX]);
 void observer_free(struct observer *observer);
 
+/* For watching for ever: see sampler_be_thrifty(). The cause of a first long wait may be missed. */
+void observer_be_thrifty(struct observer *observer);
+
 bool observer_sees_it_running(const struct observer *observer);
 
 /* Ends one window and begins the next. The first window begins at the first mark. */

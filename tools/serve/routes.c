@@ -11,6 +11,7 @@
 #include "tools/cli/units.h"
 #include "tools/metrics/exposition.h"
 #include "tools/postgres/server.h"
+#include "tools/sampler/sampler.h"
 #include "tools/show/formats.h"
 #include "tools/show/html_page.h"
 #include "tools/show/samples.h"
@@ -127,12 +128,18 @@ static void write_segment(struct request *request, int file, uint64_t seconds, e
     step_aside(service);
     (void)pg_server_watch(server, error);
     pg_server_mark(server);
+    struct sampler *sampler = seconds > 0 ? sampler_start(family_of(file, 0), true) : NULL;
     if (seconds > 0 && (earlier = snapshot_take(file, error)))
         let_time_pass(service, file, seconds);
     struct snapshot *later = seconds == 0 || earlier ? snapshot_take(file, error) : NULL;
     pg_server_mark(server);
+    if (sampler)
+        sampler_mark(sampler);
     step_back(service);
     struct profile *profile = later ? profile_between(earlier, later, 0) : NULL;
+    if (profile && sampler)
+        sampler_add_to(sampler, profile);
+    sampler_free(sampler);
     step_aside(service);
     if (profile)
         pg_server_add_to(server, profile);

@@ -4,6 +4,7 @@
 #include "tools/cli/order.h"
 #include "tools/model/names.h"
 #include "tools/model/pool.h"
+#include "tools/show/explanations.h"
 #include "tools/show/values.h"
 
 enum {
@@ -127,9 +128,11 @@ static void add_title(struct table *table, const struct profile *profile,
     else if (!row->holder)
         table_cell(table, "%*s%s", 2 * (int)row->level, "", text_terminal(row->label).text);
     else if (row->holder->query == 0)
-        table_cell(table, "  %s", frame_title(&row->holder->frame).text);
+        table_cell(table, "  %s%s", frame_title(&row->holder->frame).text,
+                   cause_title(profile, row->holder).text);
     else
-        table_cell(table, "  %s, most of all in query %s", frame_title(&row->holder->frame).text,
+        table_cell(table, "  %s%s, most of all in query %s", frame_title(&row->holder->frame).text,
+                   cause_title(profile, row->holder).text,
                    text_terminal(query_label(profile, row->holder->query, QUERY_WIDTH).text).text);
 }
 

@@ -59,10 +59,14 @@ struct lines {
     size_t count;
 };
 
-char *cause_title(const struct profile *profile, const struct profile_holder *holder)
+struct safe_text cause_title(const struct profile *profile, const struct profile_holder *holder)
 {
-    const struct activity *chief = holder_diagnosis(profile, holder).chief;
-    return chief ? format_text("%s: %s", cause_names[chief->cause], chief->detail) : NULL;
+    const struct activity *chief = holder ? holder_diagnosis(profile, holder).chief : NULL;
+    char title[sizeof(struct safe_text)] = "";
+    if (chief)
+        (void)snprintf(title, sizeof title, " [%s: %.200s]", cause_names[chief->cause],
+                       chief->detail);
+    return text_terminal(title);
 }
 
 static const struct profile_holder *holder_called(const struct profile *profile, const char *label)

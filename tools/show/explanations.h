@@ -4,10 +4,11 @@
 
 #include <stdio.h>
 
+#include "tools/cli/text.h"
 #include "tools/model/model.h"
 
-/* "sleep: in clock_nanosleep", to free; NULL if the cause is not known. */
-char *cause_title(const struct profile *profile, const struct profile_holder *holder);
+/* " [io: read on a pipe]", to follow a holder's name. Empty if `holder` is NULL or has no cause. */
+struct safe_text cause_title(const struct profile *profile, const struct profile_holder *holder);
 
 /* Each writes nothing if there is nothing to say. */
 void explanations_write_text(FILE *out, const struct profile *profile);

@@ -8,6 +8,7 @@
 #include "tools/cli/memory.h"
 #include "tools/cli/units.h"
 #include "tools/show/blame.h"
+#include "tools/show/explanations.h"
 #include "tools/show/values.h"
 
 enum {
@@ -143,10 +144,11 @@ static struct safe_text blame_line(const struct profile *profile)
         if (row->level == BLAME_LOCK)
             line = safe_format("To blame for %s:", row->label);
         else
-            line = safe_format("%s%s %s %s%s", line.text, row > rows + 1 ? "," : "",
+            line = safe_format("%s%s %s %s%s%s", line.text, row > rows + 1 ? "," : "",
                                text_shortened(row->label, 64).text,
                                estimate_mark(row->holder && row->holder->estimated),
-                               human_share((double)row->ns, (double)row->lock->wait_ns).text);
+                               human_share((double)row->ns, (double)row->lock->wait_ns).text,
+                               cause_title(profile, row->holder).text);
     }
     free(rows);
     return line;
