@@ -95,6 +95,7 @@ Datum spinshim_set(PG_FUNCTION_ARGS)
     char error[SPEC_ERROR_MAX];
     char pattern[RULE_PATTERN_MAX];
     const char *backend = text_argument(fcinfo, 0);
+    const char *kinds = PG_ARGISNULL(1) ? "" : text_argument(fcinfo, 1);
     require_superuser("switch spinshim's backends");
     if (word_of(backend).length == 0)
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("no backend was named"),
@@ -104,6 +105,11 @@ Datum spinshim_set(PG_FUNCTION_ARGS)
     if (!word_copy(word_of(text_argument(fcinfo, 2)), pattern, sizeof pattern))
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
                 errmsg("a site pattern may have %d bytes at most", RULE_PATTERN_MAX - 1));
-    add_rule(spec_pack(&spec), parse_kinds(text_argument(fcinfo, 1)), pattern);
+    add_rule(spec_pack(&spec), parse_kinds(kinds), pattern);
+    ereport(LOG,
+            errmsg("spinshim: user \"%s\" set the backend \"%s\" for kind \"%s\" and site \"%s\"",
+                   GetUserNameFromId(GetUserId(), false), backend, *kinds ? kinds : "default",
+                   *pattern ? pattern : "*"),
+            errhidestmt(true));
     PG_RETURN_VOID();
 }

@@ -5,11 +5,12 @@
 
 #include "catalog/pg_type.h"
 #include "lib/stringinfo.h"
+#include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/timestamp.h"
 
 #include "backends/catalogue.h"
-#include "extension/reading.h"
+#include "extension/present.h"
 #include "extension/rows.h"
 #include "profile/analysis/advice.h"
 #include "profile/postgres.h"
@@ -51,7 +52,7 @@ Datum spinshim_query_rows(PG_FUNCTION_ARGS)
     size_t count;
     const struct part *parts = reading_parts(reading_for_view(), &count);
     struct part_sum *sums = palloc(count * sizeof *sums);
-    if (parts_lack_query_ids(parts, count))
+    if (query_ids_are_off() && parts_lack_query_ids(parts, count))
         ereport(NOTICE, errmsg(QUERY_IDS_HINT));
     count = parts_sum(parts, count, SUM_BY_QUERY, sums);
     for (const struct part_sum *sum = sums; sum < sums + count; sum++) {
@@ -98,24 +99,24 @@ Datum spinshim_relation_rows(PG_FUNCTION_ARGS)
 Datum spinshim_advice_rows(PG_FUNCTION_ARGS)
 {
     struct rows rows = rows_begin(fcinfo);
-    const struct reading *reading = reading_for_view();
-    struct workload workload = {.major = PG_VERSION_NUM / 10000,
-                                .cpus = reading->copy->header.summary.cpus,
-                                .duration_ns =
-                                    less(reading->copy->taken_ns, reading->copy->since_ns)};
-    workload.parts = reading_parts(reading, &workload.part_count);
+    size_t unseen;
+    const struct workload workload = present_workload(reading_for_view(), &unseen);
     const struct advice_scratch scratch = {palloc(workload.part_count * sizeof(struct part)),
                                            palloc(workload.part_count * sizeof(struct part_sum))};
     struct advice *all = palloc(ADVICE_MAX * sizeof *all);
     const size_t count = advise(&workload, scratch, all);
-    if (count == 0)
+    if (count == 0 && unseen > 0)
+        ereport(NOTICE, errmsg("%zu sessions without spinshim have just begun to wait", unseen));
+    else if (count == 0)
         ereport(
             NOTICE,
             errmsg("no lock stands out over the last %.0f s", (double)workload.duration_ns / 1e9),
-            errhint("To ask about the present alone, call spinshim_reset() and look again in "
-                    "ten seconds."));
-    for (const struct advice *advice = all; advice < all + count; advice++) {
+            errhint("To ask about the present alone, %s.",
+                    superuser() ? "call spinshim_reset() and look again in ten seconds"
+                                : "read spinshim_waits"));
+    for (struct advice *advice = all; advice < all + count; advice++) {
         char evidence[EVIDENCE_MAX];
+        advice->overflow = present_overflow();
         advice_evidence(advice, evidence);
         put_text(&rows, advice->id);
         put_text(&rows, advice->text);

@@ -238,6 +238,25 @@ class Views(ExtensionCase):
         query = self.rows(server, "select * from spinshim_queries")[0]
         self.assertEqual((query["query"], query["calls"]), ("lock shelf in share mode", 2))
 
+    def test_sessions_that_are_older_than_the_library_earn_advice(self):
+        server = self.start_server()
+        self.block(server, 3)
+        old = "select count(*) from pg_locks where waitstart < now() - interval '1 s'"
+        wait_until(lambda: server.psql(old) == "3", "the waits to grow long")
+        self.configure(server, session_preload_libraries="spinshim")
+        server.psql("create extension spinshim")
+        self.assertEqual(server.psql("select id, relation from spinshim_advice"), "table_lock|shelf")
+
+    def test_a_monitor_is_told_only_what_it_may_do_and_a_switch_is_logged(self):
+        server = self.start_with_views()
+        server.psql("create role watcher in role pg_monitor")
+        for role, told in (("postgres", True), ("watcher", False)):
+            said = server.client(*server.psql_command(f"set role {role}; table spinshim_advice"))
+            self.assertIn("no lock stands out", said.stderr)
+            self.assertEqual("spinshim_reset" in said.stderr, told)
+        server.psql("select spinshim_set('backoff', 's_lock')")
+        self.assertRegex(server.log(), r'LOG: .*"postgres" set the backend "backoff" .*"s_lock"')
+
     def test_a_queue_for_one_row_names_its_table(self):
         server = self.start_with_views(**SESSIONS_ONLY)
         server.psql("create table totals as select 0 as n")

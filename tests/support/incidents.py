@@ -27,6 +27,8 @@ class Incident:
     clients: int = 32
     protocol: str = "prepared"
     settings: dict = field(default_factory=dict)
+    variant: str = ""  # tells apart the incidents that earn the same advice
+    culprit: bool = False  # the evidence names the session that ran `held`
 
 
 INCIDENTS = (
@@ -60,6 +62,7 @@ INCIDENTS = (
                 end loop; end $$""",
         script="select count(*) from ledger",
         query="select count(*) from ledger",
+        culprit=True,
     ),
     Incident(
         "subtransaction_rate",
@@ -205,7 +208,7 @@ INCIDENTS = (
         setup="create table counter as select 0 n",
         script="begin;\nupdate counter set n = n + 1;\nselect pg_sleep(0.02);\ncommit;",
         query="update counter",
-        clients=24,
+        clients=8,
     ),
     Incident(
         "table_lock",
@@ -217,8 +220,34 @@ INCIDENTS = (
         clients=4,
         protocol="simple",  # pg_stat_statements clears the id of a prepared LOCK
     ),
+    Incident(
+        "hot_index_page",
+        "BufferContent",
+        variant="_of_gist",
+        setup="""create unlogged table spots (place point);
+                 create index spots_place on spots using gist (place)""",
+        script="insert into spots select point(1, 1) * point(extract(epoch from clock_timestamp()), 0) "
+        "from generate_series(1, 200)",
+        query="insert into spots",
+        relation="spots_place",
+    ),
+    Incident(
+        "advisory_lock",
+        "advisory",
+        script="select pg_advisory_xact_lock(7), pg_sleep(0.01)",
+        query="select pg_advisory_xact_lock",
+        clients=10,
+    ),
+    Incident(
+        "notify",
+        "object",
+        script="select pg_notify('jobs', ''), pg_logical_emit_message(true, 'p', 'x')",
+        query="select pg_notify",
+        clients=30,
+        settings={"fsync": "on", "commit_delay": 5000, "commit_siblings": 0},
+    ),
 )
-BY_ADVICE = {incident.advice: incident for incident in INCIDENTS}
+BY_ADVICE = {incident.advice + incident.variant: incident for incident in INCIDENTS}
 
 
 def prepare(server, incident):

@@ -3,13 +3,23 @@
 import json
 import re
 import subprocess
+import time
 
-from support import conda, incidents, tolerance, wait_until
+from support import ROOT, conda, incidents, tolerance, wait_until
 from support.extension import bindir_with_extension
 from support.postgres_case import PostgresCase
 from support.torture import tell
 
 WINDOW_SECONDS = 4
+
+
+def advice_texts(major):
+    """Each row's cause, with its cure for that version, from the table's source."""
+    source = (ROOT / "profile" / "analysis" / "advice_table.c").read_text()
+    source = source.replace("END_IDLE_BLOCKERS}", re.search(r'BLOCKERS[\s\\]+(".*")', source)[1] + "}")
+    for row in re.sub(r'"\s+"', "", source).split(".cause = ")[1:]:
+        cures = [text for since, text in re.findall(r'{(\d+),\s+"(.*?)"}', row) if int(since) <= major]
+        yield row.split('"')[1] + " " + cures[-1]
 
 
 class Incidents:
@@ -65,7 +75,11 @@ class Incidents:
             lock = re.search(r"most of all for (.*?) \(\w+\):", piece["evidence"])[1]
             self.assertRegex(lock, f"^({incident.locks})$")
             self.assertEqual(piece["lock"], None if lock.startswith("a lock in") else lock)
-        self.check_names(server, advice["text"])
+        if incident.culprit:
+            pid = server.psql("select pid from pg_stat_activity where state like 'idle in%'")
+            for piece in (advice, row):
+                self.assertIn(f"Session {pid} ", piece["evidence"])
+                self.assertNotIn("most to blame", piece["evidence"])
         if incident.query:
             self.check_query(server, incident, report, advice, row)
         else:
@@ -75,27 +89,65 @@ class Incidents:
         others = [piece["id"] for piece in report["advice"] if piece is not advice]
         tell(f"{incident.advice} on {report['postgres']['version']}: {advice['evidence']} {others}")
 
-    def check_names(self, server, text):
-        """Each setting and function that the advice names exists in this version."""
-        names = server.psql("select name from pg_settings union select proname || '()' from pg_proc")
-        known = {*names.split(), "pg_stat_statements", "pg_wal", "pg_subtrans", "pg_xact"}
-        self.assertLessEqual(set(re.findall(r"[a-z]+_\w+(?:\.\w+|\(\))?", text)), known)
-
     def check_query(self, server, incident, report, advice, row):
         worst = report["postgres"]["queries"][0]["query_id"]
         self.assertEqual(advice["query_id"], worst)
         self.assertEqual(row["queryid"], int(worst))
         text = server.psql(f"select query from spinshim_queries where queryid = {worst}")
         self.assertIn(incident.query, text)
+        self.assertIn(incident.query.split("$$")[0], report["postgres"]["queries"][0]["query"])
 
     def check_relation(self, server, incident, report, row):
         worst = report["postgres"]["relations"][0]
         name = f"pg_filenode_relation(0, {worst['relfilenode']})"
         name = f"{worst['oid']}::regclass" if worst["oid"] else name
         self.assertEqual(server.psql(f"select {name}"), incident.relation)
+        self.assertEqual(worst["name"], f"public.{incident.relation}")
         self.assertEqual(row["relation"], incident.relation)
         first = server.psql("select relation from spinshim_relations limit 1")
         self.assertEqual(first, incident.relation)
+
+    def test_every_cure_can_be_applied(self):
+        """Each setting exists, is not the default already, and says whether it needs a restart."""
+        server = self.server(
+            {}, bindir=self.bindir, settings={"shared_preload_libraries": "pg_stat_statements"}
+        )
+        rows = server.psql("select json_object_agg(name, s) from pg_settings s")
+        settings = json.loads(rows)
+        functions = server.psql("select proname || '()' from pg_proc union select relname from pg_class")
+        known = {*settings, *functions.split(), "pg_stat_statements", "pg_wal", "pg_subtrans", "pg_xact"}
+        changes = {}
+        for text in advice_texts(int(settings["server_version_num"]["setting"]) // 10000):
+            names = re.findall(r"[a-z]+_\w+(?:\.\w+|\(\))?", text)
+            self.assertLessEqual(set(names), known, text)
+            for name in set(names) & set(settings):
+                setting = settings[name]
+                if setting["context"] == "postmaster":
+                    self.assertIn("restart", text)
+                if value := re.search(rf"{name} = (\w+)", text):
+                    self.assertNotEqual(value[1], setting["boot_val"], text)
+                    changes[name] = value[1]
+                elif setting["vartype"] == "integer":
+                    changes[name] = 2 * int(setting["setting"]) or 60000
+        self.assertGreater(len(changes), 8)
+        for name, value in changes.items():
+            server.psql(f"alter system set {name} = {value}")
+        server.stop()
+        server.start()
+        for name, value in changes.items():
+            now = server.psql(f"select setting from pg_settings where name = '{name}'")
+            self.assertEqual(now, str(value), name)
+
+    def test_one_session_blocked_for_a_fifth_of_the_time_earns_advice(self):
+        server = self.start_server({})
+        server.psql("create table once as select 0 n")
+        time.sleep(6)
+        self.start_client(server, server.psql_command("update once set n = 1; select pg_sleep(2)"))
+        sleeping = "select count(*) from pg_stat_activity where wait_event = 'PgSleep'"
+        wait_until(lambda: server.psql(sleeping) == "1", "the row to be locked")
+        server.psql("update once set n = 2")
+        self.assertEqual([piece["id"] for piece in self.report(server.pid)["advice"]], ["row_lock"])
+        self.assertEqual(server.psql("select id from spinshim_advice"), "row_lock")
 
     def test_a_healthy_server_gets_no_advice(self):
         for options in (["--select-only", "--client=4"], ["--client=2"]):
@@ -118,8 +170,8 @@ class Incidents:
             self.assertFalse({"fast_path_overflow", "hot_lock_partition"} & set(given), given)
 
 
-for each in incidents.INCIDENTS:
-    setattr(Incidents, f"test_{each.advice}", lambda self, incident=each: self.check(incident))
+for name, each in incidents.BY_ADVICE.items():
+    setattr(Incidents, f"test_{name}", lambda self, incident=each: self.check(incident))
 
 
 class Debian(Incidents, PostgresCase):

@@ -104,6 +104,17 @@ static void a_queue_for_rows_takes_its_relation_from_the_same_querys_tuple_locks
     assert_int_equal(given[0].relation.key.oid, 0);
 }
 
+static void one_long_wait_for_a_session_earns_advice_and_one_for_an_lwlock_does_not(void **state)
+{
+    (void)state;
+    struct part parts[] = {waited(KIND_PG_LOCK, "transactionid", NULL, 2),
+                           waited(KIND_LWLOCK, "WALInsert", NULL, 2)};
+    assert_int_equal(advise_on(15, 64, parts, 2), 0);
+    parts[0].longest_ns = parts[1].longest_ns = SECONDS(1.5);
+    assert_int_equal(advise_on(15, 64, parts, 2), 1);
+    assert_string_equal(given[0].id, "row_lock");
+}
+
 static void the_cure_fits_the_version(void **state)
 {
     static const struct {
@@ -175,6 +186,7 @@ int main(void)
         cmocka_unit_test(a_queue_for_rows_takes_its_relation_from_the_same_querys_tuple_locks),
         cmocka_unit_test(a_flood_of_transaction_ids_is_not_taken_for_fast_path_overflow),
         cmocka_unit_test(nor_is_a_flood_of_subtransactions),
+        cmocka_unit_test(one_long_wait_for_a_session_earns_advice_and_one_for_an_lwlock_does_not),
         cmocka_unit_test(the_cure_fits_the_version),
         cmocka_unit_test(a_wait_belongs_to_one_row),
         cmocka_unit_test(sums_keep_what_a_query_suffered_apart_from_what_it_caused)};
