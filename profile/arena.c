@@ -19,7 +19,8 @@ static const uint8_t shares[ENTRY_TYPE_COUNT] = {0, ENTRY_TABLE(ENTRY_SHARE)};
 _Static_assert((int)ENTRY_TYPE_COUNT <= (int)ENTRY_TYPES_MAX, "each type has a pool");
 
 #define PLUS_SHARE(id, share) +(share) /* NOLINT(bugprone-macro-parentheses): a term of a sum */
-_Static_assert(ENTRY_TABLE(PLUS_SHARE) <= ALL_SHARES, "no type may find its share taken");
+_Static_assert(ENTRY_TABLE(PLUS_SHARE) <= ALL_SHARES + BORROWED_SHARES,
+               "no type may find its share taken");
 
 static struct schema_row *add_row(struct schema_row *row, unsigned table, const char *name,
                                   uint32_t traits, size_t place)

@@ -39,19 +39,23 @@ static inline uint32_t ref_line(ref_t ref)
  * A row is a type, and its share of the arena, so that no type can crowd out another. Running
  * programs hold these numbers, so a new row goes last.
  */
-#define ENTRY_TABLE(ROW)                     \
-    ROW(MODULE, 2)                           \
-    ROW(RECORD, 10)                          \
-    ROW(HISTOGRAM, 16)                       \
-    ROW(DETAIL, 8)                           \
-    ROW(STACK, 5)                            \
-    ROW(SLOT, 18)                            \
-    ROW(COMMON, 2) /* see common_memory() */ \
-    ROW(STALLS, 2)                           \
-    ROW(OWN_STALLS, 1) /* a record's own ring */
+#define ENTRY_TABLE(ROW)                                \
+    ROW(MODULE, 2)                                      \
+    ROW(RECORD, 10)                                     \
+    ROW(HISTOGRAM, 16)                                  \
+    ROW(DETAIL, 8)                                      \
+    ROW(STACK, 5)                                       \
+    ROW(SLOT, 18)                                       \
+    ROW(COMMON, 2) /* see common_memory() */            \
+    ROW(STALLS, 2)                                      \
+    ROW(OWN_STALLS, 1) /* a record's own ring */        \
+    ROW(BLOCKING, 6)   /* these two are PostgreSQL's */ \
+    ROW(JOURNAL, 6)
 
 enum {
-    ALL_SHARES = 64
+    ALL_SHARES = 64,
+    /* PostgreSQL has few sites, so its own types borrow from the records and their histograms. */
+    BORROWED_SHARES = 12
 };
 
 #define ENTRY_ID(id, share) ENTRY_##id,

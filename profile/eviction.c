@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "profile/blocking.h"
 #include "profile/figures.h"
 
 /* Apart from a claim, all is relaxed: figures guard no other memory, and the rest are hints. */
@@ -19,7 +20,7 @@ enum {
     EVICTIONS_PER_TICK = 64,
     /* An idle thread soon outweighs any incident, so waits that may be idle count for less. */
     IDLE_DIVISOR = 256,
-    /* An heir is worth this much waiting for its own sake, and so is a module. */
+    /* An heir is worth this much waiting for its own sake, and so are a module and a deadlock. */
     HEIR_NS = 1000000000,
     /* The program and its libraries come first, and stay. Later modules are plugins. */
     LASTING_MODULES = 16,
@@ -60,6 +61,10 @@ static uint64_t worth(const struct arena_entry *entry, enum entry_type type,
         return ((const struct module_entry *)entry)->number <= LASTING_MODULES
                    ? PRICELESS
                    : aged(entry, HEIR_NS);
+    if (type == ENTRY_BLOCKING) {
+        const struct blocking_entry *blocking = (const void *)entry;
+        return aged(entry, blocking->key.deadlock_ns != 0 ? HEIR_NS : LOAD(&blocking->ns));
+    }
     const struct record *record =
         type == ENTRY_RECORD ? (const void *)entry : record_at(entry->owner);
     if (!record) /* a histogram is then still on its way to the heir */

@@ -165,6 +165,7 @@ static void apply_header(struct header_copy *header, enum sign sign,
         (void)apply_count(&header->overflow[i].waits, sign, earlier->overflow[i].waits);
         (void)apply_total(&header->overflow[i].ns, sign, earlier->overflow[i].ns);
     }
+    (void)apply_count(&header->deadlocks, sign, earlier->deadlocks);
     (void)apply_count(&header->dropped_details, sign, earlier->dropped_details);
     (void)apply_count(&header->dropped_stacks, sign, earlier->dropped_stacks);
     (void)apply_count(&header->dropped_acquisitions, sign, earlier->dropped_acquisitions);
@@ -182,6 +183,15 @@ static void apply(struct segment_copy *interval, enum sign sign, const struct se
         if (detail) {
             (void)apply_count(&detail->count, sign, old->count);
             (void)apply_total(&detail->ns, sign, old->ns);
+        }
+    }
+    for (size_t i = 0; i < earlier->blocking_count; i++) {
+        const struct blocking_copy *old = &earlier->blockings[i];
+        struct blocking_copy *blocking =
+            find(old->entry, interval->blockings, interval->blocking_count, sizeof *blocking);
+        if (blocking) {
+            (void)apply_count(&blocking->waits, sign, old->waits);
+            (void)apply_count(&blocking->ns, sign, old->ns);
         }
     }
     for (size_t i = 0; i < earlier->stack_count; i++) {

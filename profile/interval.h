@@ -9,7 +9,7 @@
 #ifndef SPINSHIM_PROFILE_INTERVAL_H
 #define SPINSHIM_PROFILE_INTERVAL_H
 
-#include "profile/entries.h"
+#include "profile/blocking.h"
 
 enum {
     READER_ERROR_MAX = 200
@@ -118,6 +118,7 @@ struct header_copy {
     uint64_t dropped_acquisitions;
     uint64_t dropped_stacks;
     uint64_t dropped_details;
+    uint64_t deadlocks;
 };
 
 struct segment_copy {
@@ -141,6 +142,8 @@ struct segment_copy {
     size_t wait_count;
     struct stall_copy *stalls;
     size_t stall_count;
+    struct blocking_copy *blockings;
+    size_t blocking_count;
 };
 
 /* Tells a reader about the program's threads. */
@@ -151,11 +154,18 @@ struct lookout {
 };
 
 /* What an interval owns. */
-#define INTERVAL_LISTS(LIST)                                                      \
-    LIST(tallies, tally_count)                                                    \
-    LIST(details, detail_count)                                                   \
-    LIST(stacks, stack_count) LIST(threads, thread_count) LIST(waits, wait_count) \
-        LIST(stalls, stall_count)
+/* clang-format off */
+#define INTERVAL_LISTS(LIST) \
+    LIST(tallies, tally_count) LIST(details, detail_count) LIST(stacks, stack_count) \
+    LIST(threads, thread_count) LIST(waits, wait_count) LIST(stalls, stall_count) \
+    LIST(blockings, blocking_count)
+/* clang-format on */
+
+static inline uint64_t interval_unix_us(const struct segment_copy *interval, uint64_t ns)
+{
+    const struct summary *summary = &interval->header.summary;
+    return (summary->started_unix_ns + (ns - summary->started_ns)) / 1000;
+}
 
 /* NULL if memory has run out. */
 struct segment_copy *interval_clone(const struct segment_copy *interval);

@@ -205,6 +205,7 @@ struct header {
     struct sum dropped_acquisitions;
     struct sum dropped_stacks;
     struct sum dropped_details;
+    _Atomic uint64_t deadlocks; /* that PostgreSQL has found */
     uint64_t server_birth; /* with HEADER_JOINED; 0 once a newer profile takes the new processes */
     uint32_t writer_key;   /* the release and settings that a process must have to join */
     _Atomic uint32_t settings_followed[SETTINGS_FOLLOWED]; /* hashes of a server's parameters */

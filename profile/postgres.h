@@ -58,6 +58,34 @@ static inline const char *pg_backend_name(uint64_t type)
     return type < sizeof names / sizeof *names ? names[type] : NULL;
 }
 
+/* A session's state. The first six are the server's own numbers up to version 17. */
+enum pg_state {
+    PG_STATE_UNKNOWN,
+    PG_STATE_DISABLED = 6,
+    PG_STATE_PREPARED
+};
+
+static inline const char *pg_state_name(uint64_t state)
+{
+    static const char *const names[] = {NULL,
+                                        "idle",
+                                        "active",
+                                        "idle in transaction",
+                                        "fastpath function call",
+                                        "idle in transaction (aborted)",
+                                        "disabled",
+                                        "prepared"};
+    return state < sizeof names / sizeof *names ? names[state] : NULL;
+}
+
+/* CONTEXT_INSTANCE of a heavyweight wait: what the word that stands for the lock's address is. */
+enum pg_object {
+    PG_OBJECT_NONE,
+    PG_OBJECT_KEY,      /* an advisory lock's bigint */
+    PG_OBJECT_KEY_PAIR, /* or its two integers */
+    PG_OBJECT_ROW       /* a block's number, above 16 bits for the tuple's */
+};
+
 /* CONTEXT_RELATION. `relation` is a relfilenode, but for kind pg_lock it is an OID of pg_class. */
 static inline uint64_t pg_relation_word(uint32_t database, uint32_t relation)
 {

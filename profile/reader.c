@@ -8,6 +8,7 @@
 
 #include "profile/control.h"
 #include "profile/folder.h"
+#include "profile/reader_blocking.h"
 #include "profile/reader_slots.h"
 
 static bool check_summary(struct reading *reading, struct summary *summary)
@@ -102,6 +103,7 @@ static bool read_header(struct reading *reading)
                                    header->overflow[i].waiting & UINT32_MAX};
     into->dropped_acquisitions = header->dropped_acquisitions.low;
     into->dropped_stacks = header->dropped_stacks.low;
+    into->deadlocks = header->deadlocks;
     into->dropped_details = header->dropped_details.low;
     return reader_fetch(reading, &into->control, sizeof into->control, geometry->control);
 }
@@ -231,6 +233,8 @@ static bool read_all(struct reading *reading)
     put_in_order(copy->details, copy->detail_count, sizeof *copy->details);
     read_each(reading, ENTRY_STACK, read_stack);
     put_in_order(copy->stacks, copy->stack_count, sizeof *copy->stacks);
+    read_each(reading, ENTRY_BLOCKING, reader_add_blocking);
+    put_in_order(copy->blockings, copy->blocking_count, sizeof *copy->blockings);
     reader_add_slots(reading);
     for (size_t i = 0; i < copy->tally_count; i++)
         tally_reconcile(&copy->tallies[i]);

@@ -36,6 +36,7 @@ enum kind_ability {
     ROW(PG_LOCK, "pg_lock", ABILITY_WOKEN)                                 \
     ROW(YIELD, "yield", ABILITY_IDLE)                                      \
     ROW(KERNEL, "kernel", 0)                                               \
+    ROW(PG_WAIT, "pg_wait", ABILITY_WOKEN)                                 \
     ROW(OTHER, "other", ABILITY_IDLE) /* stands for any kind that only a newer release knows */
 
 enum figure_trait {
@@ -103,17 +104,18 @@ enum figure_trait {
     ROW(DELAY, "delay") /* of counted waits, in the unit of the header's delay_counter */
 
 /* On whose behalf a thread waits or holds. Each field is one word, and 0 if it does not apply. */
-#define CONTEXT_TABLE(ROW)                                                \
-    ROW(THREAD_NAME, "thread_name") /* its 16 bytes fill two words */     \
-    ROW(THREAD_NAME_END, "thread_name_end")                               \
-    ROW(QUERY, "query_id")                                                \
-    ROW(DATABASE, "database")                                             \
-    ROW(USER, "user")                                                     \
-    ROW(BACKEND_TYPE, "backend_type")                                     \
-    ROW(MODE, "mode")                                                     \
-    ROW(INSTANCE, "instance") /* 1 + the partition's number */            \
-    ROW(RELATION, "relation") /* its database, above its file's number */ \
-    ROW(BLOCK, "block")       /* 1 + the fork, above 1 + the block's number */
+#define CONTEXT_TABLE(ROW)                                                       \
+    ROW(THREAD_NAME, "thread_name") /* its 16 bytes fill two words */            \
+    ROW(THREAD_NAME_END, "thread_name_end")                                      \
+    ROW(QUERY, "query_id")                                                       \
+    ROW(DATABASE, "database")                                                    \
+    ROW(USER, "user")                                                            \
+    ROW(BACKEND_TYPE, "backend_type")                                            \
+    ROW(MODE, "mode")                                                            \
+    ROW(INSTANCE, "instance")   /* 1 + the partition's number */                 \
+    ROW(RELATION, "relation")   /* its database, above its file's number */      \
+    ROW(BLOCK, "block")         /* 1 + the fork, above 1 + the block's number */ \
+    ROW(STATEMENT, "statement") /* keeps apart waits that get their query id later */
 
 #define KIND_ID(id, ...) KIND_##id,
 enum lock_kind {

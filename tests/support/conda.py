@@ -8,7 +8,9 @@ import unittest
 from functools import cache
 from pathlib import Path
 
-from . import run
+from . import next_postgres, run
+
+NEWEST = 18
 
 
 @cache
@@ -29,5 +31,7 @@ def postgres_bindir(major):
     """$SPINSHIM_TEST_CONDA may name a folder that has prefixes already, each named by its version."""
     if kept := os.environ.get("SPINSHIM_TEST_CONDA"):
         if (bindir := Path(kept) / str(major) / "bin").is_dir():
-            return bindir
+            return bindir.resolve()
+    if major > NEWEST:
+        return next_postgres.bindir(major)
     return prefix_with(f"postgresql={major}") / "bin"

@@ -29,13 +29,18 @@ def mirrors():
 
 
 @cache
-def apt_options(kind):
-    """Options for an apt that knows one architecture's packages, or "source", freshly listed."""
-    state = FOLDER / f"apt-{kind}"
+def apt_options(kind, suites=()):
+    """Options for an apt that knows one architecture's packages, or "source", freshly listed.
+
+    `suites` take the place of the system's own.
+    """
+    state = FOLDER / "-".join(["apt", kind, *suites])
     for folder in ("lists/partial", "archives/partial", "empty"):
         (state / folder).mkdir(parents=True, exist_ok=True)
     prefix = "deb-src" if kind == "source" else "deb"
-    (state / "sources.list").write_text("".join(f"{prefix} {entry}\n" for entry in mirrors()))
+    mirror = next(entry.split()[0] for entry in mirrors() if "security" not in entry)
+    entries = [f"{mirror} {suite} main" for suite in suites] or mirrors()
+    (state / "sources.list").write_text("".join(f"{prefix} {entry}\n" for entry in entries))
     (state / "status").touch()
     settings = {
         "Dir::State": state,
@@ -60,17 +65,17 @@ def apt_options(kind):
     return options
 
 
-def dependencies(architecture, *packages):
+def dependencies(architecture, *packages, suites=()):
     """The packages, with all that installing them on an empty system would bring."""
     simulate = ["install", "--simulate", "--no-install-recommends", *packages]
-    plan = run(["apt-get", *apt_options(architecture), *simulate]).stdout
+    plan = run(["apt-get", *apt_options(architecture, suites), *simulate]).stdout
     return re.findall(r"^Inst (\S+)", plan, re.MULTILINE)
 
 
-def unpack(architecture, packages, folder):
+def unpack(architecture, packages, folder, suites=()):
     """Puts the packages' files under `folder`. None of their scripts is run."""
     with tempfile.TemporaryDirectory() as downloads:
-        download = ["apt-get", *apt_options(architecture), "download", *packages]
+        download = ["apt-get", *apt_options(architecture, suites), "download", *packages]
         run(download, cwd=downloads, timeout=DOWNLOAD_TIMEOUT)
         for package in sorted(Path(downloads).glob("*.deb")):
             run(["dpkg-deb", "--extract", package, folder], timeout=DOWNLOAD_TIMEOUT)

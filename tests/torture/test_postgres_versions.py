@@ -43,6 +43,10 @@ class Version18(FromConda, postgres_hooks.HooksCase):
     version = 18
 
 
+class Version19(FromConda, postgres_hooks.HooksCase):
+    version = 19
+
+
 class SharedPreload(postgres_hooks.AllHooks, postgres_hooks.HooksCase):
     loading = "shared_preload_libraries"
 

@@ -47,7 +47,8 @@ static int by_state(const void *left, const void *right)
 {
     const struct blocking *a = left;
     const struct blocking *b = right;
-    return FIRST_DIFFERENCE(by_root(a, b), order_texts(a->root.state, b->root.state));
+    return FIRST_DIFFERENCE(by_root(a, b), order_texts(a->root.state, b->root.state),
+                            order_numbers(a->root.deadlocked, b->root.deadlocked));
 }
 
 static int by_link(const void *left, const void *right)
@@ -79,6 +80,7 @@ static struct blocking sum_of(const struct blocking *rows, size_t count)
         sum.waits += row->waits;
         sum.waiting += row->waiting;
         sum.ns += row->ns;
+        sum.repeats |= row->repeats;
         sum.root.several |= row->root.several;
         if (row->last_unix_us > sum.last_unix_us)
             sum.last_unix_us = row->last_unix_us;

@@ -32,6 +32,7 @@ struct blocking_session {
     bool several;          /* later statements locked or wrote that table too */
     int64_t last_query_id; /* the one that it was running, or had run last */
     const char *state;     /* as pg_stat_activity has it */
+    bool deadlocked;       /* it was waiting too, in a cycle that it had closed */
     uint64_t state_ns;     /* the longest that it was seen to have been in that state */
 };
 
@@ -44,6 +45,7 @@ struct blocking {
     struct wanted_lock lock;
     uint64_t waits;   /* those that have ended */
     uint64_t waiting; /* those that were still going on at the end of the time covered */
+    bool repeats;     /* some session may be among these more than once */
     total_t ns;       /* of both */
     uint64_t last_unix_us;
     bool sampled; /* from pg_locks, so the figures are estimates and the statement is the last */

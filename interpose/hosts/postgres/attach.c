@@ -2,12 +2,15 @@
 #include "backends/words.h"
 #include "interpose/hosts/postgres/hooks.h"
 #include "interpose/hosts/postgres/postgres.h"
+#include "interpose/hosts/postgres/sessions.h"
 #include "interpose/platform/imports.h"
 #include "profile/writer.h"
 
 enum {
     FIRST_NAMED_VERSION = 14,
-    PATCHES_MAX = 4 + LWLOCK_PATCH_COUNT
+    FIRST_HEAVY = 2,
+    FIRST_LWLOCK = FIRST_HEAVY + HEAVY_PATCH_COUNT,
+    PATCHES_MAX = FIRST_LWLOCK + LWLOCK_PATCH_COUNT
 };
 
 #define REASON_MAX sizeof((struct note *)NULL)->reason
@@ -79,13 +82,13 @@ void postgres_start(void)
     const struct link_map *program = object_of_program();
     if (!is_postgres(program))
         return;
-    struct patch *patches[PATCHES_MAX] = {&s_lock_patch, &spin_delay_patch, &wait_latch_patch,
-                                          &proc_sleep_patch};
+    struct patch *patches[PATCHES_MAX] = {&s_lock_patch, &spin_delay_patch};
     size_t count = 2;
     if (check_version(program)) {
         count = server.version->content_lock != 0 ? PATCHES_MAX - 1 : PATCHES_MAX;
-        for (size_t i = 4; i < count; i++)
-            patches[i] = &lwlock_patches[i - 4];
+        for (size_t i = FIRST_HEAVY; i < count; i++)
+            patches[i] = i < FIRST_LWLOCK ? &heavy_patches[i - FIRST_HEAVY]
+                                          : &lwlock_patches[i - FIRST_LWLOCK];
     }
     for (size_t i = 0; i < count; i++)
         patches[i]->target = symbol_in(program, patches[i]->name);
@@ -98,11 +101,17 @@ void postgres_start(void)
 
     context_start();
     sleep_start();
-    heavy_lock_start();
     /* Not by exporting sem_wait, which has no effect when the server opens the library itself. */
     const char *obstacle = import_redirect("sem_wait", (void (*)(void))sleep_hook);
     note_hook("lwlock", obstacle ? NOTE_FAILED : NOTE_ON, obstacle);
-    (void)note_group("pg_lock", patches + 2, 2, "ProcSleep");
-    if (!obstacle && note_group("lwlock holders", patches + 4, count - 4, "ProcArrayAdd"))
+    (void)note_group("pg_lock", patches + FIRST_HEAVY, PATCH_LOCK_ACQUIRE, "ProcSleep");
+    const char *difference = sessions_start();
+    if (difference)
+        note_hook("blockers", NOTE_FAILED, difference);
+    heavy_lock_start(!difference &&
+                     note_group("blockers", patches + FIRST_HEAVY + PATCH_LOCK_ACQUIRE,
+                                HEAVY_PATCH_COUNT - PATCH_LOCK_ACQUIRE, "LockRelationOid"));
+    if (!obstacle &&
+        note_group("lwlock holders", patches + FIRST_LWLOCK, count - FIRST_LWLOCK, "ProcArrayAdd"))
         lwlock_start();
 }

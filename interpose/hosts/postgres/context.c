@@ -9,11 +9,10 @@ enum {
     HEAT_CELLS = 2048,
     /* A block is hot once it has been waited for this often... */
     FIRST_THRESHOLD = 2,
-    /* ...and that doubles whenever so many have been admitted, so that months admit few more. */
+    /* ...and that doubles whenever so many have been admitted lately. */
     BLOCKS_PER_DOUBLING = 16,
     DOUBLINGS_MAX = 24,
-    /* No new block may have details once this much of their room is used. */
-    BLOCK_EIGHTHS = 4
+    FORGETTING_SECONDS = 10 /* for each that was admitted */
 };
 
 /* The start of BufferDescPadded. The tag stays the same while the buffer is pinned. */
@@ -28,7 +27,7 @@ struct buffer {
 
 /* Relaxed, and not even exact: a lost update only admits a block a little sooner or later. */
 static struct heat {
-    _Atomic uint32_t admitted;
+    _Atomic uint64_t forgotten_ns; /* when the last of the admissions so far will be */
     struct cell {
         _Atomic uint64_t key; /* the low bit is clear once the block is admitted */
         _Atomic uint32_t waits;
@@ -40,13 +39,13 @@ void context_start(void)
     heat = common_memory("postgres blocks", sizeof *heat);
 }
 
-static uint64_t backend_type(void)
+uint8_t backend_type_of(int own_number)
 {
     static int known_for = -1;
-    static uint64_t type;
-    if (known_for == *server.backend_type)
+    static uint8_t type;
+    if (known_for == own_number)
         return type;
-    known_for = *server.backend_type;
+    known_for = own_number;
     const char *name = server.backend_type_name(known_for);
     for (type = 1; name && pg_backend_name(type); type++) {
         if (strcmp(name, pg_backend_name(type)) == 0)
@@ -64,7 +63,7 @@ uint64_t *context_of_session(uint64_t context[CONTEXT_COUNT])
     context[CONTEXT_QUERY] = server.query_id();
     context[CONTEXT_DATABASE] = *server.database;
     context[CONTEXT_USER] = user;
-    context[CONTEXT_BACKEND_TYPE] = backend_type();
+    context[CONTEXT_BACKEND_TYPE] = backend_type_of(*server.backend_type);
     return context;
 }
 
@@ -83,12 +82,13 @@ static bool is_hot(uint64_t key)
     RELAXED_STORE(&cell->waits, waits + (waits < UINT32_MAX));
     if (present != key)
         return true;
-    const uint32_t admitted = RELAXED_LOAD(&heat->admitted);
-    const uint32_t doublings = admitted / BLOCKS_PER_DOUBLING;
-    if (doublings > DOUBLINGS_MAX || waits < (uint32_t)FIRST_THRESHOLD << doublings ||
-        arena_is_over(ENTRY_DETAIL, BLOCK_EIGHTHS))
+    const uint64_t now = system_now();
+    const uint64_t forgotten_ns = RELAXED_LOAD(&heat->forgotten_ns);
+    const uint64_t left_ns = forgotten_ns > now ? forgotten_ns - now : 0;
+    const uint64_t doublings = left_ns / (FORGETTING_SECONDS * SECOND) / BLOCKS_PER_DOUBLING;
+    if (doublings > DOUBLINGS_MAX || waits < (uint32_t)FIRST_THRESHOLD << doublings)
         return false;
-    RELAXED_STORE(&heat->admitted, admitted + 1);
+    RELAXED_STORE(&heat->forgotten_ns, now + left_ns + FORGETTING_SECONDS * SECOND);
     RELAXED_STORE(&cell->key, key - 1);
     return true;
 }
@@ -140,10 +140,33 @@ static uint64_t instance_of(const struct lwlock *lock)
     return entry->instance;
 }
 
+/* From version 19 extensions' names are in shared memory, where they are only ever added. */
+static const char *extension_name(uint32_t number)
+{
+    static const struct tranches {
+        struct {
+            char name[64];
+            int32_t first_lock;
+        } all[256];
+        volatile uint32_t count;
+    } * tranches;
+    static const void *found_for; /* shared memory is made anew after a crash */
+    if (found_for != *server.buffers) {
+        size_t size;
+        found_for = *server.buffers;
+        tranches = shared_memory_find("LWLock tranches", &size);
+        tranches = size - sizeof *tranches <= sizeof(uint64_t) ? tranches : NULL;
+    }
+    return tranches && number < 256 && number < tranches->count && !tranches->all[number].name[63]
+               ? tranches->all[number].name
+               : "extension";
+}
+
 const char *tranche_name(uint32_t tranche)
 {
-    return tranche < server.version->named_tranches ? server.event_name(EVENT_LWLOCK | tranche)
-                                                    : "extension";
+    return tranche < server.version->named_tranches
+               ? server.event_name(EVENT_LWLOCK | tranche)
+               : extension_name(tranche - server.version->named_tranches);
 }
 
 struct origin origin_of_lock(const struct request *request)

@@ -2,6 +2,7 @@
 #ifndef SPINSHIM_INTERPOSE_HOSTS_POSTGRES_CONTEXT_H
 #define SPINSHIM_INTERPOSE_HOSTS_POSTGRES_CONTEXT_H
 
+#include "interpose/hosts/postgres/shared_memory.h"
 #include "interpose/hosts/postgres/version.h"
 #include "interpose/record/origin.h"
 #include "profile/postgres.h"
@@ -14,6 +15,9 @@ struct request {
 };
 
 void context_start(void);
+
+/* The number that pg_backend_name() has for one of the server's own. */
+uint8_t backend_type_of(int own_number);
 
 /* Sets the query, database, user and backend type, and clears the rest. Returns `context`. */
 uint64_t *context_of_session(uint64_t context[CONTEXT_COUNT]);
@@ -29,8 +33,5 @@ struct origin origin_of_request(const struct request *request, enum stack_role r
 struct origin origin_of_lock(const struct request *request);
 
 const char *tranche_name(uint32_t tranche);
-
-/* The structure in shared memory that an address lies in, as "XLOG Ctl+0x1b8"; or NULL. */
-const char *shared_memory_name(const volatile void *address);
 
 #endif

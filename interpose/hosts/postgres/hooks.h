@@ -61,6 +61,20 @@ enum lwlock_patch {
     LWLOCK_PATCH_COUNT
 };
 
+enum heavy_patch {
+    PATCH_WAIT_LATCH,
+    PATCH_PROC_SLEEP,
+    PATCH_LEAVE_QUEUE,
+    PATCH_NAP,
+    PATCH_LOCK_ACQUIRE, /* this and the rest serve to find blockers */
+    PATCH_REWRITE,
+    PATCH_ROW_WAIT,
+    PATCH_VIRTUAL_LOCK,
+    PATCH_MEMBER,
+    PATCH_PREPARED,
+    HEAVY_PATCH_COUNT
+};
+
 /* A server process has one thread. */
 struct lwlock_state {
     bool hooked;            /* every one of the patches went in */
@@ -69,12 +83,11 @@ struct lwlock_state {
 
 extern HIDDEN struct lwlock_state lwlocks;
 extern HIDDEN struct patch lwlock_patches[LWLOCK_PATCH_COUNT];
-extern HIDDEN struct patch proc_sleep_patch;
-extern HIDDEN struct patch wait_latch_patch;
+extern HIDDEN struct patch heavy_patches[HEAVY_PATCH_COUNT];
 
 void lwlock_start(void);
 void sleep_start(void);
-void heavy_lock_start(void);
+void heavy_lock_start(bool has_sessions);
 
 bool lwlock_is_free(const struct lwlock *lock);
 

@@ -3,9 +3,12 @@
  * LWLock, so this walks the hash table without one. Entries are only ever added, and every pointer
  * is checked to lie in shared memory, so the worst outcome is no name.
  */
+#include "interpose/hosts/postgres/shared_memory.h"
+
 #include <string.h>
 
-#include "interpose/hosts/postgres/context.h"
+#include "interpose/hosts/postgres/version.h"
+#include "profile/arena.h"
 
 enum {
     /* The table's header has 32 free lists and then some sizes. Its directory comes next. */
@@ -28,14 +31,6 @@ struct allocation {
     size_t size;
 };
 
-static const void *inside(uintptr_t address, size_t size)
-{
-    return address % sizeof(uintptr_t) == 0 && server.is_shared((const void *)address) &&
-                   server.is_shared((const void *)(address + size))
-               ? (const void *)address
-               : NULL;
-}
-
 /* No symbol tells where shared memory starts, so this bisects from an address that lies in it. */
 static const struct shared_header *header_before(uintptr_t within)
 {
@@ -51,30 +46,39 @@ static const uintptr_t *buckets(const struct shared_header *memory)
     const uintptr_t *index =
         server.version->indexes_in_header
             ? &memory->index
-            : inside((uintptr_t)memory + memory->offset + ALLOCATOR_INDEX_OFFSET, sizeof *index);
+            : shared_at((uintptr_t)memory + memory->offset + ALLOCATOR_INDEX_OFFSET, sizeof *index);
     const uintptr_t *words =
-        index ? inside(*index + FREE_LISTS_SIZE, SIZES_WORDS_MAX * sizeof *words) : NULL;
+        index ? shared_at(*index + FREE_LISTS_SIZE, SIZES_WORDS_MAX * sizeof *words) : NULL;
     const uintptr_t *found = NULL;
     for (unsigned i = 0; words && !found && i < SIZES_WORDS_MAX; i++) {
         /* From version 19 the header ends in a pointer to the directory. */
         if (words[i] != (uintptr_t)&words[i + 1])
-            found = inside(words[i], BUCKETS * sizeof *found);
+            found = shared_at(words[i], BUCKETS * sizeof *found);
     }
     return found;
 }
 
-static const struct allocation *allocation_at(uintptr_t address)
+/* The one with that name, or without a name the one in which the address lies. */
+static const struct allocation *allocation_at(uintptr_t address, const char *name)
 {
     const uintptr_t *heads = buckets(header_before(address));
     for (unsigned i = 0; heads && i < BUCKETS; i++) {
-        const struct allocation *entry = inside(heads[i], sizeof *entry);
+        const struct allocation *entry = shared_at(heads[i], sizeof *entry);
         for (unsigned left = CHAIN_MAX; entry && left > 0; left--) {
-            if (inside(entry->start, 0) && address - entry->start < entry->size)
+            if (shared_at(entry->start, 0) && (name ? strncmp(entry->name, name, KEY_SIZE) == 0
+                                                    : address - entry->start < entry->size))
                 return entry;
-            entry = inside(entry->next, sizeof *entry);
+            entry = shared_at(entry->next, sizeof *entry);
         }
     }
     return NULL;
+}
+
+const void *shared_memory_find(const char *name, size_t *size)
+{
+    const struct allocation *allocation = allocation_at((uintptr_t)*server.buffers, name);
+    *size = allocation ? allocation->size : 0;
+    return allocation ? shared_at(allocation->start, *size) : NULL;
 }
 
 /* By hand, since a lock path may not use stdio. The name gives way to the offset. */
@@ -100,7 +104,7 @@ const char *shared_memory_name(const volatile void *address)
         return NULL;
     entry = &known[(key_mix(0, (uintptr_t)address) >> 1) % REMEMBERED];
     if (entry->address != address) {
-        const struct allocation *allocation = allocation_at((uintptr_t)address);
+        const struct allocation *allocation = allocation_at((uintptr_t)address, NULL);
         entry->address = address;
         entry->name[0] = '\0';
         if (allocation)

@@ -29,7 +29,11 @@ const void *caller_beyond(const void *caller, const struct symbol *functions, si
 {
     uintptr_t frames[CALLERS_MAX + 1] = {(uintptr_t)caller};
     const unsigned depth = 1 + callers_find(caller, frames + 1, CALLERS_MAX);
+    const uintptr_t own = module_at((uintptr_t)caller_beyond).bias;
     for (unsigned frame = 0; frame + 1 < depth; frame++) {
+        /* A wrapper that is hooked has been called by its hook. */
+        if (frames[frame] == (uintptr_t)caller && module_at(frames[frame]).bias == own)
+            caller = (const void *)frames[frame + 1];
         for (size_t i = 0; i < count; i++) {
             if (symbol_covers(&functions[i], frames[frame] - 1))
                 caller = (const void *)frames[frame + 1];

@@ -16,12 +16,12 @@ enum {
 
 /* To add a version, add its row and run tests/torture/test_postgres_versions.py on it. */
 static const struct version versions[] = {
-    {14, 1 << 24, 1 << 29, 36, ALL_TRANCHES, true}, /* the first to export its wait event */
-    {15, 1 << 24, 1 << 29, 36, ALL_TRANCHES, true}, /**/
-    {16, 1 << 24, 1 << 29, 36, ALL_TRANCHES, true}, /**/
-    {17, 1 << 24, 1 << 29, 36, ALL_TRANCHES, true}, /**/
-    {18, 1 << 18, 1 << 30, 48, ALL_TRANCHES, true}, /**/
-    {19, 1 << 18, 0, 0, 100, false}};
+    {14, 1 << 24, 1 << 29, 0, 36, ALL_TRANCHES, true}, /* the first to export its wait event */
+    {15, 1 << 24, 1 << 29, 0, 36, ALL_TRANCHES, true}, /**/
+    {16, 1 << 24, 1 << 29, 0, 36, ALL_TRANCHES, true}, /**/
+    {17, 1 << 24, 1 << 29, 0, 36, ALL_TRANCHES, true}, /**/
+    {18, 1 << 18, 1 << 30, 0, 48, ALL_TRANCHES, true}, /**/
+    {19, 1 << 18, 1 << 30, 1 << 30, 0, 100, false}};
 
 struct server server;
 const char *const group_event_names[2] = {"ProcArrayGroupUpdate", "XactGroupUpdate"};
@@ -62,7 +62,8 @@ static bool lwlock_is_as_expected(const struct version *version)
         return false;
     initialize(locks, PROC_ARRAY_TRANCHE);
     const uint32_t unheld = RELAXED_LOAD(&locks->state);
-    bool expected = locks->tranche == PROC_ARRAY_TRANCHE && !lwlock_has_queue(locks);
+    bool expected = locks->tranche == PROC_ARRAY_TRANCHE && !lwlock_has_queue(locks) &&
+                    (unheld & version->wake_bit) != version->waking;
     for (int mode = LW_EXCLUSIVE; mode <= LW_SHARED; mode++) {
         if (!acquire(locks, mode))
             return false;
@@ -73,8 +74,7 @@ static bool lwlock_is_as_expected(const struct version *version)
     return expected;
 }
 
-/* The numbers change with every version, and the names' capitals with some. 0 if there is none. */
-static uint32_t find_event(uint32_t class, const char *name)
+uint32_t event_named(uint32_t class, const char *name)
 {
     for (uint32_t event = class; event < class + EVENTS_IN_CLASS; event++) {
         const char *known = server.event_name(event);
@@ -109,10 +109,10 @@ const char *version_check(int major)
         return symbols_are_missing ? "it lacks symbols that a stock build exports"
                                    : "its LWLocks differ from a stock build's";
     for (unsigned i = 0; i < 2; i++)
-        server.group_events[i] = find_event(EVENT_IPC, group_event_names[i]);
+        server.group_events[i] = event_named(EVENT_IPC, group_event_names[i]);
     if (!server.group_events[0] || !server.group_events[1])
         return "its wait events differ from a stock build's";
-    server.spin_delay_event = find_event(EVENT_TIMEOUT, "SpinDelay");
+    server.spin_delay_event = event_named(EVENT_TIMEOUT, "SpinDelay");
     server.version = version;
     return NULL;
 }

@@ -42,7 +42,8 @@ enum {
 struct version {
     int major;
     uint32_t exclusive_bit;
-    uint32_t release_ok_bit; /* clear while a woken waiter has yet to run; 0 where there is none */
+    uint32_t wake_bit;
+    uint32_t waking;         /* the value of that bit while a woken waiter has yet to run */
     uint32_t content_lock;   /* its offset in a buffer's descriptor; 0 where it is no LWLock */
     uint32_t named_tranches; /* naming a later one takes a lock, and can raise an error */
     bool indexes_in_header;  /* shared memory's header points to the index of its structures */
@@ -81,11 +82,23 @@ struct server {
 extern HIDDEN struct server server;
 extern HIDDEN const char *const group_event_names[2];
 
+/* The address, if it is aligned and so many bytes from there lie in shared memory; else NULL. */
+static inline const void *shared_at(uintptr_t address, size_t size)
+{
+    return address % sizeof(uintptr_t) == 0 && server.is_shared((const void *)address) &&
+                   server.is_shared((const void *)(address + size))
+               ? (const void *)address
+               : NULL;
+}
+
 /* A waiter has been woken and has yet to run. Until it does, a release wakes nobody else. */
 static inline bool lwlock_awaits_woken(const struct lwlock *lock)
 {
-    return ~RELAXED_LOAD(&lock->state) & server.version->release_ok_bit;
+    return (RELAXED_LOAD(&lock->state) & server.version->wake_bit) == server.version->waking;
 }
+
+/* The numbers change with every version, and the names' capitals with some. 0 if there is none. */
+uint32_t event_named(uint32_t class, const char *name);
 
 /* The program's major version, or 0 if it does not say. */
 int version_of_program(void);

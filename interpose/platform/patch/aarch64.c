@@ -83,7 +83,8 @@ static const char *plan_patch(struct decoder *decoder, const struct patch *patch
         code_add32(&plan->jump, BTI_C);
     add_branch(&plan->jump, plan->island.address);
 
-    code_add32(&plan->island, MOV_X4_X30);
+    if (!patch->takes_all)
+        code_add32(&plan->island, MOV_X4_X30);
     code_add32(&plan->island, LDR_X16_AHEAD);
     code_add32(&plan->island, BR_X16);
     code_add64(&plan->island, (uintptr_t)patch->hook);

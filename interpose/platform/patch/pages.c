@@ -9,8 +9,8 @@
 
 enum {
     /* A page for every patch, since a program at a low address has no room for a longer step. */
-    NEAR_TRIES = 16,
-    TRIES = 72,
+    NEAR_TRIES = 32,
+    TRIES = 88,
     SEARCH_STEP = 1 << 20
 };
 

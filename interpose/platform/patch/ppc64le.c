@@ -6,6 +6,7 @@
 #include "interpose/platform/patch/plan.h"
 
 #define BRANCH UINT32_C(0x48000000)
+#define MFLR_R7 UINT32_C(0x7ce802a6)
 #define MTCTR_R11 UINT32_C(0x7d6903a6)
 #define BCTR UINT32_C(0x4e800420)
 #define ADDIS UINT32_C(0x3c000000)
@@ -25,14 +26,14 @@ enum {
     LINK_BIT = 1
 };
 
-/* Calls the hook in r12 with the return address as its fifth argument. It has an unwind table. */
+/* Calls the hook in r12, and keeps r2. It has an unwind table. */
 extern const char patch_thunk[] __attribute__((visibility("hidden")));
 __asm__(".pushsection .text\n"
         ".balign 16\n"
         "patch_thunk:\n"
         ".cfi_startproc\n"
-        "    mflr 7\n"
-        "    std 7,16(1)\n"
+        "    mflr 0\n"
+        "    std 0,16(1)\n"
         "    stdu 1,-32(1)\n"
         ".cfi_def_cfa_offset 32\n"
         ".cfi_offset 65,16\n"
@@ -105,6 +106,8 @@ static const char *plan_patch(struct decoder *decoder, const struct patch *patch
     plan->replaced = WORD;
     add_branch(&plan->jump, plan->island.address);
 
+    if (!patch->takes_all)
+        code_add32(&plan->island, MFLR_R7);
     add_constant(&plan->island, 12, (uintptr_t)patch->hook);
     add_constant(&plan->island, 11, (uintptr_t)patch_thunk);
     code_add32(&plan->island, MTCTR_R11);

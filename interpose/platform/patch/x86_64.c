@@ -93,13 +93,15 @@ static bool move(struct code *island, const cs_insn *instruction)
 
 static const char *plan_patch(struct decoder *decoder, const struct patch *patch, struct plan *plan)
 {
-    static const uint8_t entry[] = {0x4c, 0x8b, 0x04, 0x24,        /* mov (%rsp), %r8 */
-                                    0xff, 0x25, 0,    0,    0, 0}; /* jmp *(the next eight bytes) */
+    static const uint8_t pass_caller[] = {0x4c, 0x8b, 0x04, 0x24}; /* mov (%rsp), %r8 */
+    static const uint8_t entry[] = {0xff, 0x25, 0, 0, 0, 0};       /* jmp *(the next eight bytes) */
     const uintptr_t end = patch->target.address + patch->target.size;
     uintptr_t at = patch->target.address;
     if (patch->target.size >= sizeof endbr64 && memcmp((void *)at, endbr64, sizeof endbr64) == 0)
         at += sizeof endbr64;
     plan->jump.address = at;
+    if (!patch->takes_all)
+        code_add(&plan->island, pass_caller, sizeof pass_caller);
     code_add(&plan->island, entry, sizeof entry);
     code_add64(&plan->island, (uintptr_t)patch->hook);
     plan->original = code_end(&plan->island);
