@@ -110,6 +110,8 @@ EXPORT int mlockall(int flags)
     struct request request = {.flags = flags, .result = 1};
     /* If an earlier constructor is calling, MCL_FUTURE must not apply to the profile. */
     library_start_preloaded();
+    if (flags & MCL_FUTURE)
+        sandbox_last_chance = NULL; /* a reserve would now count against the host's limit */
     /* A sanitizer makes it do nothing. */
     if ((flags & MCL_CURRENT) && segment.header && next.object == object_of_libc() &&
         sandbox_enter()) {

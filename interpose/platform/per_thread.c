@@ -17,6 +17,7 @@ enum {
     FIRST_CHUNK_BYTES = 384 << 10,
     CHUNKS_MAX = 16,
     FEWEST_IN_LAP = 32,
+    RESERVED_BLOCKS = 2048,
     BLOCK_ALIGNMENT = 64
 };
 
@@ -64,6 +65,12 @@ static struct block *block_at(size_t index)
         }
     }
     return NULL;
+}
+
+void per_thread_reserve(void)
+{
+    for (size_t index = FEWEST_IN_LAP; index <= RESERVED_BLOCKS && block_at(index);)
+        index += FEWEST_IN_LAP;
 }
 
 /* The kernel compares the owner's word, since its memory may go at any moment. */

@@ -12,6 +12,9 @@
 
 bool per_thread_claim(void);
 
+/* Maps blocks for a large server's threads, for when mmap is about to be forbidden. */
+void per_thread_reserve(void);
+
 /*
  * Call this before writing to such a variable. The first call in a thread may make system calls.
  * False if there is no memory: OWN() then gives a copy that all threads without one share.

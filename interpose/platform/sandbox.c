@@ -21,6 +21,7 @@ static bool probed;
 static _Atomic bool no_new_privileges_is_known;
 
 static void (*on_losing_counters)(void);
+void (*_Atomic sandbox_last_chance)(void);
 
 static void forbid_all(void)
 {
@@ -114,6 +115,9 @@ void sandbox_notice(long number, long operation, long argument, long program)
         program != 0 && (int)operation == (by_prctl ? PR_SET_SECCOMP : SECCOMP_SET_MODE_FILTER);
     if (by_prctl && (int)operation == PR_SET_NO_NEW_PRIVS && had_filter)
         no_new_privileges_is_known = true;
+    void (*const last_chance)(void) = sandbox_last_chance;
+    if (filter && last_chance)
+        last_chance();
     if (strict || filter) {
         confine();
         wait_for_entered();

@@ -24,6 +24,9 @@ bool sandbox_start(const char *status, enum probing probing);
 /* At start-up: what to call if the program later confines itself, so that perf is forbidden. */
 void sandbox_on_losing_counters(void (*callback)(void));
 
+/* What to call just before the program installs a filter through libc, or NULL. */
+extern __attribute__((visibility("hidden"))) void (*_Atomic sandbox_last_chance)(void);
+
 /* If so, what system_allows() denies was really refused, and is not merely in doubt. */
 bool sandbox_was_probed(void);
 

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 
+#include "interpose/platform/sandbox.h"
 #include "interpose/record/cpu_time.h"
 
 enum {
@@ -68,6 +69,7 @@ void threads_start(void)
     /* A profile that a server's processes share is under the server's pid. */
     pid = segment.server ? (int32_t)thread_id() : segment.header->summary.pid;
     (void)pthread_atfork(NULL, NULL, note_fork);
+    sandbox_last_chance = per_thread_reserve;
     has_exit_key = pthread_key_create(&exit_key, end_by_key) == 0;
     if (has_exit_key && exit_key >= KEYS_WITHOUT_MALLOC) {
         (void)pthread_key_delete(exit_key);

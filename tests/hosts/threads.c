@@ -4,6 +4,7 @@
 #include <linux/seccomp.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -41,6 +42,7 @@ static void room_on_stack(void)
     REQUIRE(pthread_join(start(print_room, (size_t)PTHREAD_STACK_MIN), NULL) == 0);
 }
 
+static pthread_mutex_t held = PTHREAD_MUTEX_INITIALIZER;
 static pthread_barrier_t together;
 
 static void meet(void)
@@ -56,7 +58,7 @@ static void *wait_among_others(void *unused)
         brief_wait();
     }
     meet();
-    meet(); /* for good */
+    REQUIRE(pthread_mutex_lock(&held) == 0); /* for good */
     return unused;
 }
 
@@ -74,18 +76,20 @@ static void allow_only_futex(void)
         scenario_skip("seccomp filters cannot be installed here");
 }
 
-/* More threads at once than the library has memory for at the start. */
+/* More threads at once than the library has memory for at the start. It ends in a hang. */
 static void crowd(void)
 {
     REQUIRE(pthread_barrier_init(&together, NULL, CROWD + 1) == 0);
+    REQUIRE(pthread_mutex_lock(&held) == 0);
     for (unsigned i = 0; i < CROWD; i++)
         (void)start(wait_among_others, SMALL_STACK);
     meet();
+    if (scenario_arguments[0] && scenario_arguments[1])
+        REQUIRE(mlockall(MCL_FUTURE) == 0);
     if (scenario_arguments[0])
         allow_only_futex();
-    for (unsigned i = 0; i <= WAITS_EACH; i++)
+    for (unsigned i = 0; i <= WAITS_EACH + 1; i++)
         meet();
-    _exit(0);
 }
 
 static void *wait_once(void *unused)
@@ -146,7 +150,6 @@ static void renamed(void)
     brief_wait();
 }
 
-static pthread_mutex_t held = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic pid_t victim;
 
 static NOINLINE int get_stuck(void *unused)

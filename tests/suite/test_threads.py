@@ -1,11 +1,12 @@
 """What the library keeps for each thread."""
 
+import json
 import re
 import sys
 from collections import Counter
 
 from support import LIBRARY, Case, host, run, wait_until
-from support.scenarios import ANY_BACKEND, ScenarioCase, Variant
+from support.scenarios import ScenarioCase, Variant
 
 STORAGE_MAX = 128
 NATIVE = Variant("native")
@@ -27,16 +28,30 @@ class Storage(ScenarioCase):
         command = [sys.executable, "-c", script, LIBRARY, host("libown_storage.so")]
         run(command, env=self.environment())
 
-    def test_every_thread_of_a_crowd_has_its_own(self):
-        def check(outcome):
-            self.brief_waits(3000)(outcome)
-            names = {thread["name"]: thread["contended"] for thread in outcome.profile["thread_names"]}
-            self.assertEqual(names, {"threads": 3000})
+    def crowd(self, is_complete, *words):
+        process = self.start([host("threads"), "crowd", *words], env=self.preloaded())
 
-        self.scenario(["threads", "crowd"], ANY_BACKEND, check)
+        def settled():
+            self.assertIsNone(process.poll())
+            found = self.spinshim("report", process.pid, "--format=json", status=None)
+            report = json.loads(found.stdout) if found.returncode == 0 else None
+            return report and is_complete(report) and report
 
-    def test_a_crowd_under_a_filter_that_allows_only_futex(self):
-        self.scenario(["threads", "crowd", "confined"], ANY_BACKEND, self.brief_waits(3000))
+        sites = wait_until(settled, "the hang")["sites"]
+        self.assertEqual(sum(s["contended"] for s in sites if s["function"] == "brief_wait"), 3000)
+
+    def test_every_thread_of_a_crowd_is_seen_even_under_a_filter_that_allows_only_futex(self):
+        def all_are_listed(report):
+            return sum(wait["function"] == "wait_among_others" for wait in report["ongoing"]) == 1000
+
+        self.crowd(all_are_listed)
+        self.crowd(all_are_listed, "confined")
+
+    def test_without_memory_for_a_crowd_its_waits_are_still_counted(self):
+        def all_are_counted(report):
+            return sum(s["contended"] for s in report["sites"] if s["function"] == "brief_wait") >= 3000
+
+        self.crowd(all_are_counted, "confined", "locked")
 
     def test_it_is_reused_after_a_stack_is_unmapped(self):
         outcome = self.launch([host("threads"), "come_and_go"], NATIVE)
