@@ -103,7 +103,7 @@ class Packaging(InstallCase):
         self.assertEqual([name for name in files if "spinshim" not in name], [])
         owners = query("--queryformat=[%{FILEUSERNAME} %{FILEMODES:perms}\\n]").splitlines()
         self.assertLessEqual(set(owners), {"root -rw-r--r--", "root -rwxr-xr-x", "root drwxr-xr-x"})
-        for needed in "libc libcapstone libdw libelf libjansson libmicrohttpd libpcre2-8".split():
+        for needed in "libc libcapstone libdw libelf libjansson libmicrohttpd libpcre2-8 libpq".split():
             self.assertRegex(query("--requires"), rf"(?m)^{needed}\.so\.\d+\(\)\(64bit\)$")
         self.assertNotRegex(query("--requires"), "libunwind|PRIVATE")
         self.assertNotIn("GLIBC", query("--provides"))
@@ -122,13 +122,13 @@ class Packaging(InstallCase):
         options = {"env": self.environment()}
         hidden = self.scratch / "pkg-config"
         hidden.write_text(
-            '#!/bin/sh\ncase "$*" in *ncurses*|*protobuf*|*microhttpd*) exit 1; esac\n'
+            '#!/bin/sh\ncase "$*" in *ncurses*|*protobuf*|*microhttpd*|*libpq*) exit 1; esac\n'
             'exec pkg-config "$@"\n'
         )
         hidden.chmod(0o755)
         said = make(*build, f"PKG_CONFIG={hidden}", folder=self.clone).stdout
         self.assertRegex(said, "(?s)without libmicrohttpd.*without libprotobuf-c.*without ncursesw")
-        self.assertNotRegex(run(["readelf", "-d", command]).stdout, "microhttpd|protobuf|ncurses")
+        self.assertNotRegex(run(["readelf", "-d", command]).stdout, "microhttpd|protobuf|ncurses|libpq")
         run([command, "run", "--", host("conformance"), "normal", "threads", 4, 5], **options)
         self.assertIn("mutex", run([command, "report"], **options).stdout)
         for words, cause in (["serve"], "libmicrohttpd"), (["report", "-f", "pprof"], "protobuf-c"):

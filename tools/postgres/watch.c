@@ -50,7 +50,7 @@ static struct profile_site *site_for(struct profile *profile, enum lock_kind kin
                                      const char *function)
 {
     lock = pool_text(profile->pool, lock);
-    function = pool_text(profile->pool, function);
+    function = pool_text(profile->pool, function ? function : "pg_stat_activity");
     for (size_t i = 0; i < profile->site_count; i++) {
         struct profile_site *site = &profile->sites[i];
         if (site->sampled && site->kind == kind && site->lock == lock &&
@@ -58,14 +58,13 @@ static struct profile_site *site_for(struct profile *profile, enum lock_kind kin
             return site;
     }
     struct profile_site *site = profile_add_site(profile);
-    *site = (struct profile_site){
-        .kind = kind,
-        .class = CLASS_CONTENTION,
-        .frame = {.label = function ? function : "pg_stat_activity", .function = function},
-        .lock = lock,
-        .lock_name = lock,
-        .lock_count = 1,
-        .sampled = true};
+    *site = (struct profile_site){.kind = kind,
+                                  .class = CLASS_CONTENTION,
+                                  .frame = {.label = function, .function = function},
+                                  .lock = lock,
+                                  .lock_name = lock,
+                                  .lock_count = 1,
+                                  .sampled = true};
     return site;
 }
 
