@@ -1,5 +1,6 @@
 /* What the library keeps for each thread. */
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <setjmp.h>
