@@ -21,9 +21,13 @@ MAY_INCLUDE = {
     "profile": set(),
     "profile/analysis": LIBRARY_BASE,
     "interpose/platform": LIBRARY_BASE,
-    "interpose/record": {"interpose/platform", *LIBRARY_BASE},
+    "interpose/record/counters": {"interpose/platform", *LIBRARY_BASE},
+    "interpose/record": {"interpose/record/counters", "interpose/platform", *LIBRARY_BASE},
     "interpose/hosts": {"interpose/record", "interpose/platform", *LIBRARY_BASE},
-    "interpose": {"interpose/hosts", "interpose/record", "interpose/platform", *LIBRARY_BASE},
+    "interpose": {
+        *(f"interpose/{name}" for name in ("hosts", "record", "record/counters", "platform")),
+        *LIBRARY_BASE,
+    },
     "bench": LIBRARY_BASE,
     "extension": {"profile/analysis", *LIBRARY_BASE},
     **{
