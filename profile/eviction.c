@@ -16,7 +16,7 @@
 enum {
     LOOKS = 8,
     LOOKS_AT_MOST = 64, /* while all are in use */
-    TRIES = 4,
+    TRIES = 8,
     EVICTIONS_PER_TICK = 64,
     /* An idle thread soon outweighs any incident, so waits that may be idle count for less. */
     IDLE_DIVISOR = 256,
@@ -48,7 +48,9 @@ static bool claim(struct arena_entry *entry, uint64_t key)
 static uint64_t aged(const struct arena_entry *entry, uint64_t ns)
 {
     const uint32_t age = LOAD(&segment.header->tick) - LOAD(&entry->used);
-    return age < 2 ? IN_USE + ns / 4 : 1 + ns / 4 / age;
+    if (age >= 2)
+        return 1 + ns / 4 / age;
+    return ns == 0 ? PRICELESS - 1 : IN_USE + ns / 4; /* its first wait is still going on */
 }
 
 static uint64_t worth(const struct arena_entry *entry, enum entry_type type,
@@ -67,8 +69,8 @@ static uint64_t worth(const struct arena_entry *entry, enum entry_type type,
     }
     const struct record *record =
         type == ENTRY_RECORD ? (const void *)entry : record_at(entry->owner);
-    if (!record) /* a histogram is then still on its way to the heir */
-        return type == ENTRY_HISTOGRAM ? PRICELESS : 0;
+    if (!record) /* a histogram may still be on its way to the heir */
+        return type == ENTRY_HISTOGRAM ? aged(entry, 0) : 0;
     const uint64_t divisor =
         kind_has((enum lock_kind)(record->site.kind % KIND_COUNT), ABILITY_IDLE) ? IDLE_DIVISOR : 1;
     if (type == ENTRY_DETAIL)
@@ -102,9 +104,12 @@ static struct arena_entry *choose(enum entry_type type, size_t size, const struc
 static void bequeath_histogram(struct histogram_entry *histogram, struct record *heir, unsigned id)
 {
     ref_t none = 0;
+    if (!claim(&histogram->entry, KEY_UNLISTED))
+        return;
     if (atomic_compare_exchange_strong_explicit(&heir->histograms[id], &none, entry_ref(histogram),
                                                 memory_order_relaxed, memory_order_relaxed)) {
         histogram->entry.owner = entry_ref(heir);
+        entry_publish_unlisted(&histogram->entry);
         return;
     }
     struct histogram_entry *into = record_histogram(heir, id);
@@ -137,11 +142,20 @@ static void bequeath(struct record *record)
     }
 }
 
+static void touch(ref_t ref)
+{
+    struct arena_entry *entry = entry_at(ref, sizeof *entry);
+    if (entry)
+        entry_touch(entry);
+}
+
 static void evict(struct arena_entry *entry, enum entry_type type)
 {
     const uint64_t key = LOAD(&entry->key);
     if (key == KEY_BUSY || key == KEY_FREE || !claim(entry, key))
         return;
+    for (unsigned id = 0; type == ENTRY_RECORD && id < HISTOGRAM_COUNT; id++)
+        touch(LOAD(&((struct record *)entry)->histograms[id]));
     /* Sequentially consistent, so that no figure moves before others can see that it is gone. */
     (void)atomic_exchange(&entry->ref, 0);
     entry_unlist(entry, key);
@@ -176,20 +190,13 @@ static void evict_users(uint32_t number, enum entry_type type)
     }
 }
 
-static void touch(ref_t ref)
-{
-    struct arena_entry *entry = entry_at(ref, sizeof *entry);
-    if (entry)
-        entry_touch(entry);
-}
-
 static void count_eviction(void)
 {
     const uint32_t count =
         atomic_fetch_add_explicit(&arena_directory()->evictions, 1, memory_order_relaxed);
     if (count % EVICTIONS_PER_TICK != 0)
         return;
-    atomic_fetch_add_explicit(&segment.header->tick, 1, memory_order_relaxed);
+    uint32_t tick = LOAD(&segment.header->tick);
     const struct slot *slot = NULL;
     for (unsigned i = 0; i < LONGEST_LIST && (slot = entry_after(slot, ENTRY_SLOT, sizeof *slot));
          i++) {
@@ -199,6 +206,9 @@ static void count_eviction(void)
             touch(wait->so_far.detail);
         }
     }
+    /* Only now, so that time stands still if this thread loses its CPU on the way. */
+    (void)atomic_compare_exchange_strong_explicit(&segment.header->tick, &tick, tick + 1,
+                                                  memory_order_relaxed, memory_order_relaxed);
 }
 
 /* Evicts one entry, and returns it for another life. A module keeps its number. */
@@ -208,13 +218,9 @@ static struct arena_entry *recycle(enum entry_type type, size_t size, const stru
     struct arena_entry *entry = choose(type, size, spared);
     if (!entry)
         return NULL;
-    if (type != ENTRY_HISTOGRAM) {
-        evict(entry, type);
-    } else if (LOAD(&entry->key) != KEY_FREE) {
-        struct record *record = record_at(entry->owner);
-        if (record)
-            evict(&record->entry, ENTRY_RECORD);
-    }
+    struct record *whole =
+        type == ENTRY_HISTOGRAM && LOAD(&entry->key) != KEY_FREE ? record_at(entry->owner) : NULL;
+    evict(whole ? &whole->entry : entry, whole ? ENTRY_RECORD : type);
     if (!claim(entry, KEY_FREE))
         return NULL;
     size_t from = sizeof *entry;
