@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "backends/system.h"
+
 enum {
     /* In a condition variable's __wrefs, from glibc 2.25 on. */
     COND_IS_MONOTONIC = 2
@@ -11,6 +13,9 @@ static bool is_supported(clockid_t clock)
 {
     return clock == CLOCK_REALTIME || clock == CLOCK_MONOTONIC;
 }
+
+/* Where the timed waits are, which these are built on. */
+static const struct next_functions *timed;
 
 /* The same moment on another clock, or just after. A bad time stays bad, for glibc to refuse. */
 static struct timespec convert(const struct timespec *time, clockid_t from, clockid_t to)
@@ -33,7 +38,7 @@ static int lock_mutex(pthread_mutex_t *mutex, clockid_t clock, const struct time
     if (!is_supported(clock))
         return EINVAL;
     const struct timespec end = convert(time, clock, CLOCK_REALTIME);
-    return glibc.next.pthread_mutex_timedlock(mutex, &end);
+    return timed->pthread_mutex_timedlock(mutex, &end);
 }
 
 static int lock_to_read(pthread_rwlock_t *lock, clockid_t clock, const struct timespec *time)
@@ -41,7 +46,7 @@ static int lock_to_read(pthread_rwlock_t *lock, clockid_t clock, const struct ti
     if (!is_supported(clock))
         return EINVAL;
     const struct timespec end = convert(time, clock, CLOCK_REALTIME);
-    return glibc.next.pthread_rwlock_timedrdlock(lock, &end);
+    return timed->pthread_rwlock_timedrdlock(lock, &end);
 }
 
 static int lock_to_write(pthread_rwlock_t *lock, clockid_t clock, const struct timespec *time)
@@ -49,7 +54,7 @@ static int lock_to_write(pthread_rwlock_t *lock, clockid_t clock, const struct t
     if (!is_supported(clock))
         return EINVAL;
     const struct timespec end = convert(time, clock, CLOCK_REALTIME);
-    return glibc.next.pthread_rwlock_timedwrlock(lock, &end);
+    return timed->pthread_rwlock_timedwrlock(lock, &end);
 }
 
 static int wait_for_cond(pthread_cond_t *cond, pthread_mutex_t *mutex, clockid_t clock,
@@ -61,7 +66,7 @@ static int wait_for_cond(pthread_cond_t *cond, pthread_mutex_t *mutex, clockid_t
         return EINVAL;
     const struct timespec end =
         convert(time, clock, flags & COND_IS_MONOTONIC ? CLOCK_MONOTONIC : CLOCK_REALTIME);
-    return glibc.next.pthread_cond_timedwait(cond, mutex, &end);
+    return timed->pthread_cond_timedwait(cond, mutex, &end);
 }
 
 static int wait_for_semaphore(sem_t *semaphore, clockid_t clock, const struct timespec *time)
@@ -71,11 +76,12 @@ static int wait_for_semaphore(sem_t *semaphore, clockid_t clock, const struct ti
         return -1;
     }
     const struct timespec end = convert(time, clock, CLOCK_REALTIME);
-    return glibc.next.sem_timedwait(semaphore, &end);
+    return timed->sem_timedwait(semaphore, &end);
 }
 
-void clock_waits_supply(struct next_functions *functions)
+void clock_waits_supply(struct next_functions *functions, const struct next_functions *home)
 {
+    timed = home;
     if (!functions->pthread_mutex_clocklock)
         functions->pthread_mutex_clocklock = lock_mutex;
     if (!functions->pthread_rwlock_clockrdlock)

@@ -5,9 +5,10 @@
 #ifndef SPINSHIM_INTERPOSE_PLATFORM_CLOCK_WAITS_H
 #define SPINSHIM_INTERPOSE_PLATFORM_CLOCK_WAITS_H
 
-#include "interpose/platform/glibc.h"
+#include "interpose/platform/next_functions.h"
 
-/* Fills in those that were not found, with versions that are built on the timed waits. */
-void clock_waits_supply(struct next_functions *functions);
+/* Fills in those that were not found, with versions that are built on the timed waits.
+ * `home` is where `functions` will be once they are in use. */
+void clock_waits_supply(struct next_functions *functions, const struct next_functions *home);
 
 #endif

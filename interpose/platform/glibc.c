@@ -7,10 +7,24 @@
 #include <sys/syscall.h>
 
 #include "interpose/platform/clock_waits.h"
-#include "interpose/platform/substitutes.h"
 #include "interpose/platform/symbols.h"
 
 struct glibc glibc;
+
+static const char never = 0;
+const char *single_threaded = &never;
+int (*glibc_find_object)(const void *, struct dl_find_object *);
+
+/* The program may have a copy of the variable, which replaces libc's. */
+static void resolve_newer_symbols(void)
+{
+    const uintptr_t copy = symbol_in(object_of_program(), "__libc_single_threaded").address;
+    const uintptr_t own = symbol_in(object_of_libc(), "__libc_single_threaded").address;
+    if (own != 0)
+        single_threaded = (const char *)(copy != 0 ? copy : own);
+    glibc_find_object =
+        (__typeof__(glibc_find_object))symbol_in(object_of_libc(), "_dl_find_object").address;
+}
 
 static uintptr_t resolve_lock_function(const char *name)
 {
@@ -61,9 +75,9 @@ void glibc_resolve(void)
 #define RESOLVE_OTHER(name) found.name = (__typeof__(name) *)symbol_next(#name).address;
     LOCK_FUNCTIONS(RESOLVE_LOCK)
     OTHER_FUNCTIONS(RESOLVE_OTHER)
-    clock_waits_supply(&found);
+    clock_waits_supply(&found, &glibc.next);
     glibc.next = found;
-    substitutes_resolve();
+    resolve_newer_symbols();
     glibc.thread_id_offset = find_thread_id_offset();
     uintptr_t read_clock = symbol_in(object_of_libc(), "clock_gettime").address;
     if (read_clock != 0)

@@ -16,21 +16,6 @@
 /* System headers may declare these as exported, which no attribute can undo. */
 #define HIDE(name) __asm__(".hidden " #name)
 
-static const char never = 0;
-const char *single_threaded = &never;
-int (*glibc_find_object)(const void *, struct dl_find_object *);
-
-/* The program may have a copy of the variable, which replaces libc's. */
-void substitutes_resolve(void)
-{
-    const uintptr_t copy = symbol_in(object_of_program(), "__libc_single_threaded").address;
-    const uintptr_t own = symbol_in(object_of_libc(), "__libc_single_threaded").address;
-    if (own != 0)
-        single_threaded = (const char *)(copy != 0 ? copy : own);
-    glibc_find_object =
-        (__typeof__(glibc_find_object))symbol_in(object_of_libc(), "_dl_find_object").address;
-}
-
 /* These were in libpthread or libdl until 2.34, and have had a new version since. */
 #define MOVED(type, name, parameters, ...) \
     HIDE(name);                            \

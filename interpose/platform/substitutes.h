@@ -3,7 +3,7 @@
  *
  * - Functions that 2.28 lacks, or has outside libc, are defined in substitutes.c, under their own
  *   names.
- * - The two below use glibc's own where it has them.
+ * - The two below use glibc's own where it has them, which glibc.c finds out.
  *
  * The build names any symbol that is still too new.
  */
@@ -33,7 +33,5 @@ int find_object(const void *address, struct dl_find_object *found);
 /* NULL before 2.35. */
 extern __attribute__((visibility("hidden"))) int (*glibc_find_object)(const void *,
                                                                       struct dl_find_object *);
-
-void substitutes_resolve(void);
 
 #endif

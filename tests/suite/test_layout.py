@@ -39,7 +39,6 @@ MAY_INCLUDE = {
 
 # Files through which a circle still runs. Take one out when it is mended, and add none.
 STANDING = {
-    "interpose/platform/glibc",
     "tools/segment/build",
     "tools/show/top/draw",
 }
