@@ -14,6 +14,7 @@ INSTALLED_LIBRARY = $(DESTDIR)$(LIBDIR)/libspinshim.so
 INSTALLED_WORKER = $(DESTDIR)$(LIBDIR)/spinshim/spinshim-bench
 INSTALLED_MANUAL = $(DESTDIR)$(DATADIR)/man/man1/spinshim.1
 INSTALLED_COMPLETION = $(DESTDIR)$(DATADIR)/bash-completion/completions/spinshim
+INSTALLED_SERVICE = $(DESTDIR)$(PREFIX)/lib/systemd/system/spinshim.service
 INSTALLED_DOCS = $(DESTDIR)$(DATADIR)/doc/spinshim
 
 # The command knows LIBDIR relative to itself, so a new PREFIX needs no new build, and an
@@ -43,6 +44,8 @@ install: all $(BUILD)/spinshim.1 ## install under PREFIX (/usr/local); honours D
 	$(call install_as,755,$(BUILD)/spinshim,$(INSTALLED_COMMAND))
 	$(INSTALL) -D -m 644 $(BUILD)/spinshim.1 '$(INSTALLED_MANUAL)'
 	$(INSTALL) -D -m 644 packaging/completion.bash '$(INSTALLED_COMPLETION)'
+	sed 's|@BINDIR@|$(BINDIR)|' packaging/spinshim.service.in | \
+		$(INSTALL) -D -m 644 /dev/stdin '$(INSTALLED_SERVICE)'
 	$(INSTALL) -D -m 644 -t '$(INSTALLED_DOCS)' LICENSE README.md
 	for file in $$(find docs examples -type f); do \
 		$(INSTALL) -D -m 644 $$file '$(INSTALLED_DOCS)'/$$file || exit; done
@@ -55,7 +58,7 @@ endif
 
 uninstall: ## remove what install put under PREFIX
 	rm -f '$(INSTALLED_COMMAND)' '$(INSTALLED_LIBRARY)' '$(INSTALLED_WORKER)' \
-		'$(INSTALLED_MANUAL)' '$(INSTALLED_COMPLETION)'
+		'$(INSTALLED_MANUAL)' '$(INSTALLED_COMPLETION)' '$(INSTALLED_SERVICE)'
 	rm -rf '$(INSTALLED_DOCS)'
 	[ ! -d '$(DESTDIR)$(LIBDIR)/spinshim' ] || \
 		rmdir --ignore-fail-on-non-empty '$(DESTDIR)$(LIBDIR)/spinshim'

@@ -14,7 +14,7 @@ LEFT_OUT := $(sort $(filter $(OPTIONAL_PACKAGES),$(WITHOUT)) $(shell \
 	for name in $(OPTIONAL_PACKAGES); do $(PKG_CONFIG) --exists $$name || echo $$name; done 2>/dev/null; \
 	command -v $(PROTOC_C) >/dev/null || echo libprotobuf-c))
 
-TOOL_PACKAGES := libdw libelf jansson zlib libpcre2-8 $(filter-out $(LEFT_OUT),$(OPTIONAL_PACKAGES))
+TOOL_PACKAGES := libdw libelf jansson sqlite3 zlib libpcre2-8 $(filter-out $(LEFT_OUT),$(OPTIONAL_PACKAGES))
 TOOL_SOURCES := $(filter-out tools/without/% $(foreach name,$(LEFT_OUT),$(USES_$(name))), \
 	$(wildcard tools/*.c tools/*/*.c tools/*/*/*.c)) $(LEFT_OUT:%=tools/without/%.c) \
 	$(READER_SOURCES) \

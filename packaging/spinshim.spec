@@ -27,6 +27,7 @@ chmod 755 lib64/libspinshim.so
 %files
 %defattr(-,root,root,755)
 /usr/bin/spinshim
+/usr/lib/systemd/system/spinshim.service
 /usr/lib64/libspinshim.so
 /usr/lib64/spinshim
 /usr/share/bash-completion/completions/spinshim

@@ -11,6 +11,7 @@ from support.installing import InstallCase, files_under, make
 PROGRAM_FILES = {
     "bin/spinshim",
     "lib/libspinshim.so",
+    "lib/systemd/system/spinshim.service",
     "lib/spinshim/spinshim-bench",
     "share/man/man1/spinshim.1",
     "share/bash-completion/completions/spinshim",

@@ -89,7 +89,7 @@ class OldGlibc(InstallCase):
 class OldTools(InstallCase):
     def test_all_builds_with_gcc_8_and_elfutils_0_176_on_2_28(self):
         packages = ("gcc_impl_linux-64=8.5", "libstdcxx-devel_linux-64=8.5", "elfutils=0.176")
-        packages += ("sysroot_linux-64=2.28", "jansson", "pcre2", "zlib")
+        packages += ("sysroot_linux-64=2.28", "jansson", "libsqlite", "pcre2", "zlib")
         prefix = old_glibc.environment("gcc-8", *packages)
         build = self.scratch / "build"
         # Capstone is the system's, so its headers must come without the rest of /usr/include.

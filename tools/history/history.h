@@ -62,7 +62,7 @@ struct chart {
         double *wait_ns;        /* for each bucket */
     } layers[CHART_LAYERS_MAX]; /* heaviest first */
     size_t layer_count;
-    struct timeline timeline;
+    struct profile_timeline timeline;
 };
 
 /* With at most `buckets` buckets. Its texts last until the history is closed. */

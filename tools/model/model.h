@@ -9,6 +9,7 @@
 
 #include "profile/entries.h"
 #include "tools/model/blockers.h"
+#include "tools/model/timeline.h"
 
 /* What the functions below return for a figure that was not measured. */
 #define UNMEASURED UINT64_MAX
@@ -277,6 +278,7 @@ struct profile {
     size_t stall_count;
     uint64_t stalls_lost_until_us; /* some that ended before this were overwritten; or 0 */
     struct blocking_log blocking;  /* PostgreSQL's blockers and deadlocks */
+    struct profile_timeline timeline;
 
     struct pool *pool;
 };

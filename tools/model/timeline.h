@@ -15,11 +15,13 @@ struct period {
 /* The stalls on one lock that came together. Any text but the first two may be NULL. */
 struct incident {
     const char *kind;
-    const char *lock;     /* its name or address, or else "in" and the waiters' function */
+    const char *lock;     /* its name or address, or else "-" */
     const char *relation; /* PostgreSQL's table */
     const char *site;     /* the function in which the longest wait was */
-    const char *holder;   /* a function and its thread, or a session and its state */
-    const char *cause;    /* what the holder did meanwhile, or the statement that took the lock */
+    int32_t holder;       /* a thread, or the session at the root of the chain; or 0 */
+    const char *holder_name;
+    const char *held_in; /* the holder's function, or the statement that took the lock */
+    const char *cause;   /* what the holder did meanwhile */
     struct period period;
     struct period longest; /* wait */
     uint64_t waiters;      /* different threads; a history has the most in any one second */
@@ -41,7 +43,8 @@ struct mark {
     const char *text; /* the profile's name, or the new backend; NULL for a gap */
 };
 
-struct timeline {
+/* A profile's pool owns its lists. */
+struct profile_timeline {
     struct period range;        /* all 0 unless the profile is from a history */
     struct incident *incidents; /* worst first */
     size_t incident_count;

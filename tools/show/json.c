@@ -3,6 +3,7 @@
 
 #include "tools/cli/text.h"
 #include "tools/cli/units.h"
+#include "tools/model/incidents.h"
 #include "tools/show/formats.h"
 #include "tools/show/postgres.h"
 #include "tools/show/threads.h"
@@ -33,7 +34,9 @@ bool json_write(FILE *out, const struct profile *profile, const struct format_op
     struct profile shown = *profile;
     struct class_total unknown = profile_class(profile, CLASS_UNKNOWN);
     shown.site_count = rows_shown(profile->site_count, options, SIZE_MAX);
+    shown.timeline.incidents = incidents_of(profile, &shown.timeline.incident_count);
     json_t *root = saved_to_json(&shown);
+    free(shown.timeline.incidents);
     SET(root, "sites_omitted", count_json(profile->site_count - shown.site_count));
     SET(root, "unknown",
         json_pack("{so so}", "waits", count_json(unknown.waits), "wait_ns",

@@ -24,13 +24,16 @@ static void say_heading(const struct text_report *report)
         text_terminal(profile->program).text, profile->pid);
     if (profile->merged > 1)
         say(report, " and %u other program%s", profile->merged - 1, plural(profile->merged - 1));
-    if (profile->duration_ns == UNMEASURED)
+    if (profile->timeline.range.until_us)
+        say(report, ", recorded for %s", human_time(profile->duration_ns).text);
+    else if (profile->duration_ns == UNMEASURED)
         say(report, ", finished");
     else
         say(report, ", %s %s", profile->window ? "a window of" : state,
             human_time(profile->duration_ns).text);
     if (profile->cpus)
         say(report, ", %u CPU%s", profile->cpus, plural(profile->cpus));
+    say_range(report);
     say(report, "\nBackend: %s", text_terminal(profile_backends(profile)).text);
     for (size_t i = 1; i < profile->rule_count; i++)
         say(report, "; %s", text_terminal(rule_text(&profile->rules[i]).text).text);
@@ -200,6 +203,8 @@ static void say_everything(const struct text_report *report,
                            const struct postgres_findings *findings)
 {
     const struct format_options *options = report->options;
+    if (report->profile->timeline.range.until_us)
+        say_incidents(report);
     say_sites(report);
     say_ongoing(report);
     if (!profile_verdict(report->profile).doubt_leads)
@@ -209,7 +214,8 @@ static void say_everything(const struct text_report *report,
     explanations_write_text(report->out, report->profile);
     say_postgres(report, findings);
     say_threads(report);
-    say_stalls(report);
+    if (!report->profile->timeline.range.until_us)
+        say_incidents(report);
     say_holds(report);
     size_t listed = rows_shown(report->profile->contended_count, options, ROWS_USUAL);
     for (size_t i = 0; i < listed && (i < SITES_DETAILED || (options && options->top)); i++)

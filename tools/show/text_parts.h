@@ -34,7 +34,8 @@ void say_stacks(const struct text_report *report, const struct profile_site *sit
 void say_ongoing(const struct text_report *report);
 void say_lwlocks(const struct text_report *report);
 void say_holders(const struct text_report *report);
-void say_stalls(const struct text_report *report);
+void say_range(const struct text_report *report); /* nothing unless it is from a history */
+void say_incidents(const struct text_report *report);
 void say_threads(const struct text_report *report);
 void say_holds(const struct text_report *report);
 

@@ -127,28 +127,6 @@ void say_threads(const struct text_report *report)
     free(rows.items);
 }
 
-void say_stalls(const struct text_report *report)
-{
-    size_t count;
-    struct profile_stall *stalls = worst_stalls(report->profile, &count);
-    size_t shown = rows_shown(count, report->options, ROWS_BRIEF);
-    if (shown > 0) {
-        struct table table = table_start("lrlllll", "BEGAN|FOR|THREAD|HOLDER|KIND|LOCK|SITE");
-        for (const struct profile_stall *stall = stalls; stall < stalls + shown; stall++) {
-            table_cell(&table, "%s", clock_time(stall->started_unix_us).text);
-            table_cell(&table, "%s", human_time(stall->wait.age_ns).text);
-            table_cell(&table, "%s",
-                       thread_title(stall->wait.thread, stall->wait.thread_name).text);
-            table_cell(&table, "%s", thread_title(stall->holder, stall->holder_name).text);
-            add_place(&table, &stall->wait);
-        }
-        say(report, "\nWorst recent stalls (times in %s; --format trace draws them all):\n",
-            text_terminal(clock_zone(stalls->started_unix_us).text).text);
-        say_table(report, &table, shown, shown);
-    }
-    free(stalls);
-}
-
 static int longest_held_first(const void *left, const void *right)
 {
     const total_t *a = (*(const struct profile_site *const *)left)->figures;

@@ -8,6 +8,7 @@
 #include "tools/model/causes.h"
 #include "tools/model/names.h"
 #include "tools/store/figures.h"
+#include "tools/store/timeline_keys.h"
 
 #define SET json_object_set_new
 
@@ -87,11 +88,11 @@ static void settle_kind(const json_t *object, enum lock_kind kind, const char **
 static void settle_site(struct loading *loading, const json_t *object, void *item)
 {
     struct profile_site *site = item;
+    (void)loading;
     settle_kind(object, site->kind, &site->other_kind, &site->class);
-    figures_read(loading, object, site);
 }
 
-const struct key site_keys[] = {
+const struct key site_place_keys[] = {
     KIND_KEYS(profile_site),
     KEY(profile_site, "lock", lock, 0),
     OBJECT(profile_site, NULL, frame, frame_keys),
@@ -100,7 +101,13 @@ const struct key site_keys[] = {
     KEY(profile_site, "other_locks", other_locks, 0),
     KEY(profile_site, "estimated", estimated, 0),
     KEY(profile_site, "sampled", sampled, 0),
-    {.write = figures_write, .read = settle_site},
+    {.read = settle_site},
+    {0},
+};
+
+static const struct key site_keys[] = {
+    {.type = VALUE_OBJECT, .keys = site_place_keys},
+    {.write = figures_write, .read = figures_read},
     LIST(profile_site, "stacks", stacks, stack_count, stack_keys, REQUIRED),
     LIST(profile_site, "details", details, detail_count, detail_keys, 0),
     {0},
@@ -414,6 +421,7 @@ const struct key profile_keys[] = {
     KEY(profile, "stalls_lost_until_unix_us", stalls_lost_until_us, NULL_IF_ZERO,
         .most = UINT64_MAX / NS_PER_US),
     LIST(profile, "stalls", stalls, stall_count, stall_keys, 0, .most = SITES_MAX),
+    OBJECT(profile, NULL, timeline, timeline_keys),
     OBJECT(profile, "server", server, server_keys),
     LIST(profile, "names", names, name_count, name_keys, 0),
     {.read = sort_names},

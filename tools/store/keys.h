@@ -5,6 +5,7 @@
 #include "tools/store/mapping.h"
 
 /* Sites are read in the light of their profile's settings, so read those first. */
-extern const struct key profile_keys[], frame_keys[], site_keys[], stall_keys[], warning_keys[];
+extern const struct key profile_keys[], frame_keys[], site_place_keys[], stall_keys[],
+    warning_keys[];
 
 #endif
