@@ -138,11 +138,9 @@ static void add_look(const struct join *join, const struct profile_stall *hold,
     const struct profile_stall *own_wait =
         bsearch(look, join->by_waiter, profile->stall_count, sizeof *own_wait, look_against_stall);
     /* A holder's own wait for the lock lasts until it has woken up, and so overlaps its hold. */
-    if (own_wait && order_texts(own_wait->wait.lock, hold->wait.lock) == 0) {
-        if (look->posture != POSTURE_RUNNABLE)
-            return;
+    if (own_wait && look->posture == POSTURE_RUNNABLE &&
+        order_texts(own_wait->wait.lock, hold->wait.lock) == 0)
         own_wait = NULL;
-    }
     char *detail = own_wait ? describe_wait(own_wait, &activity) : NULL;
     switch (own_wait ? POSTURE_UNKNOWN : look->posture) {
     case POSTURE_RUNNABLE:
