@@ -176,7 +176,7 @@ class WithoutPreload(Looking):
                 text = self.spinshim("why", process.pid).stdout
                 self.assertRegex(text, "nothing is known to be stuck.* 1 is asleep, either idle")
 
-    def test_a_lock_on_a_file_leads_to_the_process_that_took_it(self):
+    def test_a_lock_on_a_file_leads_to_another_program(self):
         for mode in ("flock", "fcntl"):
             with self.subTest(mode):
                 (path := self.scratch / mode).touch()
@@ -185,7 +185,7 @@ class WithoutPreload(Looking):
                 self.assertEqual(holder.stdout.readline(), "locked\n")
                 [waiter] = self.stuck(self.hang(mode, env=environment), 1)[1]
                 self.assertEqual((waiter["kind"], waiter["lock"]), ("file", str(path)))
-                self.assertEqual(waiter["likely_holders"], [holder.pid])
+                self.assertEqual(waiter["holders"], [holder.pid])
                 self.assertIn("lock_file", functions(self.by_id[holder.pid]))
 
     def test_nothing_stuck_takes_one_line(self):

@@ -2,10 +2,11 @@
 
 import json
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from . import Case, finish, host, wait_until
+from . import Case, finish, host, kill_group, wait_until
 
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 # Runs a command as root in a container is: without the right to look into another user's processes.
@@ -57,6 +58,33 @@ class Looking(Case):
         for thread, holder in zip(cycle, cycle[1:] + cycle[:1]):
             self.assertEqual(self.by_id[thread]["holders"], [holder])
         return [self.by_id[thread] for thread in cycle]
+
+    def assert_waits(self, process, waits, cycle=None, **options):
+        """`waits` gives each waiter's name with its kind and its holders' names, and `cycle` names."""
+        deadline = time.monotonic() + 20
+        while True:  # the threads get there in their own time
+            answer = self.look(process, **options)
+            names = {thread["thread"]: thread["name"] for thread in answer["threads"]}
+            found = {
+                t["name"]: (t["kind"], t["holders"] and [names[each] for each in t["holders"]])
+                for t in answer["threads"]
+                if t["state"] == "waiting"
+            }
+            if found == waits or time.monotonic() > deadline:
+                break
+        self.assertEqual(found, waits)
+        cycles = [{names[member] for member in members} for members in answer["cycles"]]
+        self.assertEqual(cycles, [cycle] if cycle else [])
+        return answer
+
+    def assert_no_alarm(self, process, **options):
+        """The first look gives the program the time to settle."""
+        self.look(process, **options)
+        answer = self.look(process, **options)
+        kill_group(process)
+        self.assertEqual(answer["cycles"], [])
+        alarms = [t for t in answer["threads"] if t["state"] == "waiting" or t["likely_holders"]]
+        self.assertEqual(alarms, [])
 
     def holder_of_three(self, mode):
         process = self.hang(mode)

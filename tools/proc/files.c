@@ -38,7 +38,7 @@ uint64_t proc_number(const char *text, const char *key)
 {
     const char *line = strstr(text, key);
     const char *tab = line ? memrchr(line, '\t', 1 + strcspn(line + 1, "\n")) : NULL;
-    return tab ? strtoull(tab, NULL, 10) : 0;
+    return line ? strtoull(tab ? tab : line + strlen(key), NULL, 10) : 0;
 }
 
 bool kernel_setting(const char *name, long *value)

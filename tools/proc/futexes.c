@@ -2,7 +2,7 @@
 
 #include <linux/futex.h>
 #include <pthread.h>
-#include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -129,7 +129,7 @@ static bool read_rwlock(int32_t thread, uint32_t expected, size_t offset, struct
 }
 
 /* The offset is private, but the same in all releases of glibc, so our own descriptor shows it. */
-static int32_t id_in_descriptor(int32_t thread, uint64_t descriptor)
+int32_t id_in_descriptor(int32_t thread, uint64_t descriptor)
 {
     const int32_t *own = (const int32_t *)pthread_self();
     const int32_t own_id = (int32_t)syscall(SYS_gettid);
@@ -162,22 +162,32 @@ static bool read_stream_lock(int32_t thread, struct futex_sleep *sleep)
     return true;
 }
 
-/* The kernel clears a thread's id when it ends, and wakes that word as a shared futex. */
-static bool is_join(int32_t thread, const struct task_call *call)
+/*
+ * A join sleeps on a shared futex in the descriptor of the thread that it awaits: on its id, or
+ * from glibc 2.43 on a word further in. The id is found by the list of robust mutexes that follows
+ * it.
+ */
+static int32_t joined_thread(int32_t thread, const struct task_call *call)
 {
-    struct task_status self;
-    uint32_t expected = (uint32_t)call->arguments[2];
-    if ((call->arguments[1] & FUTEX_PRIVATE_FLAG) || !is_thread_id(expected) ||
-        !task_read_status(thread, &self))
-        return false;
-    struct ids siblings = process_threads(self.pid);
-    bool found = self.inner_id == thread && sorted_ids_have(&siblings, (int32_t)expected);
-    for (size_t i = 0; self.inner_id != thread && !found && i < siblings.count; i++) {
-        struct task_status other;
-        found = task_read_status(siblings.items[i], &other) && other.inner_id == (int32_t)expected;
+    struct {
+        int32_t id;
+        int32_t unused;
+        uint64_t last_mutex;
+        struct robust_list_head mutexes;
+    } found;
+    const long word_offset = -(long)offsetof(pthread_mutex_t, __data.__list.__next);
+    const uint64_t start = (call->arguments[0] & ~UINT64_C(7)) - DESCRIPTOR_SEARCHED;
+    char memory[DESCRIPTOR_SEARCHED + sizeof found];
+    if ((call->arguments[1] & FUTEX_PRIVATE_FLAG) ||
+        task_read_memory(thread, start, memory, sizeof memory) != sizeof memory)
+        return 0;
+    for (size_t back = 0; back <= DESCRIPTOR_SEARCHED; back += sizeof(uint64_t)) {
+        memcpy(&found, memory + DESCRIPTOR_SEARCHED - back, sizeof found);
+        if (found.mutexes.futex_offset == word_offset && is_thread_id(found.id) &&
+            found.mutexes.list.next)
+            return found.id;
     }
-    free(siblings.items);
-    return found;
+    return 0;
 }
 
 struct futex_sleep futex_sleep_read(int32_t thread, const struct task_call *call, bool by_glibc)
@@ -201,8 +211,8 @@ struct futex_sleep futex_sleep_read(int32_t thread, const struct task_call *call
     if (operation_of(call) == FUTEX_WAIT && expected == MUTEX_CONTENDED &&
         read_stream_lock(thread, &sleep))
         return sleep;
-    if (is_join(thread, call))
-        return (struct futex_sleep){USE_JOIN, sleep.lock, (int32_t)expected, sleep.timed, false};
+    sleep.holder = joined_thread(thread, call);
+    sleep.use = sleep.holder ? USE_JOIN : USE_UNKNOWN;
     return sleep;
 }
 

@@ -32,6 +32,9 @@ bool call_is_futex_sleep(const struct task_call *call);
  */
 struct futex_sleep futex_sleep_read(int32_t thread, const struct task_call *call, bool by_glibc);
 
+/* The id of the thread with that pthread_t, in the process of `thread`; or 0. */
+int32_t id_in_descriptor(int32_t thread, uint64_t descriptor);
+
 /* For a lock whose `use` and address are known. False if its memory cannot tell. */
 bool futex_sleep_read_holder(int32_t thread, struct futex_sleep *sleep);
 

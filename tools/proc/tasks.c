@@ -19,7 +19,8 @@
 enum {
     /* A status file is about 1.5 KiB, plus the user's groups and the masks of a large machine. */
     STATUS_MAX = 16384,
-    CALL_TEXT_MAX = 256
+    CALL_TEXT_MAX = 256,
+    FLAG_FORKED = 0x40 /* PF_FORKNOEXEC */
 };
 
 bool ids_have(const struct ids *ids, int32_t id)
@@ -66,7 +67,7 @@ static struct ids numbers_in(const char *path)
         return ids;
     for (const struct dirent *item; (item = readdir(folder));) {
         uint64_t id;
-        if (parse_count(item->d_name, &id) && id > 0 && id <= INT32_MAX)
+        if (parse_count(item->d_name, &id) && id <= INT32_MAX)
             ids_append(&ids, (int32_t)id);
     }
     (void)closedir(folder);
@@ -82,6 +83,11 @@ struct ids all_processes(void)
 struct ids process_threads(int32_t pid)
 {
     return numbers_in(proc_path(pid, "..").text);
+}
+
+struct ids task_descriptors(int32_t thread)
+{
+    return numbers_in(proc_path(thread, "fd").text);
 }
 
 bool task_read_status(int32_t thread, struct task_status *status)
@@ -119,8 +125,10 @@ bool task_read_stat(int32_t pid, int32_t thread, struct task_stat *stat)
     /* The fields, numbered as in proc(5). */
     enum {
         PARENT = 4,
-        MINOR_FAULTS = 10,
-        MAJOR_FAULTS = 12,
+        FLAGS = 9,
+        MINOR_FAULTS,
+        REAPED_FAULTS,
+        MAJOR_FAULTS,
         USER = 14,
         SYSTEM,
         REAPED_USER,
@@ -142,6 +150,8 @@ bool task_read_stat(int32_t pid, int32_t thread, struct task_stat *stat)
     for (size_t field = PARENT; field <= STARTED; field++)
         fields[field] = strtoull(at, &at, 10);
     stat->parent = (int32_t)fields[PARENT];
+    stat->forked = fields[FLAGS] & FLAG_FORKED;
+    stat->has_reaped = fields[REAPED_FAULTS] > 0;
     stat->minor_faults = fields[MINOR_FAULTS];
     stat->major_faults = fields[MAJOR_FAULTS];
     stat->cpu_ns = (fields[USER] + fields[SYSTEM]) * clock_tick_ns();
@@ -295,35 +305,6 @@ bool call_locks_file(const struct task_call *call)
     return call->pc &&
            (call->number == SYS_flock ||
             (call->number == SYS_fcntl && (command == F_SETLKW || command == F_OFD_SETLKW)));
-}
-
-/* In /proc/locks, each lock that is held is followed by the requests that it blocks. */
-int32_t file_locker(int32_t thread, const struct task_call *call)
-{
-    char line[CALL_TEXT_MAX];
-    struct stat file;
-    struct task_status self;
-    long holder = 0;
-    bool found = false;
-    FILE *locks = stat(proc_path(thread, "fd/%d", (int)call->arguments[0]).text, &file) == 0 &&
-                          task_read_status(thread, &self)
-                      ? fopen("/proc/locks", "re")
-                      : NULL;
-    if (!locks)
-        return 0;
-    /* The device is left out, since on overlayfs and btrfs stat() gives another. */
-    char *inode = format_text(":%ju ", (uintmax_t)file.st_ino);
-    while (!found && fgets(line, sizeof line, locks)) {
-        const char *access = strstr(line, strstr(line, "READ ") ? "READ " : "WRITE ");
-        long pid = access ? strtol(strchr(access, ' '), NULL, 10) : 0;
-        if (strstr(line, "->"))
-            found = pid == self.pid && strstr(line, inode);
-        else
-            holder = pid;
-    }
-    free(inode);
-    (void)fclose(locks);
-    return found && holder > 0 ? (int32_t)holder : 0;
 }
 
 size_t task_read_memory(int32_t thread, uint64_t address, void *buffer, size_t size)

@@ -17,9 +17,10 @@ bool ids_have(const struct ids *ids, int32_t id);
 void ids_append(struct ids *ids, int32_t id);
 void ids_add(struct ids *ids, int32_t id); /* unless it is there */
 
-/* Both are in rising order. */
+/* These three are in rising order. */
 struct ids all_processes(void);
 struct ids process_threads(int32_t pid);
+struct ids task_descriptors(int32_t thread);
 void ids_sort(struct ids *ids);
 bool sorted_ids_have(const struct ids *ids, int32_t id);
 
@@ -42,6 +43,8 @@ struct task_stat {
     char name[64];
     char state;
     int32_t parent;
+    bool forked;     /* and has not called exec since */
+    bool has_reaped; /* its process has waited for a child */
     uint64_t minor_faults;
     uint64_t major_faults; /* those that waited for a disk */
     uint64_t cpu_ns;       /* this and the next three count in clock ticks */
@@ -112,9 +115,8 @@ bool descriptor_read(int32_t thread, int number, struct descriptor *descriptor);
 /* The descriptor that the call is about. False if there is none. */
 bool call_descriptor(int32_t thread, const struct task_call *call, struct descriptor *descriptor);
 
-/* Whether the call waits for a lock on a file, and a process that took one there, or 0. */
+/* Whether the call waits for a lock on a file. */
 bool call_locks_file(const struct task_call *call);
-int32_t file_locker(int32_t thread, const struct task_call *call);
 
 /* Returns how many bytes it got: fewer if it meets a page that is not mapped. */
 size_t task_read_memory(int32_t thread, uint64_t address, void *buffer, size_t size);

@@ -203,6 +203,8 @@ struct frame *places_name(const struct image_place *places, size_t count, struct
         first = place_role(places[i]) == IMAGE_SHIM ? i + 1 : first;
     *depth = 0;
     for (const struct image_place *place = places + first; place < places + count; place++) {
+        if (place_role(*place) == IMAGE_SHIM && (*depth > 0 || place + 1 < places + count))
+            continue;
         struct binary *binary = binary_of(place->image);
         const struct resolution *found = binary ? binary_resolve(binary, place->address) : NULL;
         for (size_t i = 0; i < (found ? found->count : 1); i++) {

@@ -93,10 +93,15 @@ static bool read_word(Dwfl *dwfl, Dwarf_Addr address, Dwarf_Word *word, void *co
         return true;
     }
     uint64_t index = (address - copy->sp) / sizeof *word;
+    struct trace *trace = &unwinder->found.trace;
+    /* A signal handler may have a stack of its own. */
+    if (index >= copy->word_count && trace->signal)
+        return task_read_memory(copy->thread, address, word, sizeof *word) == sizeof *word;
     unwinder->cut_short |= address > copy->sp && index >= copy->word_count;
     if (index >= copy->word_count)
         return false;
     *word = copy->words[index];
+    trace->words_used = index < trace->words_used ? trace->words_used : index + 1;
     if (unwinder->read_count < REGISTERS_MAX)
         unwinder->words_read[unwinder->read_count++] = (uint32_t)index;
     return true;
@@ -167,6 +172,10 @@ static int add_frame(Dwfl_Frame *frame, void *context)
         unwinder->found.words[trace->depth] = unwinder->in_stack ? unwinder->words_read[at] : 0;
     }
     unwinder->read_count = 0;
+    /* To tell this, libdw reads the next frame, so it comes after the count has been cleared. */
+    bool exact = false;
+    if (!trace->signal && dwfl_frame_pc(frame, &pc, &exact) && exact)
+        trace->signal = trace->depth;
     trace->addresses[trace->depth] = pc + (trace->depth == 0);
     return ++trace->depth < TRACE_DEPTH_MAX ? DWARF_CB_OK : DWARF_CB_ABORT;
 }
@@ -207,7 +216,7 @@ static enum ending walk(struct unwinder *unwinder, uint64_t frame_pointer)
     trace->guessed = frame_pointer != 0;
     unwinder->in_stack = true;
     unwinder->cut_short = false;
-    unwinder->read_count = trace->depth = 0;
+    unwinder->read_count = trace->depth = trace->signal = trace->words_used = 0;
     if (unwinder->attached)
         (void)dwfl_getthread_frames(unwinder->dwfl, 1, add_frame, unwinder);
     if (trace->depth == 0)
@@ -288,14 +297,18 @@ static void remember(struct unwinder *unwinder)
 bool unwind_known(const struct space *space, const struct thread_stack *copy, struct trace *trace)
 {
     const struct unwinder *unwinder = space->unwinder;
-    for (size_t i = 0; unwinder && i < unwinder->known_count && i < KNOWN_MAX; i++) {
-        bool outdone = unwinder->known[i].trace.guessed && copy->register_count > 0;
+    bool found = false;
+    /* A trace that rests on a guess serves only if there is no better. */
+    for (size_t i = 0;
+         unwinder && i < unwinder->known_count && i < KNOWN_MAX && (!found || trace->guessed);
+         i++) {
+        bool outdone = unwinder->known[i].trace.guessed && (found || copy->register_count > 0);
         if (!outdone && still_holds(&unwinder->known[i], copy)) {
             *trace = unwinder->known[i].trace;
-            return true;
+            found = true;
         }
     }
-    return false;
+    return found;
 }
 
 void unwind(struct space *space, const struct thread_stack *copy, struct trace *trace)

@@ -47,8 +47,10 @@ struct trace {
     /* Return addresses. The first is that of the instruction which is under way, plus 1. */
     uint64_t addresses[TRACE_DEPTH_MAX];
     size_t depth;
-    bool guessed; /* it rests on a frame pointer that was searched for */
-    bool whole;   /* more registers would not show more frames */
+    size_t signal;     /* the index of the innermost return from a signal handler, or 0 */
+    size_t words_used; /* how far up the stack its frames reach */
+    bool guessed;      /* it rests on a frame pointer that was searched for */
+    bool whole;        /* more registers would not show more frames */
 };
 
 /* A frame pointer that is not known is searched for in the stack. */

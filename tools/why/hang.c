@@ -8,20 +8,14 @@
 #include "tools/proc/family.h"
 #include "tools/segment/naming.h"
 #include "tools/stacks/sleep_site.h"
+#include "tools/why/edges.h"
 #include "tools/why/guess.h"
+#include "tools/why/interpreters.h"
 #include "tools/why/stacks.h"
 
 /* Far longer than a healthy wait for a lock, and too short for a person to mind. */
 #define LOOK_INTERVAL_NS (100 * NS_PER_MS)
 #define ALARMING_NS NS_PER_SECOND
-
-static struct hang_thread *add_thread(struct hang *hang, int32_t pid, int32_t id)
-{
-    hang->threads = grow(hang->threads, hang->thread_count, sizeof *hang->threads);
-    hang->threads[hang->thread_count] = (struct hang_thread){
-        .pid = pid, .thread = id, .state = THREAD_EXITED, .waiting_ns = UNMEASURED};
-    return &hang->threads[hang->thread_count++];
-}
 
 static enum thread_state state_of(const struct sighting *now)
 {
@@ -46,12 +40,16 @@ static struct hang *hang_new(const struct looks *looks)
     hang->process_count = looks->pids.count;
     for (size_t i = 0; i < looks->count; i++) {
         const struct sighting *now = &looks->threads[i].now;
-        struct hang_thread *thread =
-            add_thread(hang, looks->threads[i].pid, looks->threads[i].thread);
-        thread->name = pool_text(hang->pool, now->status.name);
-        thread->inner_id = now->status.inner_id;
-        thread->state = state_of(now);
-        thread->stopped = thread->state == THREAD_STOPPED;
+        hang->threads = grow(hang->threads, hang->thread_count++, sizeof *hang->threads);
+        hang->threads[i] = (struct hang_thread){.pid = looks->threads[i].pid,
+                                                .thread = looks->threads[i].thread,
+                                                .inner_id = now->status.inner_id,
+                                                .process = looks->threads[i].process,
+                                                .name = pool_text(hang->pool, now->status.name),
+                                                .state = state_of(now),
+                                                .stopped = state_of(now) == THREAD_STOPPED,
+                                                .foreign = looks->threads[i].foreign,
+                                                .waiting_ns = UNMEASURED};
     }
     return hang;
 }
@@ -65,127 +63,6 @@ static void describe_call(struct hang *hang, struct hang_thread *thread,
     thread->call = pool_take_text(hang->pool, call_name(call));
     if (call_descriptor(thread->thread, call, &file))
         thread->subject = pool_text(hang->pool, file.path);
-}
-
-static size_t index_of_holder(struct hang *hang, const struct looks *looks, int32_t pid, int32_t id)
-{
-    const struct watched *found = id > 0 ? looks_find(looks, id) : NULL;
-    if (found)
-        return (size_t)(found - looks->threads);
-    size_t at = looks->count;
-    while (at < hang->thread_count && hang->threads[at].thread != abs(id))
-        at++;
-    if (at == hang->thread_count)
-        (void)add_thread(hang, pid, abs(id));
-    return at;
-}
-
-/* A holder that waits, or joins another thread, involves that one in turn. */
-static void involve(struct hang *hang, const struct looks *looks, size_t index)
-{
-    if (hang->threads[index].involved)
-        return;
-    hang->threads[index].involved = true;
-    if (index >= looks->count)
-        return;
-    const struct watched *watched = &looks->threads[index];
-    const struct sighting *now = &watched->now;
-    if (now->sleep.use == USE_JOIN && watched_is_stuck(looks, watched)) {
-        hang->threads[index].state = THREAD_WAITING;
-        hang->threads[index].kind = "join";
-    }
-    if (hang->threads[index].state != THREAD_WAITING)
-        return;
-    hang->threads[index].timed = now->sleep.timed;
-    hang->threads[index].holders_noted = now->holders_noted;
-    for (size_t i = 0; i < now->holders.count; i++) {
-        size_t holder = index_of_holder(hang, looks, watched->pid, now->holders.items[i]);
-        thread_list_add(&hang->threads[index].holders, holder);
-    }
-}
-
-/* A thread that joins another is not stuck, unless the joins lead back to it. */
-static bool joins_itself(const struct looks *looks, const struct watched *first)
-{
-    const struct watched *at = first;
-    for (size_t steps = 0; steps < looks->count; steps++) {
-        if (!at || at->now.sleep.use != USE_JOIN || at->now.holders.count == 0 ||
-            !watched_is_stuck(looks, at))
-            return false;
-        at = looks_find(looks, at->now.holders.items[0]);
-        if (at == first)
-            return true;
-    }
-    return false;
-}
-
-static void involve_all(struct hang *hang, const struct looks *looks)
-{
-    struct thread_list queue = {0};
-    for (size_t i = 0; i < looks->count; i++) {
-        if (hang->threads[i].state == THREAD_WAITING || joins_itself(looks, &looks->threads[i]))
-            thread_list_add(&queue, i);
-    }
-    for (size_t next = 0; next < queue.count; next++) {
-        size_t index = queue.items[next];
-        if (hang->threads[index].involved)
-            continue;
-        involve(hang, looks, index);
-        for (size_t i = 0; i < hang->threads[index].holders.count; i++)
-            thread_list_add(&queue, hang->threads[index].holders.items[i]);
-    }
-    free(queue.items);
-}
-
-/* `path` ends with a thread that waits for the one at `from`. */
-static void add_cycle(struct hang *hang, const struct thread_list *path, size_t from)
-{
-    struct thread_list cycle = {0};
-    size_t first = from;
-    for (size_t i = from; i < path->count; i++) {
-        if (hang->threads[path->items[i]].in_cycle)
-            return;
-        first = path->items[i] < path->items[first] ? i : first;
-    }
-    for (size_t i = 0, length = path->count - from; i < length; i++) {
-        size_t member = path->items[from + (first - from + i) % length];
-        hang->threads[member].in_cycle = true;
-        thread_list_add(&cycle, member);
-    }
-    hang->cycles = grow(hang->cycles, hang->cycle_count, sizeof cycle);
-    hang->cycles[hang->cycle_count++] = cycle;
-}
-
-/* A depth-first search along the edges that every look has confirmed. */
-static void find_cycles(struct hang *hang, const struct looks *looks)
-{
-    struct thread_list path = {allocate(hang->thread_count + 1, sizeof *path.items), 0};
-    struct visit {
-        size_t depth; /* 1 + its place on the path, while it is there */
-        size_t edges_taken;
-    } *visits = allocate(hang->thread_count + 1, sizeof *visits);
-    for (size_t start = 0; start < looks->count; start++) {
-        path.items[0] = start;
-        visits[start].depth = path.count = 1;
-        while (path.count > 0) {
-            size_t at = path.items[path.count - 1];
-            const struct thread_list *holders = &hang->threads[at].holders;
-            if (visits[at].edges_taken == holders->count || !looks->threads[at].same_holders) {
-                visits[at].depth = 0;
-                path.count--;
-                continue;
-            }
-            size_t next = holders->items[visits[at].edges_taken++];
-            if (visits[next].depth > 0) {
-                add_cycle(hang, &path, visits[next].depth - 1);
-            } else {
-                path.items[path.count++] = next;
-                visits[next].depth = path.count;
-            }
-        }
-    }
-    free(visits);
-    free(path.items);
 }
 
 /* The profile's own account of the wait, whose class rests on all that the hooks have seen. */
@@ -231,11 +108,8 @@ static enum wait_class describe_from_outside(struct hang_thread *thread,
     const struct sighting *now = &watched->now;
     struct profile_site site = {.kind = now->kind, .sampled = true};
     bool certain = now->kind != KIND_FUTEX;
-    if (now->source == WAIT_FOUND_AT_FILE) {
-        thread->kind = "file";
-        thread->lock = thread->subject;
-        return CLASS_CONTENTION;
-    }
+    if (now->source == WAIT_FOUND_AT_PEERS)
+        return CLASS_IDLE;
     place_name_lock(space_place(watched->space, now->sleep.lock), now->sleep.lock, profile->pool,
                     &site);
     if (now->sleep.use == USE_JOIN)
@@ -260,9 +134,10 @@ static void judge_waits(struct hang *hang, const struct looks *looks, struct pro
         const struct watched *watched = &looks->threads[i];
         struct hang_thread *thread = &hang->threads[i];
         describe_call(hang, thread, &watched->last_call);
-        hang->goroutines |= thread->depth > 0 && strncmp(thread->stack->label, "runtime.", 8) == 0;
+        hang->goroutines |= !thread->foreign && thread->depth > 0 &&
+                            strncmp(thread->stack->label, "runtime.", 8) == 0;
         if (!watched_is_stuck(looks, watched)) {
-            hang->moved_on += watched->waited_at_first;
+            hang->moved_on += watched->waited_at_first && !watched->foreign;
             continue;
         }
         enum wait_class class = looks->snapshot && watched->now.slot_wait
@@ -271,8 +146,7 @@ static void judge_waits(struct hang *hang, const struct looks *looks, struct pro
         /* A future, a channel or a barrier is no lock, but its waiter may never be woken. */
         thread->in_doubt = class == CLASS_UNKNOWN ||
                            (class == CLASS_IDLE && thread->kind && !watched->now.sleep.timed);
-        if (class == CLASS_CONTENTION)
-            thread->state = THREAD_WAITING;
+        thread->blocked = class == CLASS_CONTENTION;
     }
 }
 
@@ -282,7 +156,8 @@ static void drop_lock_code(struct hang_thread *thread)
     size_t first = 0;
     while (first < thread->depth && frame_is_runtime(&thread->stack[first]))
         first++;
-    if (thread->state == THREAD_WAITING && first < thread->depth) {
+    if (thread->state == THREAD_WAITING && first < thread->depth && !thread->interrupted &&
+        !(thread->edge->traits & EDGE_PROCESSES)) {
         thread->stack += first;
         thread->depth -= first;
     }
@@ -327,7 +202,7 @@ static void find_processes(struct looks *looks, int32_t pid)
     struct family family = family_of(looks->segment, pid);
     family_refresh(&family);
     for (size_t i = 0; i < family.members.count; i++)
-        ids_add(&looks->pids, family.members.items[i]);
+        looks_add_process(looks, family.members.items[i], true);
     family_free(&family);
 }
 
@@ -343,7 +218,28 @@ static bool can_tell(const struct looks *looks, int32_t pid, char error[ERROR_MA
     return false;
 }
 
-static struct hang *conclude(struct looks *looks, enum stacks_wanted stacks)
+static size_t index_of_own(const struct hang *hang, int32_t inner_id)
+{
+    size_t at = 0;
+    while (at < hang->thread_count &&
+           (hang->threads[at].inner_id != inner_id || hang->threads[at].foreign))
+        at++;
+    return at;
+}
+
+static void add_known_waits(struct hang *hang, const struct known_wait *waits, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        size_t waiter = index_of_own(hang, waits[i].waiter);
+        size_t holder = index_of_own(hang, waits[i].holder);
+        if (waiter < hang->thread_count && holder < hang->thread_count)
+            thread_add_known_holder(&hang->threads[waiter], pool_text(hang->pool, waits[i].kind),
+                                    pool_text(hang->pool, waits[i].lock), holder);
+    }
+}
+
+static struct hang *conclude(struct looks *looks, int32_t pid, enum stacks_wanted stacks,
+                             const struct known_wait *waits, size_t count)
 {
     struct profile *profile = looks->snapshot
                                   ? profile_between(NULL, looks->snapshot, PROFILE_NO_ESTIMATES)
@@ -354,12 +250,16 @@ static struct hang *conclude(struct looks *looks, enum stacks_wanted stacks)
     profile->ongoing = pool_adopt(profile->pool, profile->ongoing);
     struct hang *hang = hang_new(looks);
     hang->name = profile->name;
+    hang->pid = pid;
     if (stacks != STACKS_OF_NONE)
         hang_take_stacks(hang, looks);
     judge_waits(hang, looks, profile);
-    involve_all(hang, looks);
-    find_cycles(hang, looks);
+    hang_find_edges(hang, looks);
+    add_known_waits(hang, waits, count);
+    if (stacks != STACKS_OF_NONE)
+        hang_ask_interpreters(hang, looks, stacks == STACKS_OF_ALL);
     hang_guess_holders(hang, looks);
+    hang_solve(hang);
     if (stacks != STACKS_OF_NONE)
         hang_stop_for_stacks(hang, looks, stacks == STACKS_OF_ALL);
     for (size_t i = 0; stacks != STACKS_OF_ALL && i < hang->thread_count; i++)
@@ -376,6 +276,12 @@ static struct hang *conclude(struct looks *looks, enum stacks_wanted stacks)
 struct hang *hang_examine(int segment, int32_t pid, enum stacks_wanted stacks,
                           char error[ERROR_MAX])
 {
+    return hang_examine_with(segment, pid, stacks, NULL, 0, error);
+}
+
+struct hang *hang_examine_with(int segment, int32_t pid, enum stacks_wanted stacks,
+                               const struct known_wait *waits, size_t count, char error[ERROR_MAX])
+{
     struct looks looks = {.segment = segment, .pool = pool_new()};
     struct hang *hang = NULL;
     struct task_status status = {0};
@@ -388,8 +294,7 @@ struct hang *hang_examine(int segment, int32_t pid, enum stacks_wanted stacks,
     }
     pid = looks.snapshot ? looks.snapshot->pid : pid;
     if (can_tell(&looks, pid, error)) {
-        hang = conclude(&looks, stacks);
-        hang->pid = pid;
+        hang = conclude(&looks, pid, stacks, waits, count);
         hang->watched_ns = watched_ns;
         if (!hang->name && task_read_status(pid, &status))
             hang->name = pool_text(hang->pool, status.name);
@@ -419,10 +324,10 @@ size_t deadlock_count(int segment, const struct snapshot *snapshot)
     for (size_t i = 0; looks.snapshot && i < looks.count; i++) {
         if (watched_is_stuck(&looks, &looks.threads[i]) &&
             is_alarming(looks.snapshot->copy, looks.threads[i].now.slot_wait))
-            hang->threads[i].state = THREAD_WAITING;
+            hang->threads[i].blocked = true;
     }
-    involve_all(hang, &looks);
-    find_cycles(hang, &looks);
+    hang_find_edges(hang, &looks);
+    hang_solve(hang);
     size_t count = hang->cycle_count;
     hang_free(hang);
     pool_release(looks.pool);

@@ -15,6 +15,18 @@ enum stacks_wanted {
 struct hang *hang_examine(int segment, int32_t pid, enum stacks_wanted stacks,
                           char error[ERROR_MAX]);
 
+/* A wait that only the program itself can tell of, as PostgreSQL does of its heavyweight locks. */
+struct known_wait {
+    int32_t waiter; /* both as the program numbers its processes or threads */
+    int32_t holder; /* a waiter with several holders has a row for each */
+    const char *kind;
+    const char *lock; /* a description, or NULL */
+};
+
+/* Likewise, with these waits among the edges of the graph. */
+struct hang *hang_examine_with(int segment, int32_t pid, enum stacks_wanted stacks,
+                               const struct known_wait *waits, size_t count, char error[ERROR_MAX]);
+
 /*
  * How many deadlocks have lasted for a second, among the waits that the hooks see. `snapshot` is a
  * fresh one of `segment`. It never sleeps or stops a thread, and without an old wait it only reads

@@ -6,6 +6,7 @@
 #include "tools/why/looks.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
@@ -13,13 +14,18 @@
 
 enum {
     /* A thread that keeps waking must be found in the same plight this many times in a row. */
-    LOOKS_FOR_RESTLESS = 5
+    LOOKS_FOR_RESTLESS = 5,
+    /* A slow reader gets this long to show itself, unless so many threads make the looks dear. */
+    LOOKS_FOR_WRITERS = 15,
+    MANY_THREADS = 500,
+    FOREIGN_PROCESSES_MAX = 256
 };
 
 /* What serves for the length of one look. */
 struct look {
     struct looks *looks;
     size_t known;               /* how many of the looks' threads are in order */
+    bool own;                   /* the process in hand is not foreign */
     struct thread_finder slots; /* for the ids in the segment */
     struct {
         const struct thread_finder *finder;
@@ -47,6 +53,15 @@ struct watched *looks_find(const struct looks *looks, int32_t thread)
     return find_among(looks->threads, looks->count, thread);
 }
 
+void looks_add_process(struct looks *looks, int32_t pid, bool own)
+{
+    if (pid == getpid() || (!own && looks->pids.count >= looks->own.count + FOREIGN_PROCESSES_MAX))
+        return;
+    ids_add(&looks->pids, pid);
+    if (own)
+        ids_add(&looks->own, pid);
+}
+
 /* A holder that is not among the living keeps its own number, negated. */
 static void add_holder(struct look *look, const struct thread_finder *finder, struct sighting *now,
                        int32_t holder)
@@ -68,7 +83,7 @@ static void add_holder(struct look *look, const struct thread_finder *finder, st
         return;
     ids_add(&now->holders, alive ? identity.thread : -holder);
     if (alive)
-        ids_add(&look->looks->pids, identity.pid);
+        looks_add_process(look->looks, identity.pid, look->own);
 }
 
 static void add_noted_holders(struct look *look, struct sighting *now)
@@ -149,17 +164,27 @@ static void find_in_kernel(struct look *look, const struct watched *thread, stru
     add_holder(look, finder, now, sleep.holder);
 }
 
-/* The holder is a process, which may have passed the lock to others, so it serves as a guess. */
-static void find_file_lock(struct look *look, int32_t thread, struct sighting *now)
+static void find_at_peers(struct look *look, struct watched *thread, struct sighting *now)
 {
-    if (now->source != WAIT_FOUND_NOWHERE || !call_locks_file(&now->call))
+    struct peers *peers = &now->peers;
+    if (now->source != WAIT_FOUND_NOWHERE)
         return;
-    now->source = WAIT_FOUND_AT_FILE;
-    now->kind = KIND_MUTEX;
-    now->sleep.lock = now->call.arguments[0];
-    now->file_locker = file_locker(thread, &now->call);
-    if (now->file_locker)
-        ids_add(&look->looks->pids, now->file_locker);
+    if (thread->looks > 0 && now->status.sleeps == thread->now.status.sleeps &&
+        !thread->now.peers.measured) {
+        *peers = thread->now.peers;
+        thread->now.peers.pids = (struct ids){0};
+    } else {
+        *peers = peers_find(&look->looks->census, thread->thread, thread->pid, &now->call);
+    }
+    if (peers->wait == PEERS_NONE)
+        return;
+    now->source = WAIT_FOUND_AT_PEERS;
+    now->kind = peers->wait == PEERS_FILE_LOCK ? KIND_MUTEX : KIND_OTHER;
+    thread->peers_read |= thread->looks > 0 && peers->progress != thread->now.peers.progress;
+    for (size_t i = 0; i < peers->pids.count; i++)
+        looks_add_process(look->looks, peers->pids.items[i],
+                          look->own &&
+                              (peers->wait == PEERS_CHILD || peers->wait == PEERS_FILE_LOCK));
 }
 
 static bool same_ids(const struct ids *a, const struct ids *b)
@@ -190,6 +215,7 @@ static void compare_and_keep(struct watched *thread, const struct sighting *now)
         thread->same_holders &= same_lock && same_ids(&now->holders, &before->holders);
     }
     free(thread->now.holders.items);
+    free(thread->now.peers.pids.items);
     thread->now = *now;
 }
 
@@ -204,9 +230,11 @@ static struct watched *watched_for(struct look *look, int32_t pid, int32_t id)
     return &looks->threads[looks->count++];
 }
 
-static void look_at_process(struct look *look, int32_t pid)
+static void look_at_process(struct look *look, size_t process)
 {
     struct looks *looks = look->looks;
+    int32_t pid = looks->pids.items[process];
+    look->own = ids_have(&looks->own, pid);
     struct ids threads = process_threads(pid);
     struct space *space = NULL;
     struct thread_finder finder = {0};
@@ -217,8 +245,10 @@ static void look_at_process(struct look *look, int32_t pid)
         if (!task_read_status(id, &now.status))
             continue;
         struct watched *thread = watched_for(look, pid, id);
+        thread->process = process;
+        thread->foreign = !look->own;
         bool traced = !looks->slots_only && task_call_now(pid, id, &now.call);
-        if (!traced && !looks->slots_only && now.status.state != 'Z' &&
+        if (!traced && look->own && !looks->slots_only && now.status.state != 'Z' &&
             (errno == EPERM || errno == EACCES))
             looks->refused = pid;
         if (traced && now.status.state != 'Z' && !thread->space)
@@ -226,7 +256,7 @@ static void look_at_process(struct look *look, int32_t pid)
         space = thread->space;
         (void)find_in_slot(look, id, &now);
         find_in_kernel(look, thread, &now, &finder, &has_finder);
-        find_file_lock(look, id, &now);
+        find_at_peers(look, thread, &now);
         if (ids_have(&now.holders, id) && now.status.state != 'S' &&
             !call_is_futex_sleep(&now.call))
             now.cpu_ns = 1 + task_schedule(id).cpu_ns;
@@ -249,7 +279,7 @@ static void take_snapshot(struct look *look)
     look->slots = thread_finder_open(copy->header.summary.pid_namespace);
     for (size_t i = 0; copy->running && i < copy->wait_count; i++) {
         if (copy->waits[i].pid)
-            ids_add(&looks->pids, copy->waits[i].pid);
+            looks_add_process(looks, copy->waits[i].pid, true);
     }
 }
 
@@ -262,7 +292,7 @@ void looks_take(struct looks *looks)
     }
     take_snapshot(&look);
     for (size_t i = 0; i < looks->pids.count; i++)
-        look_at_process(&look, looks->pids.items[i]);
+        look_at_process(&look, i);
     thread_finder_close(&look.slots);
     sort(looks->threads, looks->count, sizeof *looks->threads, by_thread);
     looks->taken++;
@@ -282,19 +312,41 @@ bool watched_is_stuck(const struct looks *looks, const struct watched *thread)
                                   thread->looks >= LOOKS_FOR_RESTLESS));
 }
 
+bool watched_joins(const struct looks *looks, const struct watched *thread)
+{
+    return thread->now.sleep.use == USE_JOIN && watched_is_stuck(looks, thread);
+}
+
+uint64_t watched_word(const struct watched *thread)
+{
+    return call_is_futex_sleep(&thread->now.call) ? thread->now.call.arguments[0] : 0;
+}
+
 bool looks_are_enough(const struct looks *looks)
 {
+    bool restless = false;
+    bool writer = false;
+    bool all_still = true;
     for (size_t i = 0; i < looks->count; i++) {
-        if (is_restless(&looks->threads[i]))
-            return looks->taken >= LOOKS_FOR_RESTLESS;
+        const struct watched *thread = &looks->threads[i];
+        restless |= is_restless(thread);
+        writer |= thread->same_wait && thread->now.peers.measured && !thread->peers_read &&
+                  !thread->foreign;
+        all_still &= thread->same_wait && !thread->now.sleep.timed;
     }
-    return looks->taken > 1;
+    if (writer && !all_still && looks->count < MANY_THREADS)
+        return looks->taken >= LOOKS_FOR_WRITERS;
+    return looks->taken >= (restless ? LOOKS_FOR_RESTLESS : 2);
 }
 
 void looks_free(struct looks *looks)
 {
-    for (size_t i = 0; i < looks->count; i++)
+    for (size_t i = 0; i < looks->count; i++) {
         free(looks->threads[i].now.holders.items);
+        free(looks->threads[i].now.peers.pids.items);
+    }
+    census_free(looks->census);
+    free(looks->own.items);
     free(looks->threads);
     free(looks->pids.items);
     snapshot_free(looks->snapshot);

@@ -32,6 +32,7 @@ struct named_trace {
     struct trace trace;
     const struct frame *frames;
     size_t depth;
+    size_t interrupted;
 };
 
 struct stack_taker {
@@ -64,6 +65,7 @@ static void unwind_and_name(struct stack_taker *taker, size_t index)
     struct named_trace found = {.space = watched->space};
     unwind(watched->space, &taker->copy, &found.trace);
     watched->sp = taker->copy.sp;
+    watched->stack_words = found.trace.whole ? found.trace.words_used : taker->copy.word_count;
     watched->stack_is_whole = found.trace.whole && !found.trace.guessed;
     size_t at = 0;
     while (at < taker->named_count &&
@@ -75,11 +77,20 @@ static void unwind_and_name(struct stack_taker *taker, size_t index)
     if (at == taker->named_count) {
         struct image_place places[TRACE_DEPTH_MAX];
         trace_places(found.space, &found.trace, places);
-        found.frames = places_name(places, found.trace.depth, taker->hang->pool, &found.depth);
+        struct frame *frames =
+            places_name(places, found.trace.depth, taker->hang->pool, &found.depth);
+        for (size_t i = 0; found.trace.signal && !found.interrupted && i < found.depth; i++) {
+            if (frames[i].address == places[found.trace.signal].address) {
+                frames[i].label = "<signal handler called>";
+                found.interrupted = i + 1;
+            }
+        }
+        found.frames = frames;
         taker->named = grow(taker->named, taker->named_count, sizeof found);
         taker->named[taker->named_count++] = found;
     }
     taker->hang->threads[index].stack = taker->named[at].frames;
+    taker->hang->threads[index].interrupted = taker->named[at].interrupted;
     taker->hang->threads[index].depth = taker->named[at].depth;
 }
 
@@ -132,6 +143,18 @@ static bool read_by_stopping(struct stack_taker *taker, size_t index)
     if (stopped)
         unwind_and_name(taker, index);
     return stopped;
+}
+
+/* One stop teaches the unwinder all the stacks that are alike. None helps in generated code. */
+static void complete_stack(struct stack_taker *taker, size_t index)
+{
+    const struct watched *watched = &taker->looks->threads[index];
+    const struct hang_thread *thread = &taker->hang->threads[index];
+    if (!watched->space || watched->stack_is_whole || thread->state == THREAD_EXITED ||
+        (thread->depth > 0 && !thread->stack[thread->depth - 1].module))
+        return;
+    if (!read_in_place(taker, index) || !watched->stack_is_whole)
+        (void)read_by_stopping(taker, index);
 }
 
 /* Where no hook sees it, a thread that spins for a lock shows it only by where it is. */
@@ -211,10 +234,14 @@ void hang_take_stacks(struct hang *hang, struct looks *looks)
     read_sleepers(taker);
     for (size_t i = 0; i < looks->count; i++) {
         const struct watched *watched = &looks->threads[i];
+        /* The kind of a wait may show only in the stack. */
+        if (watched_word(watched) && !watched->foreign)
+            complete_stack(taker, i);
         taker->copy.register_count = 0;
-        if (watched->space && watched->now.source == WAIT_FOUND_NOWHERE &&
+        if (watched->space && !watched->foreign && watched->now.source == WAIT_FOUND_NOWHERE &&
+            (hang->threads[i].depth > 0 || read_by_stopping(taker, i)) &&
             (watched->space->has_openmp || !(looks->snapshot && watched->space->profiled)) &&
-            (hang->threads[i].depth > 0 || read_by_stopping(taker, i)) && is_spinning(taker, i))
+            is_spinning(taker, i))
             thread_list_add(&spinners, i);
     }
     confirm_spinners(taker, &spinners);
@@ -231,9 +258,8 @@ void hang_stop_for_stacks(struct hang *hang, struct looks *looks, bool of_all)
             const struct hang_thread *thread = &hang->threads[i];
             unsigned turn =
                 thread->involved ? thread->state == THREAD_WAITING && !thread->in_cycle : 2;
-            if (turn == round && looks->threads[i].space && !looks->threads[i].stack_is_whole &&
-                thread->state != THREAD_EXITED)
-                (void)read_by_stopping(taker, i);
+            if (turn == round && (thread->involved || !thread->foreign) && !thread->interpreted)
+                complete_stack(taker, i);
         }
     }
     taker_free(taker);

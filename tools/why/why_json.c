@@ -27,7 +27,7 @@ static json_t *thread_json(const struct hang *hang, const struct hang_thread *th
                                          [THREAD_SYSCALL] = "syscall",
                                          [THREAD_STOPPED] = "stopped",
                                          [THREAD_EXITED] = "exited"};
-    bool waits = thread->state == THREAD_WAITING;
+    bool waits = thread->edge != NULL;
     json_t *stack = json_array();
     for (size_t i = 0; i < thread->depth; i++)
         json_array_append_new(stack, frame_json(&thread->stack[i]));
@@ -49,6 +49,8 @@ static json_t *thread_json(const struct hang *hang, const struct hang_thread *th
         {"holders", waits ? ids_json(hang, &thread->holders) : json_array()},
         {"holders_may_be_stale", json_boolean(thread->holders_noted)},
         {"likely_holders", ids_json(hang, &thread->likely)},
+        {"guess_evidence", text_json(thread->likely.count ? thread->evidence : NULL)},
+        {"note", text_json(waits ? thread->note : NULL)},
         {"query_id",
          thread->query_id ? json_sprintf("%" PRId64, (int64_t)thread->query_id) : json_null()},
         {"acquired_at", thread->acquired_at ? frame_json(thread->acquired_at) : json_null()},
@@ -66,19 +68,24 @@ void why_write_json(FILE *out, const struct hang *hang, bool all)
 {
     json_t *threads = json_array();
     json_t *cycles = json_array();
+    json_t *probable = json_array();
     json_t *in_doubt = json_array();
     for (const struct hang_thread *thread = hang->threads;
          thread < hang->threads + hang->thread_count; thread++) {
-        if (all || thread->involved)
+        if ((all && !thread->foreign) || thread->involved)
             json_array_append_new(threads, thread_json(hang, thread));
         if (thread->in_doubt)
             json_array_append_new(in_doubt, json_integer(thread->thread));
     }
-    for (size_t i = 0; i < hang->cycle_count; i++)
-        json_array_append_new(cycles, ids_json(hang, &hang->cycles[i]));
-    text_write_json(out,
-                    json_pack("{s:o, s:i, s:o, s:o, s:o, s:o, s:o}", "name", text_json(hang->name),
-                              "pid", hang->pid, "watched_ns", count_json(hang->watched_ns),
-                              "trace_obstacle", text_json(hang->obstacle), "cycles", cycles,
-                              "in_doubt", in_doubt, "threads", threads));
+    for (size_t i = 0; i < hang->cycle_count; i++) {
+        json_array_append_new(cycles, ids_json(hang, &hang->cycles[i].members));
+        if (!hang->cycles[i].certain)
+            json_array_append_new(probable, ids_json(hang, &hang->cycles[i].members));
+    }
+    text_write_json(
+        out, json_pack("{s:o, s:i, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "name",
+                       text_json(hang->name), "pid", hang->pid, "watched_ns",
+                       count_json(hang->watched_ns), "trace_obstacle", text_json(hang->obstacle),
+                       "tool_problem", text_json(hang->tool_problem), "cycles", cycles,
+                       "probable_cycles", probable, "in_doubt", in_doubt, "threads", threads));
 }

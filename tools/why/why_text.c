@@ -25,16 +25,16 @@ struct page {
     size_t *parents; /* the holder under which each thread is drawn, or NOBODY */
     bool *has_children;
     bool *drawn;
+    bool several; /* processes are shown */
 };
 
 static void write_name(const struct page *page, const struct hang_thread *thread)
 {
-    const struct hang *hang = page->hang;
     if (thread->name)
         (void)fprintf(page->out, "%s (", text_terminal(thread->name).text);
-    if (hang->process_count > 1 && thread->pid == thread->thread)
+    if (page->several && thread->pid == thread->thread)
         (void)fprintf(page->out, "pid %d", thread->pid);
-    else if (hang->process_count > 1 && thread->name)
+    else if (page->several && thread->name)
         (void)fprintf(page->out, "thread %d of pid %d", thread->thread, thread->pid);
     else
         (void)fprintf(page->out, "thread %d", thread->thread);
@@ -85,7 +85,8 @@ static void write_stack(const struct page *page, const struct hang_thread *threa
      * The call into glibc is worth a line, unless it is for the lock that the entry has named. Its
      * insides, and how it starts a thread, are not.
      */
-    first -= first > 0 && (thread->state != THREAD_WAITING || strcmp(thread->kind, "join") == 0);
+    first -= first > 0 && (!thread->edge || thread->interrupted ||
+                           (thread->edge->traits & (EDGE_JOIN | EDGE_PROCESSES)));
     for (size_t i = first + 1; !page->all && i < end; i++) {
         /* Rust marks where its own start-up code ends. */
         if (strstr(thread->stack[i].label, "__rust_begin_short_backtrace"))
@@ -93,9 +94,13 @@ static void write_stack(const struct page *page, const struct hang_thread *threa
     }
     while (!page->all && end > first + 1 && starts_thread(&thread->stack[end - 1]))
         end--;
-    size_t shown = page->all || end - first <= FRAMES_SHOWN + 1 ? end : first + FRAMES_SHOWN;
-    for (const struct frame *frame = thread->stack + first; frame < thread->stack + shown;
-         frame++) {
+    size_t shown = first;
+    for (size_t lines = 0; shown < end && (page->all || lines < FRAMES_SHOWN || shown + 1 == end);
+         shown++) {
+        const struct frame *frame = &thread->stack[shown];
+        if (!page->all && name_is_listed(frame->label, "std::__invoke*, std::_Function_handler::*"))
+            continue;
+        lines++;
         (void)fprintf(page->out, "%*s%s", indent, "",
                       text_shortened(frame->label, FUNCTION_WIDTH).text);
         if (frame->function)
@@ -108,11 +113,16 @@ static void write_stack(const struct page *page, const struct hang_thread *threa
 
 static void write_lock(const struct page *page, const struct hang_thread *thread)
 {
-    if (thread->lock)
-        (void)fprintf(page->out, "%s %s", text_terminal(thread->kind).text,
+    if (thread->edge->phrase)
+        (void)fprintf(page->out, "%s%s%s", thread->edge->phrase, thread->lock ? " " : "",
+                      thread->lock ? text_terminal(thread->lock).text : "");
+    else if (order_texts(thread->lock, "GIL") == 0)
+        (void)fputs("for the GIL", page->out);
+    else if (thread->lock)
+        (void)fprintf(page->out, "for %s %s", text_terminal(thread->kind).text,
                       text_terminal(thread->lock).text);
     else
-        (void)fprintf(page->out, "a lock of kind %s", text_terminal(thread->kind).text);
+        (void)fprintf(page->out, "for a lock of kind %s", text_terminal(thread->kind).text);
 }
 
 static void write_wait(const struct page *page, const struct hang_thread *thread, size_t count,
@@ -120,17 +130,13 @@ static void write_wait(const struct page *page, const struct hang_thread *thread
 {
     FILE *out = page->out;
     if (longest_ns == UNMEASURED)
-        (void)fprintf(out, "wait%s for ", count > 1 ? "" : "s");
+        (void)fprintf(out, "wait%s ", count > 1 ? "" : "s");
     else
-        (void)fprintf(out, "%s %s for ", count > 1 ? "have waited up to" : "has waited",
+        (void)fprintf(out, "%s %s ", count > 1 ? "have waited up to" : "has waited",
                       human_time(longest_ns).text);
-    bool joins = strcmp(thread->kind, "join") == 0;
-    if (joins)
-        (void)fputs("the end of ", out);
-    else
-        write_lock(page, thread);
-    if (thread->holders.count > 0 && !joins)
-        (void)fputs(thread->holders_noted ? ", last seen held by " : ", held by ", out);
+    write_lock(page, thread);
+    if (thread->holders.count > 0)
+        (void)fputs(thread->holders_noted ? ", last seen held by " : thread->edge->link, out);
     if (thread->holders.count == 1 && &page->hang->threads[thread->holders.items[0]] == thread)
         (void)fputs("itself", out);
     else
@@ -172,17 +178,18 @@ static bool same_list(const struct thread_list *a, const struct thread_list *b)
 static bool look_alike(const struct hang_thread *a, const struct hang_thread *b)
 {
     bool alike = a->state == b->state && a->stopped == b->stopped && a->timed == b->timed &&
-                 a->depth == b->depth && a->involved == b->involved && !a->acquired_at &&
-                 !b->acquired_at;
-    if (a->state == THREAD_WAITING)
-        alike = alike && order_texts(a->lock, b->lock) == 0 &&
+                 a->depth == b->depth && a->foreign == b->foreign && a->involved == b->involved &&
+                 !a->acquired_at && !b->acquired_at;
+    if (a->edge || b->edge)
+        alike = alike && a->edge == b->edge && order_texts(a->lock, b->lock) == 0 &&
                 same_list(&a->holders, &b->holders) && same_list(&a->likely, &b->likely);
     else
         alike = alike && a->call == b->call && a->subject == b->subject;
     size_t first = alike && a->state == THREAD_WAITING ? first_own_frame(a) : 0;
     for (size_t i = first; alike && a->stack != b->stack && i < a->depth; i++)
-        alike =
-            a->stack[i].address == b->stack[i].address && a->stack[i].module == b->stack[i].module;
+        alike = a->stack[i].address == b->stack[i].address &&
+                a->stack[i].module == b->stack[i].module &&
+                a->stack[i].label == b->stack[i].label && a->stack[i].line == b->stack[i].line;
     return alike;
 }
 
@@ -221,7 +228,7 @@ static void write_entry(const struct page *page, size_t index, int indent)
     else
         write_name(page, thread);
     (void)fputc(' ', out);
-    if (thread->state == THREAD_WAITING)
+    if (thread->edge)
         write_wait(page, thread, group.count, longest_ns);
     else
         write_doing(page, thread, group.count);
@@ -235,16 +242,21 @@ static void write_entry(const struct page *page, size_t index, int indent)
     if (thread->acquired_at)
         (void)fprintf(out, "%*sIt took the lock in %s.\n", indent, "",
                       frame_title(thread->acquired_at).text);
-    if (waits_for_heavyweight_lock(thread)) {
+    if (thread->edge && thread->note) {
+        (void)fprintf(out, "%*s%s\n", indent, "", thread->note);
+    } else if (thread->likely.count > 0 && thread->holders.count > 0) {
+        (void)fprintf(out, "%*sThat is a guess, because %s.\n", indent, "", thread->evidence);
+    } else if (thread->likely.count > 0) {
+        (void)fprintf(out, "%*sThe holder cannot be known. A guess: ", indent, "");
+        write_names(page, &thread->likely);
+        (void)fprintf(out, ", because %s.\n", thread->evidence);
+    } else if (waits_for_heavyweight_lock(thread) && thread->holders.count == 0) {
         (void)fprintf(out,
                       "%*sThe server knows the holder: ask pg_blocking_pids(%d), or the view "
                       "spinshim_waits.\n",
                       indent, "", thread->inner_id);
-    } else if (thread->state == THREAD_WAITING && thread->holders.count == 0) {
-        (void)fprintf(out, "%*sThe holder cannot be known%s", indent, "",
-                      thread->likely.count > 0 ? ". A guess: " : "");
-        write_names(page, &thread->likely);
-        (void)fputs(".\n", out);
+    } else if (thread->edge && thread->holders.count == 0) {
+        (void)fprintf(out, "%*sThe holder cannot be known.\n", indent, "");
     }
     write_stack(page, thread, indent);
     free(group.items);
@@ -273,11 +285,8 @@ static void write_tree(const struct page *page, size_t root, int indent)
     }
 }
 
-static void write_cycle(const struct page *page, const struct thread_list *cycle)
+static void write_cycle(const struct page *page, const struct thread_list *cycle, bool certain)
 {
-    bool certain = true;
-    for (size_t i = 0; i < cycle->count; i++)
-        certain &= !page->hang->threads[cycle->items[i]].holders_noted;
     (void)fprintf(page->out, "\n%s: ", certain ? "Deadlock" : "Probable deadlock");
     write_names(page, cycle);
     (void)fputs(cycle->count == 1 ? " waits for itself.\n" : " wait for each other.\n", page->out);
@@ -292,7 +301,11 @@ static void write_headline(const struct page *page)
     size_t waiting = 0;
     size_t in_doubt = 0;
     size_t stopped = 0;
+    bool others = false;
     for (size_t i = 0; i < hang->thread_count; i++) {
+        if (hang->threads[i].foreign && !hang->threads[i].involved)
+            continue;
+        others |= hang->threads[i].edge != NULL;
         alive += hang->threads[i].state != THREAD_EXITED;
         waiting += hang->threads[i].state == THREAD_WAITING;
         stopped += hang->threads[i].stopped;
@@ -306,7 +319,10 @@ static void write_headline(const struct page *page)
                       human_count(alive).text, plural(alive), waiting > 1 ? "are" : "is");
     else
         (void)fprintf(page->out, "nothing is %sstuck on a lock, in %s thread%s.",
-                      in_doubt > 0 || hang->obstacle || hang->goroutines ? "known to be " : "",
+                      in_doubt > 0 || hang->obstacle || hang->goroutines || hang->tool_problem ||
+                              others
+                          ? "known to be "
+                          : "",
                       human_count(alive).text, plural(alive));
     if (stopped > 0)
         (void)fprintf(page->out, " %s %s stopped, by a signal or a debugger.",
@@ -315,6 +331,8 @@ static void write_headline(const struct page *page)
         (void)fprintf(page->out, " %s %s asleep, either idle or blocked%s.",
                       human_count(in_doubt).text, in_doubt > 1 ? "are" : "is",
                       page->all ? "" : "; --all shows where");
+    if (waiting == 0 && others)
+        (void)fputs(" It waits for another process, which is no fault in itself.", page->out);
     if (hang->goroutines)
         (void)fputs(" Go's goroutines are not seen, only its threads.", page->out);
     (void)fputc('\n', page->out);
@@ -324,10 +342,38 @@ static void write_headline(const struct page *page)
                       "again. 'spinshim top' measures short waits.\n",
                       human_count(hang->moved_on).text, waiting > 0 ? " more" : "",
                       plural(hang->moved_on), human_time(hang->watched_ns).text);
+    if (hang->tool_problem)
+        (void)fprintf(page->out, "%s.\n", hang->tool_problem);
     if (hang->obstacle)
         (void)fprintf(page->out,
                       "Waits, holders and stacks may be missing, because tracing is refused: %s.\n",
                       hang->obstacle);
+}
+
+/* Each waiter goes under a holder that already has its place, so that the trees have no loops. */
+static void plant_trees(struct page *page)
+{
+    const struct hang_thread *threads = page->hang->threads;
+    for (size_t i = 0; i < page->hang->thread_count; i++) {
+        page->parents[i] = NOBODY;
+        page->several |=
+            threads[i].pid != page->hang->pid && (threads[i].involved || !threads[i].foreign);
+    }
+    for (bool grown = true; grown;) {
+        grown = false;
+        for (size_t i = 0; i < page->hang->thread_count; i++) {
+            for (size_t h = 0;
+                 h < threads[i].holders.count && page->parents[i] == NOBODY && !threads[i].in_cycle;
+                 h++) {
+                size_t holder = threads[i].holders.items[h];
+                if (threads[holder].in_cycle || threads[holder].holders.count == 0 ||
+                    page->parents[holder] != NOBODY) {
+                    page->parents[i] = holder;
+                    grown = page->has_children[holder] = true;
+                }
+            }
+        }
+    }
 }
 
 void why_write_text(FILE *out, const struct hang *hang, bool all)
@@ -338,24 +384,19 @@ void why_write_text(FILE *out, const struct hang *hang, bool all)
                         all,
                         allocate(count, sizeof *page.parents),
                         allocate(count, sizeof(bool)),
-                        allocate(count, sizeof(bool))};
-    for (size_t i = 0; i < count; i++) {
-        const struct hang_thread *thread = &hang->threads[i];
-        page.parents[i] =
-            thread->holders.count > 0 && !thread->in_cycle ? thread->holders.items[0] : NOBODY;
-        if (page.parents[i] != NOBODY)
-            page.has_children[page.parents[i]] = true;
-    }
+                        allocate(count, sizeof(bool)),
+                        false};
+    plant_trees(&page);
     write_headline(&page);
     for (size_t i = 0; i < hang->cycle_count; i++)
-        write_cycle(&page, &hang->cycles[i]);
+        write_cycle(&page, &hang->cycles[i].members, hang->cycles[i].certain);
     /* Roots; waiters without a holder; whoever else is involved; and last the bystanders. */
     for (unsigned round = 0; round < 3U + all; round++) {
         for (size_t i = 0; i < count; i++) {
             const struct hang_thread *thread = &hang->threads[i];
             bool due[] = {page.parents[i] == NOBODY && page.has_children[i],
                           page.parents[i] == NOBODY && thread->state == THREAD_WAITING,
-                          thread->involved, true};
+                          thread->involved, !thread->foreign};
             if (due[round] && !page.drawn[i]) {
                 (void)fputc('\n', out);
                 write_tree(&page, i, 0);
