@@ -17,6 +17,9 @@ enum {
     LOOKS = 8,
     LOOKS_AT_MOST = 64, /* while all are in use */
     TRIES = 8,
+    /* Where a full folder has left fewer entries than this, a newcomer would only displace them
+     * all. */
+    FEWEST_TO_EVICT = 16,
     EVICTIONS_PER_TICK = 64,
     /* An idle thread soon outweighs any incident, so waits that may be idle count for less. */
     IDLE_DIVISOR = 256,
@@ -236,6 +239,13 @@ static struct arena_entry *recycle(enum entry_type type, size_t size, const stru
     return entry;
 }
 
+static bool may_evict(enum entry_type type, size_t size)
+{
+    return arena_is_over(type, 8) ||
+           (arena_exists() && LOAD(&arena_directory()->pools[type].lines) * (size_t)CACHE_LINE >=
+                                  FEWEST_TO_EVICT * size);
+}
+
 void *entry_obtain(enum entry_type type, size_t size, const struct record *owner)
 {
     const ref_t owner_ref = entry_ref(owner);
@@ -243,7 +253,7 @@ void *entry_obtain(enum entry_type type, size_t size, const struct record *owner
         type == ENTRY_MODULE && LOAD(&segment.header->modules) >= MODULES_MAX
             ? NULL
             : entry_reserve(type, size);
-    for (unsigned tries = 0; !entry && tries < TRIES && arena_exists(); tries++)
+    for (unsigned tries = 0; !entry && tries < TRIES && may_evict(type, size); tries++)
         entry = recycle(type, size, owner);
     if (entry)
         entry->owner = owner_ref;

@@ -54,11 +54,12 @@ bool segment_grow(size_t offset, size_t size)
     const size_t end = (offset + size + segment.page_size - 1) & ~(segment.page_size - 1);
     if (end <= atomic_load_explicit(&grown_to, memory_order_relaxed))
         return true;
-    const uint64_t now = segment.now();
-    if (now < atomic_load_explicit(&retry_ns, memory_order_relaxed))
+    /* The clock can take much stack, so it is read only once the folder has refused. */
+    const uint64_t retry = atomic_load_explicit(&retry_ns, memory_order_relaxed);
+    if (retry != 0 && segment.now() < retry)
         return false;
     if (!folder_has_room(end, size) || !segment_commit(offset, size)) {
-        atomic_store_explicit(&retry_ns, now + RETRY_NS, memory_order_relaxed);
+        atomic_store_explicit(&retry_ns, segment.now() + RETRY_NS, memory_order_relaxed);
         return false;
     }
     atomic_store_explicit(&grown_to, end, memory_order_relaxed);

@@ -149,7 +149,7 @@ class Counters(Case):
             self.assertGreater(counted["native"], 2 * counted["futex"])
 
     def test_auto_counts_once_there_has_been_much_waiting(self):
-        run([host("planted"), "normal", "threads", 4, 110], env=self.preloaded())
+        run([host("planted"), "normal", "processes", 4, 110], env=self.preloaded())
         (site,) = sites_in(self.counted(), "planted_wait")
         self.assertEqual(site["counted_waits"], 3)
 
