@@ -34,9 +34,11 @@ struct line {
 
 struct journal {
     struct arena_entry entry;
-    int32_t pid; /* these and `awaited` are used only at the first level */
+    int32_t pid; /* all but `lines` are used only at the first level */
     uint32_t first;
     uint32_t next;
+    int64_t transaction_start;
+    struct line opening; /* of the statement that took the transaction's first lock */
     struct awaited awaited;
     struct line lines[];
 };
@@ -44,22 +46,20 @@ struct journal {
 /* A server process has one thread. */
 static struct {
     struct journal *journal;
-    int64_t transaction_start;
+    bool has_tried;          /* to find room for it */
     int64_t statement_start; /* of the statement that `unsettled` belongs to */
     unsigned unsettled_count;
     struct line *unsettled[UNSETTLED_MAX];
 } mine;
-
-/* The statement that began a transaction has a line as if it had taken this lock. */
-static const struct lock_tag whole_transaction = {.type = LOCK_VIRTUAL_TRANSACTION};
 
 static uint32_t key_of(const struct lock_tag *tag, int mode)
 {
     uint64_t words[2];
     memcpy(words, tag, sizeof words);
     const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15);
-    const uint64_t hash = (words[0] + (uint64_t)mode) * odd;
-    return (uint32_t)(((hash ^ hash >> 32) + words[1]) * odd >> 32) | FLAGS;
+    return (uint32_t)(((words[1] + (uint64_t)mode) * odd + (words[0] >> 32) + words[0]) * odd >>
+                      32) |
+           FLAGS;
 }
 
 static size_t lines_at(unsigned level)
@@ -138,31 +138,24 @@ static void name(struct line *line, uint64_t query)
         line->key |= SEVERAL;
 }
 
-void journal_settle(void)
+static ALWAYS_INLINE void settle(const volatile struct status *status)
 {
-    const volatile struct status *status = *own.status;
-    if (mine.unsettled_count == 0 || !status)
-        return;
     const uint64_t query = status->statement_start == mine.statement_start ? status->query : 0;
     for (unsigned i = 0; query != 0 && i < mine.unsettled_count; i++)
         name(mine.unsettled[i], query);
     mine.unsettled_count = 0;
 }
 
-static ALWAYS_INLINE void note(const volatile struct status *status, uint32_t key, bool lasting,
-                               bool is_new)
+void journal_settle(void)
 {
-    struct journal *journal = mine.journal;
-    struct line *line = line_in(set_for(journal, 0, key), key);
-    if (!line && !(line = place(*own.proc, journal, key)))
-        return;
-    if (is_new)
-        *line = (struct line){key - FLAGS, journal->next++, 0};
-    else if (line->key == 0)
-        return;
-    line->key |= lasting ? LASTING : 0;
-    if (status->query != 0) {
-        name(line, status->query);
+    settle(*own.status);
+}
+
+static ALWAYS_INLINE void name_soon(struct line *line, const volatile struct status *status)
+{
+    const uint64_t query = status->query;
+    if (query != 0) {
+        name(line, query);
     } else if (mine.unsettled_count < UNSETTLED_MAX) {
         mine.unsettled[mine.unsettled_count++] = line;
         mine.statement_start = status->statement_start;
@@ -180,37 +173,69 @@ static SLOW_PATH struct journal *open_journal(const struct proc *proc)
         memset(table->lines, 0, lines_at(level) * sizeof *table->lines);
     journal->awaited = (struct awaited){0};
     journal->first = journal->next;
+    journal->transaction_start = 0;
     journal->pid = proc_pid(proc);
     return journal;
 }
 
+static ALWAYS_INLINE void write_line(struct line *line, uint32_t key, bool lasting, bool is_new,
+                                     const volatile struct status *status)
+{
+    if (is_new)
+        *line = (struct line){key - FLAGS, mine.journal->next++, 0};
+    if (lasting)
+        line->key |= LASTING;
+    name_soon(line, status);
+}
+
+static SLOW_PATH void note_slowly(uint32_t key, bool lasting, bool is_new)
+{
+    struct line *line = place(*own.proc, mine.journal, key);
+    if (line && (is_new || line->key != 0))
+        write_line(line, key, lasting, is_new, *own.status);
+}
+
+static SLOW_PATH void note_first(const struct lock_tag *tag, int mode, bool lasting, bool is_new)
+{
+    if (*own.status && journal_awaited(*own.proc))
+        journal_note(tag, mode, lasting, is_new);
+}
+
+/* This runs for each lock, so the usual case calls nothing. */
 void journal_note(const struct lock_tag *tag, int mode, bool outlasts_transaction, bool is_new)
 {
     const volatile struct status *status = *own.status;
-    if (!status)
+    if (!status || !mine.journal) {
+        note_first(tag, mode, outlasts_transaction, is_new);
         return;
+    }
     if (mine.unsettled_count > 0 &&
         (status->query != 0 || status->statement_start != mine.statement_start))
-        journal_settle();
-    if (status->transaction_start != mine.transaction_start) {
-        mine.transaction_start = status->transaction_start;
-        if (!mine.journal && !(mine.journal = open_journal(*own.proc)))
-            return;
+        settle(status);
+    if (status->transaction_start != mine.journal->transaction_start) {
+        mine.journal->transaction_start = status->transaction_start;
         mine.journal->first = mine.journal->next;
-        note(status, key_of(&whole_transaction, 0), false, true);
+        mine.journal->opening.query = 0;
+        name_soon(&mine.journal->opening, status);
     }
-    if (mine.journal)
-        note(status, key_of(tag, mode), outlasts_transaction, is_new);
+    const uint32_t key = key_of(tag, mode);
+    struct line *line = line_in(set_for(mine.journal, 0, key), key);
+    if (line)
+        write_line(line, key, outlasts_transaction, is_new, status);
+    else
+        note_slowly(key, outlasts_transaction, is_new);
 }
 
 void journal_bequeath(const struct proc *prepared)
 {
     struct journal *heir = open_journal(prepared);
     const struct journal *table;
-    if (!heir || !mine.journal || mine.transaction_start != (*own.status)->transaction_start)
+    if (!heir || !mine.journal ||
+        mine.journal->transaction_start != (*own.status)->transaction_start)
         return;
     heir->first = mine.journal->first;
     heir->next = mine.journal->next;
+    heir->opening = mine.journal->opening;
     for (unsigned level = 0; level < LEVELS && (table = journal_of(*own.proc, level, false));
          level++) {
         for (const struct line *line = table->lines; line < table->lines + lines_at(level);
@@ -231,8 +256,10 @@ static struct journal *journal_kept_by(const struct proc *proc)
 
 struct awaited *journal_awaited(const struct proc *proc)
 {
-    if (proc == *own.proc && !mine.journal)
+    if (proc == *own.proc && !mine.has_tried) {
+        mine.has_tried = true;
         mine.journal = open_journal(proc);
+    }
     struct journal *journal = proc == *own.proc ? mine.journal : journal_kept_by(proc);
     return journal ? &journal->awaited : NULL;
 }
@@ -240,6 +267,7 @@ struct awaited *journal_awaited(const struct proc *proc)
 uint64_t journal_statement(const struct edge *edge, bool *several)
 {
     const struct journal *journal = journal_kept_by(edge->holder);
+    const volatile struct status *status = proc_status(edge->leader);
     struct lock_tag tag = edge->tag;
     uint32_t modes = edge->modes;
     if (tag.type == LOCK_TRANSACTION) {
@@ -248,12 +276,12 @@ uint64_t journal_statement(const struct edge *edge, bool *several)
         tag = (struct lock_tag){row ? row->target.database : 0, row ? row->target.relation : 0,
                                 .method = tag.method};
         modes = 1 << MODE_ROW_SHARE | 1 << MODE_ROW_EXCLUSIVE;
-    } else if (tag.type == LOCK_VIRTUAL_TRANSACTION) {
-        tag = whole_transaction;
-        modes = 1;
     }
     struct line first = {0};
     *several = false;
+    if (tag.type == LOCK_VIRTUAL_TRANSACTION && journal && status &&
+        journal->transaction_start == status->transaction_start)
+        return journal->opening.query;
     for (int mode = 0; journal && mode <= MODE_STRONGEST; mode++) {
         const struct line *line =
             modes >> mode & 1 ? find(edge->holder, journal, key_of(&tag, mode)) : NULL;
@@ -264,7 +292,6 @@ uint64_t journal_statement(const struct edge *edge, bool *several)
             first = *line;
     }
     /* Some locks last only within a statement, and some transactions are only one. */
-    const volatile struct status *status = proc_status(edge->leader);
     const bool is_running = (tag.type != LOCK_RELATION && tag.type <= LOCK_TUPLE) ||
                             (status && status->transaction_start == status->statement_start);
     return first.key == 0 && status && is_running && tag.type != LOCK_ADVISORY ? status->query

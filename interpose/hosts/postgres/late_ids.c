@@ -54,6 +54,8 @@ void blocking_name_waiter(struct blocking_entry *entry, uint64_t query)
 
 void late_ids_settle(void)
 {
+    if (late.count == 0)
+        return;
     const volatile struct status *status = *own.status;
     for (; late.count > 0 && status->statement_start == late.statement_start && status->query != 0;
          late.count--) {
