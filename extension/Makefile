@@ -11,7 +11,7 @@ VPATH = $(EXTENSION_SOURCE)
 MODULE_big = spinshim
 OBJS = $(SOURCES:$(SPINSHIM_SOURCE)/%.c=objects/%.o)
 EXTENSION = spinshim
-DATA = spinshim--1.0.sql
+DATA = spinshim--1.0.sql spinshim--1.0--1.1.sql
 EXTRA_CLEAN = $(OBJS:.o=.d)
 
 PG_CPPFLAGS += -iquote $(SPINSHIM_SOURCE)

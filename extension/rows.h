@@ -5,7 +5,7 @@
 #include "funcapi.h"
 
 enum {
-    COLUMNS_MAX = 16
+    COLUMNS_MAX = 24
 };
 
 struct rows {

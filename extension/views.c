@@ -186,7 +186,7 @@ Datum spinshim_wait_rows(PG_FUNCTION_ARGS)
         put_text(&rows, kind_names[site->kind]);
         put_text(&rows, site_lock(site));
         put_text(&rows, pg_mode_name(context[CONTEXT_MODE]));
-        put_from_one(&rows, context[CONTEXT_INSTANCE]);
+        put_from_one(&rows, site->kind == KIND_PG_LOCK ? 0 : context[CONTEXT_INSTANCE]);
         put_text(&rows, site_function(copy, site));
         put_query_id(&rows, (int64_t)context[CONTEXT_QUERY]);
         put_relation(&rows, &relation);

@@ -22,6 +22,7 @@ HOST_spin_arguments := bench/postgres_shape.c -rdynamic
 UNIT_statistics := tools/experiments/statistics.c
 # The ledger needs one function of the profile model; the linker drops the rest.
 UNIT_ledger := tools/metrics/ledger.c tools/metrics/account.c tools/model/model.c profile/schema.c \
+	tools/model/names.c backends/words.c \
 	tools/cli/text.c tools/cli/units.c tools/cli/memory.c -ljansson -ffunction-sections -Wl,--gc-sections
 
 # Hosts with -rdynamic pass for PostgreSQL.

@@ -37,7 +37,7 @@ static int by_labels(const void *first, const void *second)
     const struct ledger_site *a = first;
     const struct ledger_site *b = second;
     return FIRST_DIFFERENCE(order_numbers(a->kind, b->kind), strcmp(a->function, b->function),
-                            strcmp(a->lock, b->lock));
+                            strcmp(a->lock, b->lock), order_texts(a->database, b->database));
 }
 
 void account_merge_sites(struct account *account)
@@ -57,6 +57,7 @@ void account_merge_sites(struct account *account)
         raise_site_counters(&sum->shown, &site.shown);
         free(site.function);
         free(site.lock);
+        free(site.database);
     }
     account->site_count = kept;
 }
@@ -67,6 +68,7 @@ void forget_sites(struct account *account, size_t kept)
         struct ledger_site *site = &account->sites[--account->site_count];
         free(site->function);
         free(site->lock);
+        free(site->database);
     }
 }
 
@@ -97,6 +99,7 @@ void move_account_counters(struct account_counters *from, struct account_counter
     into->dropped += from->dropped;
     into->dropped_ns += from->dropped_ns;
     into->dropped_details += from->dropped_details;
+    into->server_deadlocks += from->server_deadlocks;
     into->unseen_ns += from->unseen_ns;
     into->unseen_measured |= from->unseen_measured;
     memset(from, 0, sizeof *from);

@@ -22,10 +22,13 @@ struct site_counters {
     bool measured[SITE_COUNTERS];
 };
 
+/* A PostgreSQL blocker counts as a site, with its query id as the function and its table as the
+ * lock. */
 struct ledger_site {
     enum lock_kind kind;
     char *function;
     char *lock;
+    char *database; /* NULL unless it is a blocker */
     struct seat seat;
     struct site_counters fresh; /* since the last ledger_settle() */
     struct site_counters shown;
@@ -42,6 +45,7 @@ struct account_counters {
     total_t dropped;
     total_t dropped_ns;
     total_t dropped_details;
+    total_t server_deadlocks;
     total_t unseen_ns;
     bool unseen_measured;
 };

@@ -146,10 +146,21 @@ static void write_sites(const struct writing *writing)
     size_t counter = writing->family->which;
     for (size_t i = 0; i < writing->account->site_count; i++) {
         const struct ledger_site *site = &writing->account->sites[i];
-        if (site->seat.taken && site->shown.measured[counter])
+        if (site->seat.taken && !site->database && site->shown.measured[counter])
             write_series(writing, "", site->shown.values[counter],
                          (const char *const[]){"kind", kind_names[site->kind], "function",
                                                site->function, "lock", site->lock, NULL});
+    }
+}
+
+static void write_blockers(const struct writing *writing)
+{
+    for (size_t i = 0; i < writing->account->site_count; i++) {
+        const struct ledger_site *site = &writing->account->sites[i];
+        if (site->seat.taken && site->database)
+            write_series(writing, "", site->shown.values[FIGURE_BLAMED_NS],
+                         (const char *const[]){"database", site->database, "relation", site->lock,
+                                               "query_id", site->function, NULL});
     }
 }
 
@@ -178,6 +189,9 @@ static const struct family families[] = {
     {"site_hold_seconds_total", SITE(FIGURE_HOLD_NS), "Time that it held locks, from a sample."},
     {"site_sampled_wait_seconds_total", SITE(FIGURE_COUNTED_NS), "Waiting that perf covered."},
     {"site_sampled_cpu_seconds_total", SITE(FIGURE_COUNTER), "CPU time burnt in that waiting."},
+    {"postgres_blocked_seconds_total", "counter", write_blockers, 0,
+     "Heavyweight waiting, by the statement with which its root blocker took the lock."},
+    {"postgres_deadlocks_total", TOTAL(server_deadlocks), "Deadlocks that PostgreSQL has broken."},
     {"idle_waits_total", IDLE(waits), "Waits of threads that had nothing to do."},
     {"idle_wait_seconds_total", IDLE(wait_ns), "Time spent in idle waits."},
     {"unknown_waits_total", UNKNOWN(waits), "Waits that may be contention or idleness."},

@@ -1,11 +1,13 @@
 #include "tools/metrics/ledger.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
+#include "tools/model/names.h"
 
 /* Long enough to span several scrapes, short enough for a new problem to outweigh an old one. */
 #define HEAT_HALF_LIFE_NS 120e9
@@ -71,6 +73,22 @@ static void add_site(struct account *account, const struct profile *profile,
     account->seat.heat += (double)site_wait_ns(source);
 }
 
+static void add_blocking(struct account *account, const struct profile *profile,
+                         const struct blocking *row)
+{
+    const struct part_key key = {.database = row->lock.database, .oid = row->lock.relation};
+    char *query = format_text("%" PRId64, row->root.query_id);
+    struct ledger_site *site =
+        account_add_site(account, KIND_PG_LOCK, row->root.query_id != 0 ? query : NULL,
+                         key.oid != 0 ? relation_label(profile, &key).text : NULL);
+    site->database =
+        label_of(database_label(profile, key.database ? key.database : row->root.database).text);
+    site->fresh.values[FIGURE_BLAMED_NS] = row->ns;
+    site->fresh.measured[FIGURE_BLAMED_NS] = site->fresh.measured[SITE_WAITS] = true;
+    site->seat.heat = (double)row->ns;
+    free(query);
+}
+
 void ledger_add(struct ledger *ledger, const struct profile *increase)
 {
     struct account *account = account_for(ledger, increase->name);
@@ -99,6 +117,9 @@ void ledger_add(struct ledger *ledger, const struct profile *increase)
     }
     for (size_t i = 0; i < increase->site_count; i++)
         add_site(account, increase, &increase->sites[i]);
+    for (size_t i = 0; i < increase->blocking.row_count; i++)
+        add_blocking(account, increase, &increase->blocking.rows[i]);
+    account->fresh.server_deadlocks += increase->blocking.deadlocks_in_all;
 }
 
 void ledger_add_deadlocks(struct ledger *ledger, const char *name, size_t count)
@@ -156,20 +177,25 @@ static void put_sites_in_order(struct account *account)
 static void settle_sites(struct account *account, struct account *payee, size_t seats)
 {
     put_sites_in_order(account);
-    struct site_counters unseated[KIND_COUNT] = {0};
-    size_t free_seats = seats;
+    struct site_counters unseated[KIND_COUNT + 1] = {0}; /* the last is for blockers */
+    size_t free_seats[] = {seats, seats};                /* which have seats of their own */
     for (size_t i = 0; i < account->site_count; i++) {
         struct ledger_site *site = &account->sites[i];
-        site->seat.taken = account == payee && (is_other_site(site) || free_seats > 0);
-        free_seats -= site->seat.taken && !is_other_site(site);
-        raise_site_counters(site->seat.taken ? &site->shown : &unseated[site->kind], &site->fresh);
+        size_t *left = &free_seats[site->database != NULL];
+        site->seat.taken = account == payee && (is_other_site(site) || *left > 0);
+        *left -= site->seat.taken && !is_other_site(site);
+        raise_site_counters(site->seat.taken ? &site->shown
+                                             : &unseated[site->database ? KIND_COUNT : site->kind],
+                            &site->fresh);
         site->fresh = (struct site_counters){0};
     }
     forget_sites(account, seats + KIND_COUNT + SITES_REMEMBERED);
-    for (unsigned kind = 0; kind < KIND_COUNT; kind++) {
+    for (unsigned kind = 0; kind <= KIND_COUNT; kind++) {
         if (!unseated[kind].measured[SITE_WAITS])
             continue;
-        struct ledger_site *rest = account_add_site(payee, (enum lock_kind)kind, OTHER, NULL);
+        struct ledger_site *rest = account_add_site(
+            payee, kind < KIND_COUNT ? (enum lock_kind)kind : KIND_PG_LOCK, OTHER, NULL);
+        rest->database = kind < KIND_COUNT ? NULL : label_of(NULL);
         rest->shown = unseated[kind];
         rest->seat.taken = true;
     }

@@ -4,8 +4,8 @@
 #include "tools/cli/order.h"
 #include "tools/model/names.h"
 
-static const uint32_t postgres_kinds =
-    1U << KIND_S_LOCK | 1U << KIND_SPIN_DELAY | 1U << KIND_LWLOCK | 1U << KIND_PG_LOCK;
+static const uint32_t postgres_kinds = 1U << KIND_S_LOCK | 1U << KIND_SPIN_DELAY |
+                                       1U << KIND_LWLOCK | 1U << KIND_PG_LOCK | 1U << KIND_PG_WAIT;
 
 static void note_wait(const struct profile_site *site, const char *lock, uint64_t ns,
                       uint64_t *longest_ns)

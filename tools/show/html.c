@@ -4,6 +4,7 @@
 
 #include "tools/cli/units.h"
 #include "tools/show/blame.h"
+#include "tools/show/blockers.h"
 #include "tools/show/explanations.h"
 #include "tools/show/formats.h"
 #include "tools/show/html_page.h"
@@ -174,6 +175,7 @@ bool html_write(FILE *out, const struct profile *profile, const struct format_op
     write_totals(out, profile);
     write_ongoing(out, profile, options);
     explanations_write_html(out, profile);
+    blockers_write_html(out, profile, options);
     postgres_write_html(out, profile, options);
     flame_write(out, profile, VIEW_WAITERS,
                 profile->stacks_used

@@ -112,7 +112,7 @@ struct frame_text heavyweight_note(const struct profile *profile, const char *li
     if (sum > 0)
         (void)snprintf(note.text, sizeof note.text,
                        "Holders of row, table and other heavyweight locks (%s of the waiting) are "
-                       "not here;%spg_blocking_pids() and the view spinshim_waits name them.",
+                       "not here;%sthey are the blockers that the report begins with.",
                        human_share(sum, (double)profile->wait_ns).text, line_break);
     return note;
 }

@@ -71,7 +71,7 @@ struct key {
     {KEY_AT(tag, key, member), .size = sizeof MEMBER(tag, member), \
      .type = _Generic(MEMBER(tag, member), bool: VALUE_FLAG, const char *: VALUE_TEXT, \
                       int32_t: VALUE_INT32, uint32_t: VALUE_UNSIGNED, uint64_t: VALUE_UNSIGNED, \
-                      total_t: VALUE_UNSIGNED), .traits = __VA_ARGS__}
+                      int64_t: VALUE_UNSIGNED, total_t: VALUE_UNSIGNED), .traits = __VA_ARGS__}
 #define CHOICE(tag, key, member, choices, ...) \
     {KEY_AT(tag, key, member), .size = sizeof MEMBER(tag, member), .type = VALUE_CHOICE, \
      .names = (choices), .most = sizeof(choices) / sizeof *(choices), .traits = __VA_ARGS__}

@@ -195,20 +195,12 @@ static SLOW_PATH void note_slowly(uint32_t key, bool lasting, bool is_new)
         write_line(line, key, lasting, is_new, *own.status);
 }
 
-static SLOW_PATH void note_first(const struct lock_tag *tag, int mode, bool lasting, bool is_new)
-{
-    if (*own.status && journal_awaited(*own.proc))
-        journal_note(tag, mode, lasting, is_new);
-}
-
 /* This runs for each lock, so the usual case calls nothing. */
 void journal_note(const struct lock_tag *tag, int mode, bool outlasts_transaction, bool is_new)
 {
     const volatile struct status *status = *own.status;
-    if (!status || !mine.journal) {
-        note_first(tag, mode, outlasts_transaction, is_new);
+    if (!status || (!mine.journal && !journal_awaited(*own.proc)))
         return;
-    }
     if (mine.unsettled_count > 0 &&
         (status->query != 0 || status->statement_start != mine.statement_start))
         settle(status);

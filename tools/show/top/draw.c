@@ -8,6 +8,7 @@
 #include "tools/cli/memory.h"
 #include "tools/cli/units.h"
 #include "tools/show/blame.h"
+#include "tools/show/blockers.h"
 #include "tools/show/explanations.h"
 #include "tools/show/values.h"
 
@@ -162,6 +163,11 @@ static void draw_header(struct area *area, const struct monitor *monitor, bool p
         draw_text(take_top(area, 1), 0, 0, STYLE_WARNING, monitor_warning(monitor, i).text);
     draw_text(take_top(area, 1), 0, 0, STYLE_PLAIN, monitor_summary(monitor).text);
     draw_text(take_top(area, 1), 0, 0, STYLE_PLAIN, blame_line(monitor->profile).text);
+    char *blockers = blockers_lines(monitor->profile, 1, 0);
+    char *rest = blockers;
+    for (int line = 0; line < LINES / 4 && rest && *rest; line++)
+        draw_text(take_top(area, 1), 0, 0, line ? STYLE_PLAIN : STYLE_WARNING, strsep(&rest, "\n"));
+    free(blockers);
 }
 
 static void draw_ongoing(struct area area, const struct monitor *monitor)

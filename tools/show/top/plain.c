@@ -5,6 +5,7 @@
 #include "tools/cli/table.h"
 #include "tools/cli/units.h"
 #include "tools/show/blame.h"
+#include "tools/show/blockers.h"
 #include "tools/show/top/monitor.h"
 #include "tools/show/values.h"
 
@@ -32,6 +33,9 @@ static void print_block(const struct monitor *monitor, size_t most)
     for (size_t i = 0; monitor_warning(monitor, i).text[0]; i++)
         puts(monitor_warning(monitor, i).text);
     puts(monitor_summary(monitor).text);
+    char *blockers = blockers_lines(monitor->profile, 1, 1);
+    (void)fputs(blockers, stdout);
+    free(blockers);
     if (monitor->threads) {
         char *lines = monitor_threads(monitor, most);
         (void)fputs(lines, stdout);
