@@ -84,7 +84,7 @@ class Timeline(ScriptedCase):
         worst = max(self.report("stalls")["stalls"], key=lambda stall: stall["wait_ns"])
         text = self.spinshim("report", "stalls", env=self.environment(TZ="XYZ-3")).stdout
         clock = time.strftime("%F %T", time.gmtime(worst["started_unix_us"] // 10**6 + 3 * 3600))
-        row = rf"{clock}\.\d{{3}} .* mutex ledger_lock +{worst['holder']} "
+        row = rf"{clock}\.\d{{3}} .* mutex ledger_lock +{worst['holder']}\b"
         self.assertRegex(text, rf"Recent incidents, worst first \(times in XYZ.*\n.*\n +{row}")
 
     def test_a_window_leaves_out_earlier_stalls(self):

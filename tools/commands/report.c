@@ -3,6 +3,7 @@
 
 #include "tools/cli/units.h"
 #include "tools/commands/commands.h"
+#include "tools/commands/ranges.h"
 #include "tools/commands/reporting.h"
 #include "tools/model/postgres.h"
 #include "tools/show/verdict.h"
@@ -85,6 +86,9 @@ static int run(const struct arguments *arguments)
     struct profile *profile = chosen_profile(arguments);
     bool written =
         profile && has_rows(profile, options.by) && write_profile(profile, format, &options, path);
+    if (written && !path && !profile->saved && !profile->window &&
+        (profile->running || profile->waits == 0) && strcmp(format->name, "text") == 0)
+        point_to_earlier(profile);
     if (written && arguments->operand_count == 0 && profile->waits == 0 && !profile->window &&
         profile->ongoing_count == 0 && strcmp(format->name, "text") == 0)
         point_to_contention();
@@ -96,20 +100,21 @@ static int run(const struct arguments *arguments)
 
 const struct command report_command = {
     .name = "report",
-    .synopsis =
-        "[TARGET] [--format FORMAT] [-o FILE] [--interval TIME] [--top N | --all] [--by WHAT]",
+    .synopsis = "[TARGET] [--format FORMAT] [-o FILE] [--interval TIME | --since WHEN] [--by WHAT]",
     .summary = "show which locks a program has waited on",
     .details = "TARGET is a profile's name, the pid of any process in it, or a saved file.\n"
                "Left out, it is the newest profile. Text shows the ten worst sites.\n",
     .examples = "  spinshim report\n"
                 "  spinshim report postgres --interval 10s\n"
                 "  spinshim report postgres --interval 10s --by query\n"
+                "  spinshim report postgres --since 03:10 --until 03:20\n"
                 "  spinshim report 4242 --format json -o profile.json\n",
     .options =
         (const struct command_option[]){
             FORMAT_OPTION,
             {"output", 'o', "FILE", "write to FILE instead of stdout"},
             INTERVAL_OPTION,
+            RANGE_OPTIONS,
             {"by", 0, "WHAT", "one of: site query relation; the last two for PostgreSQL"},
             {"view", 0, "VIEW", "for folded and pprof, one of: waiters holders idle unknown"},
             TOP_OPTIONS,

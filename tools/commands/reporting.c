@@ -6,6 +6,7 @@
 
 #include "tools/cli/output.h"
 #include "tools/cli/units.h"
+#include "tools/commands/ranges.h"
 #include "tools/postgres/server.h"
 #include "tools/sampler/observer.h"
 #include "tools/segment/overrides.h"
@@ -121,6 +122,12 @@ struct profile *chosen_profile(const struct arguments *arguments)
     choose_connection(arguments);
     if (!output_possible(argument_text(arguments, "output")))
         return NULL;
+    if (asks_for_range(arguments) && interval_ns)
+        usage_error("--interval watches what comes, and a history has what came; give one of them");
+    if (asks_for_range(arguments))
+        return range_profile(
+            arguments, arguments->operands[0],
+            chosen_range(argument_text(arguments, "since"), argument_text(arguments, "until")));
     if (target_open_or_process(&target, arguments->operands[0], interval_ns != 0, &pid, error)) {
         profile = read_target(&target, pid, interval_ns, error);
         target_close(&target);

@@ -31,7 +31,7 @@ struct format_options chosen_options(const struct arguments *arguments);
 /* By --connect. */
 void choose_connection(const struct arguments *arguments);
 
-/* The profile of the first operand, or its window by --interval. Complains if it returns NULL. */
+/* The first operand's profile, window or range of the history. Complains if it returns NULL. */
 struct profile *chosen_profile(const struct arguments *arguments);
 
 /* To stdout if `path` is NULL. Complains if it returns false. */

@@ -1,6 +1,7 @@
 #include <sys/stat.h>
 
 #include "tools/commands/commands.h"
+#include "tools/commands/ranges.h"
 #include "tools/commands/reporting.h"
 #include "tools/store/saved.h"
 
@@ -30,7 +31,7 @@ static int run(const struct arguments *arguments)
 
 const struct command save_command = {
     .name = "save",
-    .synopsis = "[TARGET] -o FILE [--interval TIME]",
+    .synopsis = "[TARGET] -o FILE [--interval TIME | --since WHEN]",
     .summary = "keep a profile, with its names and stacks, in a file",
     .details = "The file is JSON. It opens as a TARGET on any machine, with the program gone.\n",
     .examples = "  spinshim save postgres -o before.json\n"
@@ -39,6 +40,7 @@ const struct command save_command = {
         (const struct command_option[]){
             {"output", 'o', "FILE", "where to save it"},
             INTERVAL_OPTION,
+            RANGE_OPTIONS,
             CONNECT_OPTION,
             {0},
         },

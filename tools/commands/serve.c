@@ -11,6 +11,8 @@
 #include "tools/cli/text.h"
 #include "tools/cli/units.h"
 #include "tools/commands/commands.h"
+#include "tools/commands/reporting.h"
+#include "tools/history/recorder.h"
 #include "tools/serve/routes.h"
 #include "tools/target/target.h"
 
@@ -94,7 +96,7 @@ static enum MHD_Result on_request(void *service, struct MHD_Connection *connecti
     return routes_answer(service, connection, method, path);
 }
 
-static int serve(struct service *service, int listener)
+static int serve(struct service *service, int listener, struct history_limits limits)
 {
     /* Blocked first, so that the server's threads inherit the mask. */
     sigset_t endings;
@@ -103,19 +105,57 @@ static int serve(struct service *service, int listener)
     (void)sigaddset(&endings, SIGTERM);
     (void)pthread_sigmask(SIG_BLOCK, &endings, NULL);
     (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN);
 
+    char error[ERROR_MAX];
+    struct recorder *recorder =
+        service->history ? recorder_start(service->history, limits, error) : NULL;
+    if (service->history && !recorder)
+        return fail("%s", error);
     struct MHD_Daemon *server =
-        MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC,
-                         0, NULL, NULL, on_request, service, MHD_OPTION_LISTEN_SOCKET, listener,
-                         MHD_OPTION_CONNECTION_LIMIT, (unsigned)CONNECTIONS_MAX,
-                         MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS, MHD_OPTION_END);
-    if (!server)
-        return fail("cannot start the web server: %s", strerror(errno));
-    announce(listener);
-    (void)sigwait(&endings, &(int){0});
+        listener < 0
+            ? NULL
+            : MHD_start_daemon(
+                  MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0,
+                  NULL, NULL, on_request, service, MHD_OPTION_LISTEN_SOCKET, listener,
+                  MHD_OPTION_CONNECTION_LIMIT, (unsigned)CONNECTIONS_MAX,
+                  MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS, MHD_OPTION_END);
+    const int status = listener < 0 || server
+                           ? EXIT_DONE
+                           : fail("cannot start the web server: %s", strerror(errno));
+    if (server)
+        announce(listener);
+    if (recorder) {
+        printf("Recording the profiles in %s to %s\n", text_terminal(segment_folder()).text,
+               text_terminal(service->history).text);
+        (void)fflush(stdout);
+    }
+    for (struct timespec pause = {0};
+         status == EXIT_DONE && sigtimedwait(&endings, NULL, recorder ? &pause : NULL) < 0;) {
+        (void)pthread_mutex_lock(&service->lock);
+        pause.tv_nsec = recorder ? (long)recorder_step(recorder) : 0;
+        (void)pthread_mutex_unlock(&service->lock);
+    }
     service->stopping = true;
-    MHD_stop_daemon(server);
-    return EXIT_DONE;
+    if (server)
+        MHD_stop_daemon(server);
+    if (recorder)
+        recorder_stop(recorder);
+    return status;
+}
+
+static struct history_limits chosen_limits(const struct arguments *arguments)
+{
+    const struct history_limits usual = HISTORY_LIMITS_DEFAULT;
+    if (!argument_text(arguments, "history") &&
+        (argument_text(arguments, "keep") || argument_text(arguments, "max-mib")))
+        usage_error("--keep and --max-mib bound a history, so they need --history FILE");
+    const char *keep = argument_text(arguments, "keep");
+    if (keep && parse_count(keep, &(uint64_t){0}))
+        usage_error("--keep needs a unit, as in %sd or %sh", keep, keep);
+    return (struct history_limits){
+        argument_duration(arguments, "keep", usual.keep_us * NS_PER_US) / NS_PER_US,
+        argument_count(arguments, "max-mib", usual.bytes >> 20, 2, INT32_MAX) << 20};
 }
 
 static int run(const struct arguments *arguments)
@@ -127,6 +167,12 @@ static int run(const struct arguments *arguments)
         argument_count(arguments, "profiles", LEDGER_PROFILES_DEFAULT, 1, LIMIT_MAX);
     const char *given = argument_text(arguments, "listen");
     const char *wanted = given ? given : LISTEN_DEFAULT;
+    const struct history_limits limits = chosen_limits(arguments);
+    service.history = argument_text(arguments, "history");
+    const bool silent = service.history && strcasecmp(wanted, "none") == 0;
+    choose_connection(arguments);
+    if (silent)
+        return serve(&service, -1, limits);
     struct addrinfo *address = parse_address(wanted);
 
     char error[ERROR_MAX];
@@ -137,7 +183,7 @@ static int run(const struct arguments *arguments)
     else if ((listener = listen_on(address)) < 0)
         status = fail("cannot listen on %s: %s", wanted, strerror(errno));
     else
-        status = serve(&service, listener);
+        status = serve(&service, listener, limits);
     freeaddrinfo(address);
     watch_free(&service.watch);
     return status;
@@ -145,8 +191,8 @@ static int run(const struct arguments *arguments)
 
 const struct command serve_command = {
     .name = "serve",
-    .synopsis = "[--listen ADDRESS:PORT] [--sites N] [--profiles N]",
-    .summary = "export every profile to Prometheus and pprof",
+    .synopsis = "[--listen ADDRESS:PORT] [--history FILE [--keep TIME]] [--sites N] [--profiles N]",
+    .summary = "record a history, and export every profile to Prometheus and pprof",
     .details =
         "Serves the profiles that you may read, until Ctrl-C or SIGTERM:\n"
         "  /                        a list of them\n"
@@ -154,11 +200,16 @@ const struct command serve_command = {
         "  /debug/pprof/contention  one of them, for pprof; /folded and /report likewise\n"
         "The last three take ?profile=NAME, &seconds=N and &view=waiters|holders|idle|unknown.\n",
     .examples = "  spinshim serve\n"
+                "  spinshim serve --history history.db --listen none\n"
                 "  go tool pprof -top 'http://" LISTEN_DEFAULT
                 "/debug/pprof/contention?profile=postgres&seconds=10'\n",
     .options =
         (const struct command_option[]){
             {"listen", 'l', "ADDRESS:PORT", "default " LISTEN_DEFAULT "; port 0 picks a free one"},
+            {"history", 0, "FILE", "record each second to FILE; --listen none then opens no port"},
+            {"keep", 0, "TIME", "how long the history goes back; default 7d"},
+            {"max-mib", 0, "N", "the most MiB that the history takes; default 400"},
+            CONNECT_OPTION,
             {"sites", 0, "N", "sites of a profile that get series of their own; default 25"},
             {"profiles", 0, "N", "profile names that get series of their own; default 64"},
             {0}},

@@ -231,11 +231,12 @@ static void check_maxima(struct profile_site *site)
         figures[FIGURE_HOLD_MAX_NS] = UNMEASURED;
 }
 
-struct profile *intervals_sum(struct database *database, json_t *rows)
+struct profile *intervals_sum(struct database *database, json_t *rows, bool *damaged)
 {
     struct pool *pool = pool_new();
     struct profile *sum = NULL;
     size_t merged = 0;
+    *damaged = false;
     json_incref(rows);
     for (size_t i = 0; i < json_array_size(rows); i++) {
         json_t *row = json_array_get(rows, i);
@@ -243,7 +244,7 @@ struct profile *intervals_sum(struct database *database, json_t *rows)
                                    "[I]", column_number(row, "id"));
         struct profile *part = profile_unpack(json_array_get(stored, 0), pool);
         if (!part) {
-            json_object_set_new(row, "damaged", json_true());
+            *damaged = true;
             continue;
         }
         forget_unknown_maxima(part);
@@ -261,6 +262,8 @@ struct profile *intervals_sum(struct database *database, json_t *rows)
     pool_release(pool);
     if (!sum)
         return NULL;
+    if (*damaged)
+        profile_warn(sum, "history_damaged", DAMAGED_WARNING);
     profile_finish(sum);
     for (size_t i = 0; i < sum->site_count; i++)
         check_maxima(&sum->sites[i]);

@@ -5,6 +5,9 @@
 #include "tools/history/database.h"
 #include "tools/model/model.h"
 
+#define DAMAGED_WARNING \
+    "Part of the history is damaged, and its waits are missing from the figures."
+
 /*
  * Leaves out idle waits, and the lightest of what there is too much of. The figures of the other
  * sites stay exact. The profile must be finished, and its holders and locks stay as they were.
@@ -13,8 +16,8 @@ void profile_trim(struct profile *profile);
 
 /*
  * The finished sum of the intervals whose "id" the rows give, newest first. NULL if none can be
- * read. The rows of those that are damaged get the key "damaged".
+ * read. If some cannot, `damaged` is set, and the sum has a warning.
  */
-struct profile *intervals_sum(struct database *database, json_t *rows);
+struct profile *intervals_sum(struct database *database, json_t *rows, bool *damaged);
 
 #endif

@@ -40,11 +40,12 @@ static bool belongs_to(const struct incident *lesser, const struct incident *gre
     if (!are_near(lesser->period, greater->period, INCIDENT_PAUSE_US) ||
         !share_a_lock(lesser, greater))
         return false;
-    if (are_near(lesser->longest, greater->longest, 0) &&
+    const bool same_holder = order_texts(lesser->held_in, greater->held_in) == 0;
+    if ((are_near(lesser->longest, greater->longest, 0) ||
+         (are_near(lesser->period, greater->period, 0) && (same_holder || !lesser->held_in))) &&
         length_of(lesser->period) <= length_of(greater->period) + US_PER_SECOND)
         return true;
-    return length_of(lesser->longest) * ALIKE_FACTOR >= length_of(greater->longest) &&
-           order_texts(lesser->held_in, greater->held_in) == 0;
+    return same_holder && length_of(lesser->longest) * ALIKE_FACTOR >= length_of(greater->longest);
 }
 
 /* A holder's function is known only once it has let go, which may be in an incident's last part. */

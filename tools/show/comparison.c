@@ -1,8 +1,11 @@
 /* Sites are paired by function and lock name, since lines and addresses move between builds. */
 #include "tools/show/comparison.h"
 
+#include <math.h>
+
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
+#include "tools/cli/units.h"
 
 const struct profile_site *pair_site(const struct pair *pair)
 {
@@ -29,6 +32,27 @@ total_t compared_ns(const struct profile *profile)
     return profile->wait_ns + profile_class(profile, CLASS_UNKNOWN).wait_ns;
 }
 
+double comparison_growth(const struct comparison *comparison)
+{
+    const total_t *ns = comparison->compared_ns;
+    if (ns[BEFORE] == 0)
+        return ns[AFTER] > 0 ? INFINITY : 0;
+    return (double)ns[AFTER] / (double)ns[BEFORE] - 1;
+}
+
+/* A rate is rounded up, so that a little waiting in a long time is not taken for none. */
+static total_t measure(const struct comparison *comparison, enum side side, total_t ns)
+{
+    const uint64_t duration_ns = comparison->profiles[side]->duration_ns;
+    return comparison->by_rate ? (total_t)ceil((double)ns * NS_PER_SECOND / (double)duration_ns)
+                               : ns;
+}
+
+static total_t change_of(const struct pair *pair)
+{
+    return distance(pair->compared_ns[BEFORE], pair->compared_ns[AFTER]);
+}
+
 static int by_site(const void *a, const void *b)
 {
     return sites_compare(pair_site(a), pair_site(b), GROUP_BY_FUNCTION);
@@ -38,9 +62,7 @@ static int largest_change_first(const void *a, const void *b)
 {
     return FIRST_DIFFERENCE(
         order_numbers(pair_site(a)->class == CLASS_IDLE, pair_site(b)->class == CLASS_IDLE),
-        order_numbers(distance(pair_wait_ns(b, BEFORE), pair_wait_ns(b, AFTER)),
-                      distance(pair_wait_ns(a, BEFORE), pair_wait_ns(a, AFTER))),
-        by_site(a, b));
+        order_numbers(change_of(b), change_of(a)), by_site(a, b));
 }
 
 void comparison_pair(struct comparison *comparison)
@@ -50,6 +72,7 @@ void comparison_pair(struct comparison *comparison)
         allocate(profiles[BEFORE]->site_count + profiles[AFTER]->site_count, sizeof *pairs);
     size_t count = 0;
     for (unsigned side = 0; side < SIDES; side++) {
+        comparison->compared_ns[side] = measure(comparison, side, compared_ns(profiles[side]));
         for (size_t i = 0; i < profiles[side]->site_count; i++) {
             if (site_waited(&profiles[side]->sites[i]))
                 pairs[count++].sites[side] = &profiles[side]->sites[i];
@@ -65,6 +88,10 @@ void comparison_pair(struct comparison *comparison)
         }
         comparison->contended_count += pair_site(&pairs[i])->class != CLASS_IDLE;
         pairs[kept++] = pairs[i];
+    }
+    for (size_t i = 0; i < kept; i++) {
+        for (unsigned side = 0; side < SIDES; side++)
+            pairs[i].compared_ns[side] = measure(comparison, side, pair_wait_ns(&pairs[i], side));
     }
     sort(pairs, kept, sizeof *pairs, largest_change_first);
     comparison->pairs = pairs;

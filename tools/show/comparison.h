@@ -12,13 +12,16 @@ enum side {
 
 struct pair {
     const struct profile_site *sites[SIDES]; /* one may be NULL */
+    total_t compared_ns[SIDES];              /* their waiting, or else that in a second */
 };
 
 struct comparison {
     struct profile *profiles[SIDES];
     struct pair *pairs; /* idle ones last; largest change first */
     size_t count;
-    size_t contended_count; /* those that are not idle */
+    size_t contended_count;     /* those that are not idle */
+    bool by_rate;               /* a side is a range of a history, and ranges differ in length */
+    total_t compared_ns[SIDES]; /* as in a pair, for all of them */
 };
 
 /* Fills in the pairs, which the caller frees, from profiles that are grouped by function. */
@@ -34,6 +37,9 @@ uint64_t pair_percentile(const struct pair *pair, enum side side, double fractio
 
 /* Unknown waits count, or contention that moved to an unknown site would pass for a gain. */
 total_t compared_ns(const struct profile *profile);
+
+/* How much more is waited after than before: 0.2 for 20%. It is infinite if all of it is new. */
+double comparison_growth(const struct comparison *comparison);
 
 static inline total_t distance(total_t a, total_t b)
 {

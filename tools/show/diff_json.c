@@ -1,4 +1,6 @@
 /* A comparison for scripts. docs/formats.md lists its keys. */
+#include <math.h>
+
 #include "tools/show/comparison.h"
 #include "tools/show/values.h"
 
@@ -26,8 +28,9 @@ static json_t *profile_json(const struct profile *profile)
 
 static json_t *side_json(const struct pair *pair, enum side side)
 {
-    return json_pack("{so so so so sb}", "contended", count_json(pair_waits(pair, side)), "wait_ns",
-                     count_json(pair_wait_ns(pair, side)), "p50_ns",
+    return json_pack("{so so so so so sb}", "contended", count_json(pair_waits(pair, side)),
+                     "wait_ns", count_json(pair_wait_ns(pair, side)), "compared_ns",
+                     count_json(pair->compared_ns[side]), "p50_ns",
                      figure_json(pair_percentile(pair, side, P50)), "p99_ns",
                      figure_json(pair_percentile(pair, side, P99)), "estimated",
                      pair->sites[side] && site_is_estimate(pair->sites[side]));
@@ -37,6 +40,7 @@ void comparison_write_json(FILE *out, const struct comparison *comparison,
                            const struct format_options *options)
 {
     struct profile *const *profiles = comparison->profiles;
+    const double growth = comparison_growth(comparison);
     json_t *sites = json_array();
     for (size_t i = 0; i < rows_shown(comparison->count, options, SIZE_MAX); i++) {
         const struct pair *pair = &comparison->pairs[i];
@@ -51,8 +55,10 @@ void comparison_write_json(FILE *out, const struct comparison *comparison,
                       change_json(pair_wait_ns(pair, BEFORE), pair_wait_ns(pair, AFTER))));
     }
     text_write_json(
-        out, json_pack("{si so so so so}", "format", 1, "before", profile_json(profiles[BEFORE]),
-                       "after", profile_json(profiles[AFTER]), "change_ns",
+        out, json_pack("{si sb so so so so so}", "format", 1, "by_rate", comparison->by_rate,
+                       "change_percent", isinf(growth) ? json_null() : json_real(100 * growth),
+                       "before", profile_json(profiles[BEFORE]), "after",
+                       profile_json(profiles[AFTER]), "change_ns",
                        change_json(compared_ns(profiles[BEFORE]), compared_ns(profiles[AFTER])),
                        "sites", sites));
 }

@@ -56,9 +56,12 @@ void comparison_write_text(FILE *out, const struct comparison *comparison,
             profile_verdict(after).text);
         return;
     }
-    if (before->duration_ns != UNMEASURED && after->duration_ns != UNMEASURED &&
-        fabs(log((double)(after->duration_ns + 1) / (double)(before->duration_ns + 1))) >
-            log(DURATIONS_ALIKE))
+    if (comparison->by_rate)
+        say(&report,
+            "CHANGE, BEFORE and AFTER are the waiting in each second that was recorded.\n");
+    else if (before->duration_ns != UNMEASURED && after->duration_ns != UNMEASURED &&
+             fabs(log((double)(after->duration_ns + 1) / (double)(before->duration_ns + 1))) >
+                 log(DURATIONS_ALIKE))
         say(&report, "They cover different lengths of time: the totals compare only if the work "
                      "was the same.\n");
     size_t shown = rows_shown(comparison->contended_count, options, ROWS_USUAL);
@@ -66,8 +69,8 @@ void comparison_write_text(FILE *out, const struct comparison *comparison,
     for (const struct pair *pair = comparison->pairs; pair < comparison->pairs + shown; pair++) {
         struct profile_site site = *pair_site(pair);
         site.estimated |= site.sampled || (pair->sites[BEFORE] && pair->sites[BEFORE]->estimated);
-        add_change(&table, estimate_mark(site.estimated), pair_wait_ns(pair, BEFORE),
-                   pair_wait_ns(pair, AFTER));
+        add_change(&table, estimate_mark(site.estimated), pair->compared_ns[BEFORE],
+                   pair->compared_ns[AFTER]);
         table_cell(&table, "%s -> %s", human_count(pair_waits(pair, BEFORE)).text,
                    human_count(pair_waits(pair, AFTER)).text);
         table_cell(&table, "%s -> %s", figure_time(pair_percentile(pair, BEFORE, P99)).text,
@@ -79,7 +82,7 @@ void comparison_write_text(FILE *out, const struct comparison *comparison,
     }
     const struct class_total unknown[SIDES] = {profile_class(before, CLASS_UNKNOWN),
                                                profile_class(after, CLASS_UNKNOWN)};
-    add_change(&table, "", compared_ns(before), compared_ns(after));
+    add_change(&table, "", comparison->compared_ns[BEFORE], comparison->compared_ns[AFTER]);
     table_cell(&table, "%s -> %s", human_count(before->waits + unknown[BEFORE].waits).text,
                human_count(after->waits + unknown[AFTER].waits).text);
     table_cell(&table, "%s", "");

@@ -18,6 +18,8 @@ const struct command serve_command = {
     .details = "Unavailable: " CAUSE ".\n",
     .examples = "  spinshim report --format openmetrics\n",
     .options = (const struct command_option[]){{"listen", 'l', "ADDRESS:PORT", "unused"},
+                                               {"history", 0, "FILE", "unused"},
+                                               {"keep", 0, "TIME", "unused"},
                                                {"sites", 0, "N", "unused"},
                                                {"profiles", 0, "N", "unused"},
                                                {0}},

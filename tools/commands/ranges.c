@@ -1,0 +1,104 @@
+#include "tools/commands/ranges.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/cli/memory.h"
+#include "tools/cli/order.h"
+#include "tools/cli/text.h"
+#include "tools/cli/units.h"
+#include "tools/cli/when.h"
+#include "tools/history/history.h"
+#include "tools/target/listing.h"
+
+#define DAY_US (86400 * US_PER_SECOND)
+
+bool asks_for_range(const struct arguments *arguments)
+{
+    return argument_text(arguments, "since") || argument_text(arguments, "until") ||
+           argument_text(arguments, "history");
+}
+
+static uint64_t moment(const char *option, const char *text, uint64_t now_us, uint64_t latest_us)
+{
+    uint64_t unix_us = 0;
+    if (!parse_when(text, now_us, latest_us, &unix_us))
+        usage_error("--%s needs a time such as " WHEN_EXAMPLES ", not '%s'", option, text);
+    return unix_us;
+}
+
+struct period chosen_range(const char *since, const char *until)
+{
+    const uint64_t now_us = unix_now_us();
+    struct period range = {since ? moment("since", since, now_us, now_us) : 0, now_us};
+    /* In "--since '2026-12-28 03:10' --until 03:20", the end is on the day of the start. */
+    if (until)
+        range.until_us =
+            moment("until", until, now_us, since ? range.from_us + DAY_US - 1 : now_us);
+    if (range.from_us >= now_us)
+        usage_error("--since %s is %s, which is still to come", since,
+                    clock_time(range.from_us).text);
+    if (range.until_us <= range.from_us)
+        usage_error("the range would end at %s, and begin at %s", clock_time(range.until_us).text,
+                    clock_time(range.from_us).text);
+    return range;
+}
+
+struct profile *range_profile(const struct arguments *arguments, const char *name,
+                              struct period range)
+{
+    char error[ERROR_MAX];
+    const char *path = argument_text(arguments, "history");
+    struct history *history = history_open(path, error);
+    struct profile *profile = history ? history_profile(history, name, range, error) : NULL;
+    if (!history && !path)
+        complain("%s; root's is written by 'systemctl enable --now spinshim', and your own by "
+                 "'spinshim serve --history FILE'",
+                 error);
+    else if (!profile)
+        complain("%s", error);
+    history_close(history);
+    return profile;
+}
+
+static void point_to_history(const char *name, uint64_t started_us)
+{
+    char ignored[ERROR_MAX];
+    size_t count = 0;
+    struct history *history = history_open(NULL, ignored);
+    struct history_program *programs = history ? history_programs(history, &count, ignored) : NULL;
+    for (size_t i = 0; programs && i < count; i++) {
+        if (order_texts(programs[i].name, name) == 0 &&
+            programs[i].period.from_us + US_PER_SECOND < started_us)
+            printf("\nThe history has earlier runs: spinshim report %s --since 24h\n",
+                   text_terminal(name).text);
+    }
+    free(programs);
+    history_close(history);
+}
+
+void point_to_earlier(const struct profile *profile)
+{
+    char ignored[ERROR_MAX];
+    struct listing listing;
+    char *usual = format_text("%s.", profile->program);
+    const bool named = strncmp(profile->name, usual, strlen(usual)) != 0;
+    free(usual);
+    point_to_history(named ? profile->name : profile->program,
+                     profile->started_unix_ns / NS_PER_US);
+    if (!listing_read(&listing, ignored))
+        return;
+    for (const struct listed_segment *other = listing.segments;
+         other < listing.segments + listing.count; other++) {
+        if (!other->running && other->summary.contended &&
+            other->summary.started_unix_ns < profile->started_unix_ns &&
+            listed_matches(other, profile->program, MATCH_PROGRAM) &&
+            (!named || listed_matches(other, profile->name, MATCH_NAME))) {
+            printf("\nThis began at %s. An earlier run had contention: spinshim report %s\n",
+                   clock_time(profile->started_unix_ns / NS_PER_US).text,
+                   text_terminal(basename(other->path)).text);
+            break;
+        }
+    }
+    listing_free(&listing);
+}

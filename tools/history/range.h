@@ -1,0 +1,45 @@
+/* What the readers of a history share: which intervals make up a range, and what it lacks. */
+#ifndef SPINSHIM_TOOLS_HISTORY_RANGE_H
+#define SPINSHIM_TOOLS_HISTORY_RANGE_H
+
+#include "tools/history/database.h"
+#include "tools/model/model.h"
+
+struct history {
+    struct database database;
+    struct profile *texts; /* an empty profile, whose pool has what lasts until the close */
+};
+
+/* The program's name in the history, or NULL. A pid or "name.pid" also narrows the range to its
+ * run. */
+const char *range_name(struct history *history, const char *target, struct period *range,
+                       char error[ERROR_MAX]);
+
+/*
+ * Rows with "id", "from_unix_us" and "until_unix_us", newest first: the fewest intervals that fit
+ * the range and are at most `longest_us` long, or else the finest that are kept.
+ */
+json_t *range_intervals(struct database *database, const char *name, struct period range,
+                        uint64_t longest_us);
+
+/* Fills in the incidents and marks of the timeline's range. `owner` gets the lists and texts. */
+void range_describe(struct database *database, const char *name, struct profile_timeline *timeline,
+                    struct profile *owner);
+
+static inline struct period period_of(const json_t *row)
+{
+    return (struct period){column_number(row, "from_unix_us"), column_number(row, "until_unix_us")};
+}
+
+static inline uint64_t overlap_us(struct period a, struct period b)
+{
+    const uint64_t from_us = a.from_us > b.from_us ? a.from_us : b.from_us;
+    const uint64_t until_us = a.until_us < b.until_us ? a.until_us : b.until_us;
+    return until_us > from_us ? until_us - from_us : 0;
+}
+
+/* A range from 0 begins with the first look. While the recorder is at work, it ends with the last.
+ */
+struct period range_so_far(struct database *database, struct period range);
+
+#endif
