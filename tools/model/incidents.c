@@ -143,7 +143,7 @@ static void name_blocker(const struct profile *profile, const struct blocking *r
         incident->relation = pool_text(profile->pool, relation_label(profile, &table).text);
 }
 
-static struct incident incident_of(const struct profile *profile, const struct profile_stall *stall)
+struct incident incident_of(const struct profile *profile, const struct profile_stall *stall)
 {
     const struct period period = {stall->started_unix_us, stall_end_us(stall)};
     const uint64_t window_us = profile->window ? profile->started_unix_ns / NS_PER_US : 0;
@@ -160,7 +160,7 @@ static struct incident incident_of(const struct profile *profile, const struct p
         .period = period,
         .longest = period,
         .wait_ns = stall->wait.age_ns > before_ns ? stall->wait.age_ns - before_ns : 0,
-        .waiters = (uint32_t)stall->wait.thread}; /* until count_waiters() */
+        .waiters = 1};
     if (row)
         name_blocker(profile, row, &incident);
     return incident;
@@ -172,7 +172,7 @@ static int by_thread(const void *left, const void *right)
                          ((const struct incident *)right)->waiters);
 }
 
-/* Each of `stalls` is the incident of one stall, and they are in the order of their threads. */
+/* Each of `stalls` is the incident of one stall, with its thread in `waiters` and in that order. */
 static void count_waiters(struct incident *incident, const struct incident *stalls, size_t count)
 {
     const struct incident *last = NULL;
@@ -204,8 +204,10 @@ struct incident *incidents_of(const struct profile *profile, size_t *count)
     struct incident *stalls = allocate(profile->stall_count, sizeof *stalls);
     size_t stall_count = 0;
     for (size_t i = 0; i < profile->stall_count; i++) {
-        if (profile->stalls[i].wait.class == CLASS_CONTENTION)
-            stalls[stall_count++] = incident_of(profile, &profile->stalls[i]);
+        if (profile->stalls[i].wait.class != CLASS_CONTENTION)
+            continue;
+        stalls[stall_count] = incident_of(profile, &profile->stalls[i]);
+        stalls[stall_count++].waiters = (uint32_t)profile->stalls[i].wait.thread;
     }
     struct incident *incidents = copy_array(stalls, stall_count, sizeof *stalls);
     *count = incidents_join(incidents, stall_count);
