@@ -159,6 +159,28 @@ static KEPT void *wait_in_slices(void *unused)
     return unused;
 }
 
+/* A lock made of a condition. After many turns, a holder never lets go. */
+static KEPT void *take_turns(void *unused)
+{
+    static pthread_cond_t freed = PTHREAD_COND_INITIALIZER;
+    static atomic_bool taken;
+    static unsigned turns;
+    for (;; usleep(100)) {
+        pthread_mutex_lock(&journal);
+        while (taken)
+            pthread_cond_wait(&freed, &journal);
+        taken = true;
+        pthread_mutex_unlock(&journal);
+        if (++turns == 300)
+            return unused;
+        usleep(1000);
+        pthread_mutex_lock(&journal);
+        taken = false;
+        pthread_cond_signal(&freed);
+        pthread_mutex_unlock(&journal);
+    }
+}
+
 static pthread_t threads[THREADS_MAX];
 static unsigned thread_count;
 
@@ -195,10 +217,11 @@ int main(int argc, char **argv)
         return 2;
     mode = argv[1];
     const double seconds = strtod(argv[2], NULL);
-    if (is("kernel") || is("yield") || is("slices")) {
+    if (is("kernel") || is("yield") || is("slices") || is("turns")) {
         atomic_flag_test_and_set(&ticket);
         pthread_mutex_lock(&catalogue);
         start(remap, is("kernel") ? THREADS_MAX : 0, NULL);
+        start(take_turns, is("turns") ? 5 : 0, NULL);
         start(take_ticket, is("yield"), &waited_ns);
         start(wait_in_slices, is("slices"), NULL);
         usleep((useconds_t)(seconds * 1e6));

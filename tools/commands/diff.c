@@ -6,6 +6,7 @@
 #include "tools/commands/commands.h"
 #include "tools/commands/ranges.h"
 #include "tools/commands/reporting.h"
+#include "tools/segment/overrides.h"
 #include "tools/show/comparison.h"
 #include "tools/target/target.h"
 
@@ -98,6 +99,7 @@ static int run(const struct arguments *arguments)
     comparison.profiles[BEFORE] = side_of(arguments, BEFORE);
     comparison.profiles[AFTER] = comparison.profiles[BEFORE] ? side_of(arguments, AFTER) : NULL;
     if (comparison.profiles[AFTER] && choose_measure(&comparison)) {
+        complain_of_unused_overrides(comparison.profiles[AFTER]);
         comparison_pair(&comparison);
         bool opened = output_open(&output, argument_text(arguments, "output"));
         if (opened)

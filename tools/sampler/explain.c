@@ -21,6 +21,11 @@ static uint64_t clock_ns(const struct profile_stall *stall, uint64_t unix_us)
     return stall->started_ns + (unix_us - stall->started_unix_us) * NS_PER_US;
 }
 
+static const char *name_of_lock(const struct profile_stall *stall)
+{
+    return stall->wait.lock && strncmp(stall->wait.lock, "0x", 2) != 0 ? stall->wait.lock : NULL;
+}
+
 static int by_waiter(const void *left, const void *right)
 {
     const struct profile_stall *a = left;
@@ -29,13 +34,19 @@ static int by_waiter(const void *left, const void *right)
                             order_numbers(a->started_ns, b->started_ns));
 }
 
+/* Some locks give each waiter an address of its own, so only names tell locks apart. */
+static int by_holder(const struct profile_stall *a, const struct profile_stall *b)
+{
+    return FIRST_DIFFERENCE(order_numbers((uint32_t)a->holder, (uint32_t)b->holder),
+                            order_texts(a->holder_frame.label, b->holder_frame.label),
+                            order_texts(name_of_lock(a), name_of_lock(b)));
+}
+
 static int by_hold(const void *left, const void *right)
 {
     const struct profile_stall *a = left;
     const struct profile_stall *b = right;
-    return FIRST_DIFFERENCE(order_numbers((uint32_t)a->holder, (uint32_t)b->holder),
-                            order_texts(a->wait.lock, b->wait.lock),
-                            order_numbers(a->held_from_us, b->held_from_us));
+    return FIRST_DIFFERENCE(by_holder(a, b), order_numbers(a->held_from_us, b->held_from_us));
 }
 
 static int by_thread(const void *left, const void *right)
@@ -74,7 +85,7 @@ static char *describe_wait(const struct profile_stall *stall, struct activity *a
 {
     if (stall->wait.class != CLASS_CONTENTION)
         return NULL;
-    const bool named = stall->wait.lock && strncmp(stall->wait.lock, "0x", 2) != 0;
+    const bool named = name_of_lock(stall) != NULL;
     activity->cause = CAUSE_LOCK;
     activity->next = stall->holder_frame.label;
     return format_text("%s%s%s%s", named ? "" : "another ",
@@ -186,8 +197,7 @@ void timeline_explain(struct timeline *timeline, struct profile *profile)
     sort(timeline->looks, timeline->count, sizeof *timeline->looks, by_thread);
     size_t next = 0; /* many stalls may have waited for one hold, and a look counts once */
     for (const struct profile_stall *hold = holds; hold < holds + count; hold++) {
-        if (hold > holds && (hold->holder != hold[-1].holder ||
-                             order_texts(hold->wait.lock, hold[-1].wait.lock) != 0))
+        if (hold > holds && by_holder(hold, hold - 1) != 0)
             next = 0;
         if (!hold->holder_frame.label || hold->held_until_us == 0)
             continue;

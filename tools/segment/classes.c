@@ -16,6 +16,7 @@ enum {
     DOUBT_PERCENT = 25,
     /* So few waits may all have been at the head of a queue, which an outsider wakes. */
     WAITS_FEW = 3,
+    WAITS_MANY = 50,
     YIELDS_FEW = 16,
     /* Two futile wakes in three mean that a broadcast woke at least three threads for one job. */
     HERD_PERCENT = 66,
@@ -31,15 +32,17 @@ static bool reaches(total_t part, total_t whole, unsigned percent)
 struct evidence {
     uint64_t waits;
     total_t figures[FIGURE_COUNT];
+    total_t unfinished_ns;
     total_t known_ns; /* the waiting that the frames alone show to be contention */
 };
 
 static void add_evidence(struct evidence *sum, const struct profile_site *site,
-                         const struct tally *life)
+                         const struct tally *life, total_t unfinished_ns)
 {
     sum->waits += life->waits;
     for (unsigned i = 0; i < FIGURE_COUNT; i++)
         sum->figures[i] += life->figures[i];
+    sum->unfinished_ns += unfinished_ns;
     sum->known_ns += site->class == CLASS_CONTENTION ? life->figures[FIGURE_WAIT_NS] : 0;
 }
 
@@ -57,7 +60,12 @@ static bool is_lock(const struct evidence *evidence, const char *lock_name)
     const bool starved = evidence->figures[FIGURE_QUEUED_NS] > 0 &&
                          shows(evidence, FIGURE_LOOKED_HELD_NS, LOCK_PERCENT) &&
                          shows(evidence, FIGURE_PEER_WOKEN_NS, DOUBT_PERCENT);
-    return starved || shows(evidence, FIGURE_QUEUED_NS, LOCK_PERCENT) ||
+    /* A wait shows nothing until it ends, so a hang must not dilute what many waits have shown. */
+    const total_t waited = evidence->figures[FIGURE_WAIT_NS];
+    const bool proven = evidence->waits >= WAITS_MANY && evidence->unfinished_ns < waited;
+    return starved ||
+           reaches(evidence->figures[FIGURE_QUEUED_NS],
+                   proven ? waited - evidence->unfinished_ns : waited, LOCK_PERCENT) ||
            reaches(evidence->known_ns, evidence->figures[FIGURE_WAIT_NS], LOCK_PERCENT) ||
            (lock_parks_waiters(lock_name) && shows(evidence, FIGURE_CIRCLED_NS, LOCK_PERCENT));
 }
@@ -143,7 +151,11 @@ void sites_classify(struct profile *profile, struct profile_site *sites,
                     const struct snapshot *snapshot)
 {
     const size_t count = snapshot->copy->tally_count;
-    const struct tally *lives = (snapshot->life ? snapshot->life : snapshot->copy)->tallies;
+    const struct segment_copy *life = snapshot->life ? snapshot->life : snapshot->copy;
+    total_t *unfinished_ns = allocate(count, sizeof *unfinished_ns);
+    for (size_t i = 0; i < life->wait_count; i++)
+        unfinished_ns[life->waits[i].tally] +=
+            life->waits[i].age_ns == UNSEEN ? 0 : life->waits[i].age_ns;
     struct profile_site **order = allocate(count, sizeof(struct profile_site *));
     size_t judged = 0;
     for (size_t i = 0; i < count; i++) {
@@ -156,16 +168,19 @@ void sites_classify(struct profile *profile, struct profile_site *sites,
         struct evidence line = {0};
         for (; end < judged && by_line(&order[first], &order[end]) == 0; end++) {
             site_add_figures(&lately, order[end]);
-            add_evidence(&line, order[end], &lives[order[end] - sites]);
+            const size_t at = (size_t)(order[end] - sites);
+            add_evidence(&line, order[end], &life->tallies[at], unfinished_ns[at]);
         }
         remark_on_herd(profile, &lately);
         for (size_t i = first; i < end; i++) {
             struct evidence own = {0};
-            add_evidence(&own, order[i], &lives[order[i] - sites]);
+            const size_t at = (size_t)(order[i] - sites);
+            add_evidence(&own, order[i], &life->tallies[at], unfinished_ns[at]);
             if (order[i]->class == CLASS_UNKNOWN)
                 order[i]->class = judge(order[i], &own, &line);
         }
     }
     doubt_locks_held_idly(order, judged);
     free(order);
+    free(unfinished_ns);
 }
