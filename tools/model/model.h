@@ -153,7 +153,10 @@ struct profile_stall {
     struct frame holder_frame; /* its label is NULL if it is not known */
     uint64_t held_from_us;     /* the part of the wait in which that holder had the lock; or 0 */
     uint64_t held_until_us;
-    uint64_t query; /* PostgreSQL's id of the waiter's query, or 0 */
+    uint64_t query;    /* PostgreSQL's id of the waiter's query, or 0 */
+    uint32_t database; /* these three too are PostgreSQL's */
+    uint32_t user;
+    struct wanted_lock wanted;
 };
 
 static inline uint64_t stall_end_us(const struct profile_stall *stall)

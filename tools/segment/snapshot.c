@@ -6,6 +6,7 @@
 #include "profile/folder.h"
 #include "tools/cli/memory.h"
 #include "tools/proc/processes.h"
+#include "tools/segment/blocking.h"
 #include "tools/segment/build.h"
 #include "tools/symbols/cache.h"
 
@@ -99,6 +100,7 @@ struct profile *profile_between(const struct snapshot *earlier, const struct sna
     profile_describe(profile, later);
     cache_act_for(&later->status);
     profile_add_snapshot(profile, &window, flags);
+    profile_add_blocking(profile, window.copy);
     if (earlier) {
         const struct segment_copy *start = earlier->copy;
         profile->window = true;

@@ -4,6 +4,7 @@
 #include "tools/cli/memory.h"
 #include "tools/cli/units.h"
 #include "tools/proc/tasks.h"
+#include "tools/segment/blocking.h"
 #include "tools/segment/build.h"
 
 /* Shorter stalls are many, and keep the holder that they began with. */
@@ -111,6 +112,7 @@ static struct profile_stall *add_stall(struct profile *profile, const struct pro
         struct profile_detail detail = detail_from(profile->pool, &copy->details[source->detail]);
         stall->wait.thread_name = detail.thread_name;
         stall->query = detail.context[CONTEXT_QUERY];
+        stall_describe_lock(profile->pool, stall, detail.context, source->lock);
     }
     if (source->oldest_kept && stall_end_us(stall) > profile->stalls_lost_until_us)
         profile->stalls_lost_until_us = stall_end_us(stall);

@@ -4,6 +4,7 @@
 #include "tools/cli/text.h"
 #include "tools/cli/units.h"
 #include "tools/model/incidents.h"
+#include "tools/show/blockers.h"
 #include "tools/show/formats.h"
 #include "tools/show/postgres.h"
 #include "tools/show/threads.h"
@@ -44,6 +45,8 @@ bool json_write(FILE *out, const struct profile *profile, const struct format_op
     SET(root, "all_clear", json_boolean(profile_verdict(profile).clear));
     SET(root, "thread_names", thread_names_json(profile));
     postgres_add_json(root, profile, options);
+    if (json_is_object(json_object_get(root, "postgres")))
+        blockers_add_json(json_object_get(root, "postgres"), profile, options);
     text_write_json(out, root);
     return true;
 }

@@ -1,5 +1,6 @@
 /* The report for people: what went wrong, what is stuck, what waited most, and then the detail. */
 #include "tools/cli/order.h"
+#include "tools/show/blockers.h"
 #include "tools/show/explanations.h"
 #include "tools/show/postgres.h"
 #include "tools/show/text_parts.h"
@@ -232,6 +233,7 @@ bool text_write(FILE *out, const struct profile *profile, const struct format_op
     say_heading(&report);
     say_totals(&report);
     struct postgres_findings *findings = postgres_find(profile);
+    say_blockers(&report);
     say_advice(&report, findings);
     if (options && options->by != BY_SITE)
         say_postgres(&report, findings);

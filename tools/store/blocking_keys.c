@@ -16,6 +16,20 @@ static const struct key wanted_lock_keys[] = {
     {0},
 };
 
+void write_wanted(json_t *object, const void *item, const struct profile *profile)
+{
+    const struct wanted_lock *wanted = &((const struct profile_stall *)item)->wanted;
+    if (wanted->type || wanted->mode)
+        json_object_set_new(object, "wanted",
+                            mapping_write(json_object(), wanted_lock_keys, wanted, profile));
+}
+
+void read_wanted(struct loading *loading, const json_t *object, void *item)
+{
+    mapping_read(loading, json_object_get(object, "wanted"), wanted_lock_keys,
+                 &((struct profile_stall *)item)->wanted);
+}
+
 const struct key root_keys[] = {
     KEY(blocking, "pid", root.pid, NULL_IF_ZERO),
     KEY(blocking, "gid", root.gid, 0),

@@ -12,4 +12,8 @@ extern const struct key root_keys[];
 extern const struct key link_keys[];
 extern const struct key amount_keys[];
 
+/* The key "wanted" of a stall, which only PostgreSQL's have. */
+void write_wanted(json_t *object, const void *item, const struct profile *profile);
+void read_wanted(struct loading *loading, const json_t *object, void *item);
+
 #endif

@@ -1,5 +1,6 @@
 /* docs/formats.md describes these keys. A key that the first release lacked is not REQUIRED. */
 #include "tools/store/keys.h"
+#include "tools/store/blocking_keys.h"
 
 #include "tools/cli/order.h"
 #include "tools/cli/text.h"
@@ -220,6 +221,9 @@ const struct key stall_keys[] = {
     KEY(profile_stall, "holder_name", holder_name, 0),
     {.write = write_holder_frame, .read = read_holder_frame},
     KEY(profile_stall, "query_id", query, WORD),
+    KEY(profile_stall, "database", database, ABSENT_IF_ZERO),
+    KEY(profile_stall, "user", user, ABSENT_IF_ZERO),
+    {.write = write_wanted, .read = read_wanted},
     {0},
 };
 
@@ -420,6 +424,7 @@ const struct key profile_keys[] = {
     LIST(profile, "ongoing", ongoing, ongoing_count, ongoing_keys, REQUIRED),
     KEY(profile, "stalls_lost_until_unix_us", stalls_lost_until_us, NULL_IF_ZERO,
         .most = UINT64_MAX / NS_PER_US),
+    OBJECT(profile, "blocking", blocking, blocking_keys),
     LIST(profile, "stalls", stalls, stall_count, stall_keys, 0, .most = SITES_MAX),
     OBJECT(profile, NULL, timeline, timeline_keys),
     OBJECT(profile, "server", server, server_keys),

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "tools/cli/memory.h"
+#include "tools/segment/blocking.h"
 #include "tools/segment/build.h"
 #include "tools/symbols/cache.h"
 #include "tools/target/listing.h"
@@ -67,6 +68,7 @@ static void add_member(struct group *group, const struct snapshot *snapshot)
     }
     cache_act_for(&snapshot->status);
     profile_add_snapshot(sum, snapshot, group->flags);
+    profile_add_blocking(sum, snapshot->copy);
     if (sum->site_count > 2 * group->merged_sites + MERGE_SITES_MIN)
         merge(group);
 }
