@@ -50,3 +50,8 @@ UNIT_wrappers := tools/segment/wrappers.c $(addprefix tools/model/,model.c assem
 HOST_unhooked := -fopenmp
 # Its tests expect GCC's OpenMP runtime, except for one that builds it again with clang.
 $(BUILD)/tests/hosts/unhooked: private override CC := gcc
+
+UNIT_when := tools/cli/when.c tools/cli/units.c tools/cli/memory.c
+# It writes a history with the command's own code.
+HOST_simulated_week = $(filter-out %/tools/main.o,$(TOOL_OBJECTS)) $(TOOL_CFLAGS) $(CFLAGS) $(LDFLAGS) $(TOOL_LIBS)
+$(BUILD)/tests/hosts/simulated_week: $(TOOL_OBJECTS)
