@@ -346,6 +346,11 @@ int main(int argc, char **argv)
     const std::map<std::string, std::function<void()>> modes = {
         {"pipe", full_pipe},
         {"pipe_with_bystander", [] { start_bystander(), full_pipe(); }},
+        {"napping",
+         [] {
+             while (usleep(200) == 0)
+                 continue;
+         }},
         {"fifo", full_fifo},
         {"socket", full_socket},
         {"tcp", both_listen},

@@ -12,14 +12,15 @@ class WithoutPreload(Looking):
     def entangled(self, mode, *arguments):
         return self.hang(mode, *arguments, program=host("entangled"), cwd=self.temporary_folder())
 
+    def text(self):
+        return self.spinshim("why", self.process.pid).stdout
+
     def check(self, mode, waits, cycle=None, twin=True):
         """`waits` gives each waiter's name with its kind of wait and its holders' names."""
         if twin:
             self.assert_no_alarm(self.entangled(mode, "healthy"))
-        process = self.entangled(mode)
-        answer = self.assert_waits(process, waits, cycle)
-        self.text = self.spinshim("why", process.pid).stdout
-        support.kill_group(process)
+        self.process = self.entangled(mode)
+        answer = self.assert_waits(self.process, waits, cycle)
         modules = {frame["module"] for thread in answer["threads"] for frame in thread["stack"]}
         self.assertNotIn(str(support.LIBRARY), modules)
         return answer
@@ -33,7 +34,7 @@ class WithoutPreload(Looking):
     def test_a_thread_that_might_yet_read_makes_that_deadlock_probable(self):
         waits = {"main": ("child", ["child"]), "child": ("pipe", ["main"])}
         self.check("pipe_with_bystander", waits, {"main", "child"}, twin=False)
-        self.assertIn("Probable deadlock", self.text)
+        self.assertIn("Probable deadlock", self.text())
 
     def test_both_ends_of_a_loopback_connection_read(self):
         waits = {"main": ("socket", ["child"]), "child": ("socket", ["main"])}
@@ -45,6 +46,12 @@ class WithoutPreload(Looking):
     def test_a_daemon_keeps_the_output_of_a_child_that_has_ended(self):
         self.check("daemon", {"main": ("pipe", ["daemon"])})
 
+    def test_a_thread_that_wakes_often_is_asleep_and_not_running(self):
+        process = self.entangled("napping")
+        found = [self.look(process, "--all")["threads"][0]["syscall"] for _ in range(3)]
+        with support.tolerance():
+            self.assertEqual(found, ["clock_nanosleep"] * 3)
+
     def test_a_child_is_stopped(self):
         self.check("stopped_child", {"main": ("child", ["child"])})
 
@@ -52,7 +59,7 @@ class WithoutPreload(Looking):
         for mode in ("flock", "ofd"):
             with self.subTest(mode):
                 self.check(mode, {"main": ("file", ["heir"])})
-                self.assertRegex(self.text, r"heir \(pid \d+\) is in clock_nanosleep")
+                self.assertRegex(self.text(), r"heir \(pid \d+\) is in clock_nanosleep")
 
     def test_a_child_wants_bytes_that_its_parent_has_locked(self):
         waits = {"main": ("child", ["child"]), "child": ("file", ["main"])}
@@ -62,7 +69,7 @@ class WithoutPreload(Looking):
         for mode, function in (("malloc", "allocate"), ("localtime", "tell_time")):
             with self.subTest(mode):
                 [thread] = self.check(mode, {"main": ("libc", ["main"])}, {"main"})["threads"]
-                self.assertIn("<signal handler called>", self.text)
+                self.assertIn("<signal handler called>", self.text())
                 self.assertIn(function, functions(thread))
                 self.assertIn("main", functions(thread))
 
@@ -74,11 +81,11 @@ class WithoutPreload(Looking):
         waits = {"main": ("rwlock", ["writer"]), "writer": ("rwlock", None)}
         self.check("slow_reader", waits, twin=False)
         if os.uname().machine == "x86_64":
-            self.assertRegex(self.text, r"A guess: slow \(thread \d+\), because the lock's address")
+            self.assertRegex(self.text(), r"A guess: slow \(thread \d+\), because the lock's address")
 
     def test_a_condition_is_destroyed_while_it_has_a_waiter(self):
         self.check("destroy", {"main": ("cond_destroy", ["worker"])})
-        self.assertRegex(self.text, "to destroy cond .*, still awaited by worker")
+        self.assertRegex(self.text(), "to destroy cond .*, still awaited by worker")
 
     def test_a_barrier_is_awaited_with_a_lock_that_the_last_thread_needs(self):
         waits = {"main": ("barrier", ["late"]), "late": ("mutex", ["main"])}
@@ -86,7 +93,7 @@ class WithoutPreload(Looking):
 
     def test_a_barrier_has_too_few_threads(self):
         self.check("short_barrier", {"early": ("barrier", None)})
-        self.assertIn("1 of its 2 threads have arrived", self.text)
+        self.assertIn("1 of its 2 threads have arrived", self.text())
 
     def test_an_initialiser_needs_a_lock_of_a_thread_that_awaits_it(self):
         for mode in ("once", "static"):
@@ -101,8 +108,7 @@ class WithoutPreload(Looking):
         for mode, kind in (("fork", "libc"), ("openmp", "openmp")):
             with self.subTest(mode):
                 self.check(mode, {"main": ("child", ["child"]), "child": (kind, None)})
-                self.assertIn("fork()", self.text)
-                self.assertNotIn("guess", self.text)
+                self.assertRegex(self.text(), r"(?s)\A(?!.*guess).*fork\(\)")
 
 
 class WithPreload(WithoutPreload):

@@ -78,8 +78,7 @@ class Looking(Case):
         return answer
 
     def assert_no_alarm(self, process, **options):
-        """The first look gives the program the time to settle."""
-        self.look(process, **options)
+        time.sleep(0.2)  # an earlier look could not fail, but would prove less
         answer = self.look(process, **options)
         kill_group(process)
         self.assertEqual(answer["cycles"], [])

@@ -178,12 +178,24 @@ static void find_peers(struct scene *scene)
 
 static void find_reentry(struct scene *scene)
 {
+    /* In a stripped glibc, malloc and free go on in nameless functions, which lie this close. */
+    const uint64_t reach = 24 << 10;
     struct hang_thread *thread = scene->thread;
-    if (!thread->blocked || !thread->interrupted || scene->watched->now.holders.count > 0 ||
-        order_texts(thread->kind, kind_names[KIND_LIBC]) != 0 ||
-        !frame_with_libc_lock(thread, thread))
+    if (!thread->blocked || !thread->interrupted || thread->interrupted == thread->depth ||
+        scene->watched->now.holders.count > 0 ||
+        order_texts(thread->kind, kind_names[KIND_LIBC]) != 0)
+        return;
+    bool certain = frame_with_libc_lock(thread, thread) != NULL;
+    bool near = false;
+    const struct frame *struck = &thread->stack[thread->interrupted];
+    for (const struct frame *frame = thread->stack; frame + 1 < struck; frame++)
+        near |= !struck->function && !frame->function && frame_is_in(frame, IMAGE_GLIBC) &&
+                frame->module == struck->module &&
+                frame->address - struck->address + reach < 2 * reach;
+    if (!certain && !near)
         return;
     thread_set_edge(thread, scene->edge);
+    thread->holders_inferred = !certain;
     add(scene, scene->index);
     thread->note = "A signal handler has called into the code that the signal interrupted, which "
                    "holds the lock.";
@@ -378,8 +390,20 @@ static const struct row {
     {{NULL, NULL, ", held by ", EDGE_BLOCKS}, find_reentry, PEERS_NONE},
     {{0}, find_lock, PEERS_NONE}};
 
+/* Some finders read every stack, so a crowd at one word shares the answer of its first. */
+static void copy_edge(struct hang_thread *thread, const struct hang_thread *like)
+{
+    thread_set_edge(thread, like->edge);
+    thread->lock = like->lock;
+    thread->note = like->note;
+    thread->blocked = like->blocked;
+    for (size_t i = 0; i < like->holders.count; i++)
+        thread_list_add(&thread->holders, like->holders.items[i]);
+}
+
 void hang_find_edges(struct hang *hang, const struct looks *looks)
 {
+    size_t last = 0; /* the latest thread with an edge */
     for (size_t i = 0; i < looks->count; i++) {
         const struct watched *watched = &looks->threads[i];
         struct scene scene = {hang,    looks,
@@ -389,11 +413,17 @@ void hang_find_edges(struct hang *hang, const struct looks *looks)
             continue;
         scene.thread->timed = watched->now.sleep.timed;
         scene.thread->confirmed = watched->same_holders;
+        const struct hang_thread *like = &hang->threads[last];
+        if (like->edge && like->edge->kind && scene.word &&
+            scene.word == watched_word(&looks->threads[last]) && like->pid == watched->pid &&
+            like->stack == scene.thread->stack)
+            copy_edge(scene.thread, like);
         for (const struct row *row = rows; row < rows + COUNT_OF(rows) && !scene.thread->edge;
              row++) {
             scene.edge = &row->edge;
             scene.peer_wait = row->peer_wait;
             row->find(&scene);
         }
+        last = scene.thread->edge ? i : last;
     }
 }

@@ -213,6 +213,11 @@ static void read_sleepers(struct stack_taker *taker)
                 continue;
             }
             missed = true;
+            /* It has been woken, but has had no CPU on which to leave its call. */
+            if (look + 1 == CATCH_LOOKS && watched->last_call.pc &&
+                thread->state == THREAD_RUNNING &&
+                task_schedule(watched->thread).cpu_ns == watched->awake_cpu_ns)
+                thread->state = THREAD_SYSCALL;
             if (look == 0 && task_read_status(watched->thread, &status)) {
                 watched->awake_naps = status.naps;
                 /* Without a sleep since the first look, its turns on a CPU since then count. */
