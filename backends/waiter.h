@@ -63,7 +63,7 @@ struct waiter {
     uintptr_t identity;              /* the same for all who wait for this lock; picks its bucket */
     const struct deadline *deadline; /* NULL if none; only with a protocol that can sleep */
     void (*before_lingering)(uint64_t started_ns); /* if set; see waiter_lingers() */
-    void (*after_sleep)(void); /* if set, called after a sleep that left the lock unacquired */
+    void (*after_sleep)(const struct waiter *); /* if set; for a sleep that did not get the lock */
     struct reservation *reservation; /* what the hook's fast path reads; NULL if there is none */
     struct backend_spec spec;
     uint64_t started_ns;
@@ -143,7 +143,7 @@ static inline void waiter_lingers(struct waiter *waiter)
 static inline void waiter_woke(const struct waiter *waiter)
 {
     if (waiter->after_sleep)
-        waiter->after_sleep();
+        waiter->after_sleep(waiter);
 }
 
 /* A nap that is counted, whatever the protocol. */

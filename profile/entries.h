@@ -266,6 +266,7 @@ struct stall {
     ref_t holder_record; /* of a wait; 0 if it is not known */
     uint64_t blamed_ns;  /* of a hold: the waiting that it caused, and when it was charged */
     uint64_t blamed_at_ns;
+    uint64_t shared; /* not 0 if the lock is one between processes */
 };
 
 struct stall_ring {

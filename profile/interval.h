@@ -93,9 +93,10 @@ struct stall_copy {
     uint64_t lock;
     uint64_t started_ns;
     uint64_t ns;
-    ref_t holder_record; /* these three are as in struct stall */
+    ref_t holder_record; /* the rest is as in struct stall */
     uint64_t blamed_ns;
     uint64_t blamed_at_ns;
+    bool shared;
 };
 
 struct overflow_copy {

@@ -204,7 +204,8 @@ static void add_stall(struct reading *reading, const struct view *view, size_t o
                                      .ns = stall.ns,
                                      .holder_record = stall.holder_record,
                                      .blamed_ns = stall.blamed_ns,
-                                     .blamed_at_ns = stall.blamed_at_ns};
+                                     .blamed_at_ns = stall.blamed_at_ns,
+                                     .shared = stall.shared != 0};
 }
 
 static void add_rings(struct reading *reading, enum entry_type type)

@@ -15,28 +15,29 @@ __extension__ typedef unsigned __int128 total_t;
 enum kind_ability {
     ABILITY_SWITCH = 1, /* a backend can replace its waiting */
     ABILITY_OPT_IN = 2, /* but only under a rule that names the kind */
-    ABILITY_BLAME = 4,  /* the hooks see it taken and released, so a meter can blame its holders */
+    ABILITY_BLAME = 4,  /* the hooks see it taken and released, so its holds can be timed */
     ABILITY_IDLE = 8, /* threads with nothing to do wait on it too, so the tools judge each site */
     ABILITY_LOCKED = 16, /* its wait begins with a mutex held, so nothing slow may precede it */
-    ABILITY_WOKEN = 32   /* the host's own wait ends in a wake-up, before the lock is taken */
+    ABILITY_WOKEN = 32,  /* the host's own wait ends in a wake-up, before the lock is taken */
+    ABILITY_METER = 64   /* a release that has waiters is seen, so its holders are always blamed */
 };
 
 /* Rules in running programs hold these numbers as bits, so a new row goes last. */
-#define KIND_TABLE(ROW)                                                    \
-    ROW(MUTEX, "mutex", ABILITY_SWITCH | ABILITY_BLAME)                    \
-    ROW(SPIN, "spin", ABILITY_SWITCH | ABILITY_BLAME)                      \
-    ROW(RWLOCK, "rwlock", ABILITY_SWITCH | ABILITY_BLAME)                  \
-    ROW(S_LOCK, "s_lock", ABILITY_SWITCH)                                  \
-    ROW(SPIN_DELAY, "spin_delay", ABILITY_SWITCH)                          \
-    ROW(LWLOCK, "lwlock", ABILITY_SWITCH | ABILITY_OPT_IN | ABILITY_WOKEN) \
-    ROW(SEM, "sem", ABILITY_IDLE)                                          \
-    ROW(COND, "cond", ABILITY_IDLE | ABILITY_LOCKED)                       \
-    ROW(FUTEX, "futex", ABILITY_IDLE)                                      \
-    ROW(LIBC, "libc", 0)                                                   \
-    ROW(PG_LOCK, "pg_lock", ABILITY_WOKEN)                                 \
-    ROW(YIELD, "yield", ABILITY_IDLE)                                      \
-    ROW(KERNEL, "kernel", 0)                                               \
-    ROW(PG_WAIT, "pg_wait", ABILITY_WOKEN)                                 \
+#define KIND_TABLE(ROW)                                                                    \
+    ROW(MUTEX, "mutex", ABILITY_SWITCH | ABILITY_BLAME | ABILITY_METER)                    \
+    ROW(SPIN, "spin", ABILITY_SWITCH | ABILITY_BLAME)                                      \
+    ROW(RWLOCK, "rwlock", ABILITY_SWITCH | ABILITY_BLAME | ABILITY_METER)                  \
+    ROW(S_LOCK, "s_lock", ABILITY_SWITCH)                                                  \
+    ROW(SPIN_DELAY, "spin_delay", ABILITY_SWITCH)                                          \
+    ROW(LWLOCK, "lwlock", ABILITY_SWITCH | ABILITY_OPT_IN | ABILITY_WOKEN | ABILITY_METER) \
+    ROW(SEM, "sem", ABILITY_IDLE | ABILITY_METER)                                          \
+    ROW(COND, "cond", ABILITY_IDLE | ABILITY_LOCKED | ABILITY_METER)                       \
+    ROW(FUTEX, "futex", ABILITY_IDLE | ABILITY_METER)                                      \
+    ROW(LIBC, "libc", ABILITY_METER)                                                       \
+    ROW(PG_LOCK, "pg_lock", ABILITY_WOKEN)                                                 \
+    ROW(YIELD, "yield", ABILITY_IDLE)                                                      \
+    ROW(KERNEL, "kernel", 0)                                                               \
+    ROW(PG_WAIT, "pg_wait", ABILITY_WOKEN)                                                 \
     ROW(OTHER, "other", ABILITY_IDLE) /* stands for any kind that only a newer release knows */
 
 enum figure_trait {

@@ -27,7 +27,7 @@
 #define MEMBERS_OF_stall(VALUE, PARTS, s) \
     VALUE(s, check) VALUE(s, pid) VALUE(s, record) VALUE(s, detail) VALUE(s, thread) \
     VALUE(s, holder) VALUE(s, lock) VALUE(s, started_ns) VALUE(s, ns) VALUE(s, holder_record) \
-    VALUE(s, blamed_ns) VALUE(s, blamed_at_ns)
+    VALUE(s, blamed_ns) VALUE(s, blamed_at_ns) VALUE(s, shared)
 /* clang-format on */
 
 /* The schema holds these numbers, so a new shape goes last. */

@@ -27,11 +27,14 @@ static unsigned magnitude_of(uint64_t ns)
     return magnitude;
 }
 
-/* The ring that `owner` has for that length, or with no owner the shared one. NULL without room. */
-static struct stall_ring *ring_for(const struct record *owner, uint64_t ns, uint32_t capacity)
+/* The ring that `owner` has for that length, or with no owner the shared one. Holds have rings
+ * apart from waits. NULL without room. */
+static struct stall_ring *ring_for(const struct record *owner, const struct stall *stall,
+                                   uint32_t capacity)
 {
-    const uint64_t key = owner ? evictable_key(ENTRY_OWN_STALLS, entry_ref(owner), magnitude_of(ns))
-                               : key_mix(UINT64_MAX - ENTRY_STALLS, 2 * magnitude_of(ns));
+    const uint64_t number = magnitude_of(stall->ns) + (stall->blamed_ns ? MAGNITUDES : 0);
+    const uint64_t key = owner ? evictable_key(ENTRY_OWN_STALLS, entry_ref(owner), number)
+                               : key_mix(UINT64_MAX - ENTRY_STALLS, 2 * number);
     const size_t size = sizeof(struct stall_ring) + capacity * sizeof(struct stall);
     struct stall_ring *ring = entry_find(key, size);
     if (ring || !(ring = owner ? entry_obtain(ENTRY_OWN_STALLS, size, owner)
@@ -50,7 +53,7 @@ void stall_keep(const struct stall *source)
     const bool may_be_idle =
         record && kind_has((enum lock_kind)(record->site.kind % KIND_COUNT), ABILITY_IDLE);
     const uint32_t capacity = may_be_idle ? RECORD_RING : shared_capacity();
-    struct stall_ring *ring = ring_for(may_be_idle ? record : NULL, stall.ns, capacity);
+    struct stall_ring *ring = ring_for(may_be_idle ? record : NULL, &stall, capacity);
     /* Relaxed: the count only hands out places, and a stall's check shows that it is whole. */
     if (ring)
         ring->stalls[atomic_fetch_add_explicit(&ring->added, 1, memory_order_relaxed) % capacity] =

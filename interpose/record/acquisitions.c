@@ -24,7 +24,7 @@ void recent_renew(struct recent *recent, enum lock_kind kind, const volatile voi
     }
     *recent = (struct recent){.caller = caller,
                               .lock = lock,
-                              .record = record,
+                              .record = entry_ref(record),
                               .uses_left = RECENT_USES,
                               .sampled = record && timing_is_sampled(record)};
 }

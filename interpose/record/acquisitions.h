@@ -11,7 +11,7 @@
 struct recent {
     const void *caller;
     const volatile void *lock;
-    struct record *record; /* NULL if there was no room */
+    ref_t record; /* 0 if there was no room */
     uint32_t uses_left;
     bool sampled; /* timing_is_sampled() */
 };
@@ -36,15 +36,15 @@ void recent_renew(struct recent *recent, enum lock_kind kind, const volatile voi
                   const void *caller);
 
 /* Relaxed, and no atomic addition: only this thread writes to its slot. */
-static inline void acquisition_count(const struct recent *recent, struct record *record)
+static inline void acquisition_count(const struct recent *recent, ref_t record)
 {
     struct slot *slot = thread_slot();
     const size_t index = (size_t)(recent - OWN(recents));
-    if (slot && RELAXED_LOAD(&slot->counts[index].record) == entry_ref(record))
+    if (slot && RELAXED_LOAD(&slot->counts[index].record) == record)
         RELAXED_STORE(&slot->counts[index].acquisitions,
                       RELAXED_LOAD(&slot->counts[index].acquisitions) + 1);
-    else
-        record_add(record, FIGURE_ACQUISITIONS, 1);
+    else if (record_at(record))
+        record_add(record_at(record), FIGURE_ACQUISITIONS, 1);
 }
 
 #endif

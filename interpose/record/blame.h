@@ -1,34 +1,73 @@
 /*
- * How long others waited while a lock was held.
+ * Who makes others wait. One rule serves every kind of lock:
  *
- * A lock's meter is one word: the number of waiters, below the sum of all departure times less
- * all arrival times. That sum plus waiters x now is all the waiting that there has ever been. A
- * holder reads it when it acquires and when it releases, and is to blame for the difference.
+ *     A release that finds waiters is charged with all that they have waited since the lock was
+ *     last released. The part of it that a woken waiter needed to get going is charged to nobody.
  *
- * Meters are private to a process, so that a killed waiter cannot run one up for ever. All
- * accesses are relaxed, since a meter is only a figure.
+ * So a long hold pays for the whole queue that it builds, and the innocent holders that then wake
+ * that queue pay only for their own turns. An uncontended release does nothing.
+ *
+ * Some locks give each waiter a word of its own, so that the queue has no common meter (meter.h).
+ * There a woken thread inherits the list of turns that it waited through. When it wakes the next,
+ * it charges the time before its own wake-up to those turns.
  */
 #ifndef SPINSHIM_INTERPOSE_RECORD_BLAME_H
 #define SPINSHIM_INTERPOSE_RECORD_BLAME_H
 
-#include <stdbool.h>
-#include <stdint.h>
-
-struct meter;
+#include "interpose/record/meter.h"
+#include "interpose/record/origin.h"
 
 void blame_start(void);
 
-/* NULL if another lock's waiters have the meter. */
-struct meter *blame_arrive(const volatile void *lock, uint64_t now);
-void blame_depart(struct meter *meter, uint64_t now, bool acquired);
+/* A wait's place on its lock's meter. */
+struct queuing {
+    struct meter *meter; /* NULL if it has none */
+    uint64_t key;
+    bool shared;
+    uint32_t holder; /* after blame_depart(), the last that was charged during the wait; or 0 */
+    ref_t holder_record;
+};
 
-uint64_t blame_reading(const volatile void *lock);
-uint32_t blame_waiters(const volatile void *lock);
+/* For a wait that the thread's slot shows already. It may make system calls. */
+void blame_arrive(struct queuing *queuing, const struct origin *origin, const struct record *record,
+                  uint64_t now);
+
+/* `served`: it was woken or got the lock. This stays out of the kernel. */
+void blame_depart(struct queuing *queuing, struct record *record, uint64_t arrived_ns, bool served,
+                  uint64_t now);
+
+/* For a sleeper that is woken, and has to go on waiting. */
+void blame_note_wake(const volatile void *lock);
+
+/* In place of blame_depart(), for a wait that its thread has jumped out of. */
+void blame_abandon(const volatile void *lock);
+
+/* Goes before the wake. It stays out of the kernel, and never reads the lock. */
+struct debt blame_release(const volatile void *lock, enum queue queue);
 
 /*
- * Call it just before a release. With no `reading` from the acquisition, it counts from when the
- * meter was last settled: by this function, or by a waiter that got the lock.
+ * Charges a debt, which must not be 0, to the calling thread. `origin` has the kind, the caller and
+ * the lock, and the lock is named as its waiters name it unless `origin` has a context. This may
+ * make system calls. `inherits`: the word may be the sleeper's own.
  */
-uint64_t blame_since(const volatile void *lock, const uint64_t *reading);
+void blame_charge(const struct debt *debt, struct origin *origin, bool inherits);
+
+/* The same for a lock whose waiters share its word. The debt may be 0. */
+void blame_caller(const struct debt *debt, enum lock_kind kind, const volatile void *lock,
+                  const void *caller);
+
+/* Both steps, for a lock that is free already but whose sleeper has yet to be woken. */
+void blame_releaser(enum lock_kind kind, const volatile void *lock, enum queue queue,
+                    const void *caller);
+
+/* For a futex call that wakes or moves up to `count` sleepers, all bound for the lock `to`. */
+void blame_requeue(const volatile void *from, const volatile void *to, enum queue queue,
+                   uint64_t count);
+
+/*
+ * With stacks on, the site that took the lock is charged in place of the one that releases it.
+ * `callers` is a ticket from callers_keep(), or 0. A `lock` of NULL ends that.
+ */
+void blame_note_taker(const volatile void *lock, const void *caller, uint32_t callers);
 
 #endif

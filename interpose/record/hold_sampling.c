@@ -9,17 +9,16 @@ enum {
     LONG_HOLD_NS = 2000,
     HOLD_SAMPLING = 64,
     /*
-     * Reading a meter twice for every hold slows a thread that takes 100,000 mutexes a second by a
-     * third. Such a thread does it for one hold in 16, and for every hold that put somebody to
-     * sleep, as long ones do.
+     * Walking the stack at every acquisition would slow a thread that takes 100,000 mutexes a
+     * second by a third. Such a thread does it for one hold in 16.
      */
     LAP_HOLDS = 64,
     BUSY_HOLD_GAP_NS = 10000,
-    BLAME_SAMPLING = 16
+    CALLER_SAMPLING = 16
 };
 
 THREAD_LOCAL uint8_t timing_skips;
-THREAD_LOCAL uint8_t blame_skips;
+THREAD_LOCAL uint8_t caller_skips;
 
 bool timing_is_sampled(const struct record *record)
 {
@@ -33,14 +32,14 @@ static uint8_t skips_for(unsigned sampling)
     return (uint8_t)(thread_random() % (2 * sampling - 1));
 }
 
-uint8_t next_mutex_blame_weight(void)
+bool callers_are_due(void)
 {
     static PER_THREAD uint64_t lap_started_ns;
     static PER_THREAD uint32_t lap_holds;
     static PER_THREAD bool busy;
-    if (blame_skips > 0) {
-        blame_skips--;
-        return 0;
+    if (caller_skips > 0) {
+        caller_skips--;
+        return false;
     }
     if (OWN(lap_holds) >= LAP_HOLDS) {
         const uint64_t now = system_now();
@@ -48,9 +47,9 @@ uint8_t next_mutex_blame_weight(void)
         OWN(lap_started_ns) = now;
         OWN(lap_holds) = 0;
     }
-    blame_skips = OWN(busy) ? skips_for(BLAME_SAMPLING) : 0;
-    OWN(lap_holds) += blame_skips + 1U;
-    return OWN(busy) ? BLAME_SAMPLING : 1;
+    caller_skips = OWN(busy) ? skips_for(CALLER_SAMPLING) : 0;
+    OWN(lap_holds) += caller_skips + 1U;
+    return true;
 }
 
 uint8_t next_timing_weight(void)

@@ -1,6 +1,6 @@
 /*
  * What happens between a lock and its unlock: acquisition counts and hold times under
- * SPINSHIM_PROFILE=full, and blame with stacks on. Both go to the record of the acquiring site.
+ * SPINSHIM_PROFILE=full, and with stacks on where the lock was taken, so that blame can go there.
  *
  * A hook calls hold_prepare() before it acquires and hold_begin() after, hold_end() before it
  * releases and hold_finish() after. The two that run inside the critical section stay out of the
@@ -28,36 +28,33 @@ static inline bool unlocks_are_watched(void)
 struct hold {
     const volatile void *lock; /* NULL if there is nothing to do */
     const void *caller;
-    struct record *record; /* under `full` */
-    uint64_t clock_ns;     /* when it began; after hold_end(), how long it took */
-    uint64_t blame;        /* a reading of the meter; after hold_end(), nanoseconds */
-    uint32_t callers;      /* a ticket from callers_keep(), or 0 */
+    ref_t record;      /* under `full` */
+    uint64_t clock_ns; /* when it began; after hold_end(), how long it took */
+    uint32_t callers;  /* a ticket from callers_keep(), or 0 */
     uint8_t kind;
-    uint8_t weight;       /* how many holds this one's time stands for; 0 if it is not timed */
-    uint8_t blame_weight; /* likewise for its blame, if `blamed` */
-    bool blamed;
-    bool dropped; /* under `full`, with no room for a record */
-    bool resumed; /* after a condition wait: not a new acquisition */
+    uint8_t weight; /* how many holds this one's time stands for; 0 if it is not timed */
+    bool blamed;    /* stacks were on when it began */
+    bool dropped;   /* under `full`, with no room for a record */
+    bool resumed;   /* after a condition wait: not a new acquisition */
 };
 
 void hold_prepare(struct hold *hold, enum lock_kind kind, const volatile void *lock,
                   const void *caller);
 void hold_begin(struct hold *hold);
 
-/* `slept_on`: the lock is a mutex whose word says that somebody may be asleep. */
-void hold_end(struct hold *hold, const volatile void *lock, bool slept_on);
+void hold_end(struct hold *hold, const volatile void *lock);
 void hold_finish(const struct hold *hold, const volatile void *lock);
 
 /*
  * Short cuts for most holds of a busy thread, which are counted but not measured. The first goes
  * before an acquisition that cannot fail, and the second before a release. If one returns true,
- * it has stood in for its pair above, and nothing else is due.
+ * it has stood in for its pair above, and nothing else is due. `slept_on`: somebody may be asleep.
  */
 bool hold_begin_routinely(const volatile void *mutex, const void *caller);
 bool hold_end_routinely(const volatile void *mutex, bool slept_on);
 
 /* Around a condition wait, which gives the mutex up where the hooks cannot see. */
-void hold_suspend(struct hold *hold, const volatile void *lock, bool slept_on);
+void hold_suspend(struct hold *hold, const volatile void *lock);
 void hold_resume(struct hold *hold);
 
 #endif

@@ -74,11 +74,12 @@ static __attribute__((noinline)) uint64_t recall(const struct known_site *site, 
 static struct site_entries search(const struct origin *origin, bool counts_spins)
 {
     struct record *record = origin_record(origin);
-    if (!record || !record_prepare(record, HISTOGRAM_WAIT))
+    if (!record || (origin->role == STACK_WAITER && !record_prepare(record, HISTOGRAM_WAIT)))
         return (struct site_entries){0};
     if (counts_spins)
         (void)record_prepare(record, HISTOGRAM_SPIN);
-    return (struct site_entries){record, origin_detail(origin, record, STACK_WAITER)};
+    return (struct site_entries){record,
+                                 origin_detail(origin, record, (enum stack_role)origin->role)};
 }
 
 static SLOW_PATH void keep(uint64_t key, struct site_entries found, const uintptr_t *top,
@@ -128,6 +129,8 @@ static uint64_t key_for(const struct origin *origin, bool counts_spins, uint64_t
     uint64_t key =
         mix(mix((uintptr_t)origin->caller, (uintptr_t)origin->lock) + depth,
             mix(OWN(own_name)[0], OWN(own_name)[1]) + ((uint64_t)origin->kind << 1 | counts_spins));
+    if (origin->role == STACK_HOLDER)
+        key = mix(key, kind_has(origin->kind, ABILITY_IDLE) ? entry_ref(origin->victim) : 1);
     if (!needs_callers(origin))
         key = mix(key, (uint64_t)origin->event << 32 | (uint32_t)origin->line);
     for (unsigned i = 0; origin->context && i < CONTEXT_COUNT; i++)
@@ -154,8 +157,8 @@ struct site_entries site_entries_for(const struct origin *origin, bool counts_sp
             continue;
         struct detail *detail = detail_at(ref);
         struct record *record = detail ? record_at(detail->entry.owner) : NULL;
-        if (record &&
-            !(record->site.other_locks && record_may_split(record, (uintptr_t)origin->lock))) {
+        if (record && !(record->site.other_locks && !record->site.victim &&
+                        record_may_split(record, (uintptr_t)origin->lock))) {
             entry_touch(&detail->entry);
             entry_touch(&record->entry);
             return (struct site_entries){record, detail};

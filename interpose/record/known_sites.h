@@ -16,7 +16,7 @@ struct site_entries {
     struct detail *detail;
 };
 
-/* The record has its histogram of waits, and of spins if `counts_spins`. */
+/* A waiter's record has its histogram of waits, and of spins if `counts_spins`. */
 struct site_entries site_entries_for(const struct origin *origin, bool counts_spins);
 
 /* For when code has been unloaded, since other code may take its addresses. */

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/syscall.h>
 
+#include "interpose/record/blame.h"
 #include "interpose/record/callers.h"
 #include "interpose/record/thread.h"
 
@@ -60,6 +61,8 @@ static void pop(unsigned index)
 static SLOW_PATH void abandon(unsigned index)
 {
     struct slot *slot = thread_slot();
+    if (slot && RELAXED_LOAD(&slot->waits[index].state) == WAIT_WAITING)
+        blame_abandon((const void *)(uintptr_t)slot->waits[index].lock);
     if (slot)
         slot_close_wait(slot, index);
     pop(index);

@@ -29,15 +29,24 @@ static void describe(struct site *site, const void *context)
 {
     const struct origin *origin = context;
     site->caller = place_of((uintptr_t)origin->caller);
+    for (unsigned i = 0; i < origin->caller_count; i++)
+        site->callers[i] = place_of(origin->callers[i]);
+    if (origin->victim) {
+        const struct site *waiter = &origin->victim->site;
+        site->victim = site->other_locks ? 0 : entry_ref(origin->victim);
+        site->lock_place = site->other_locks ? 0 : waiter->lock_place;
+        site->lock = site->other_locks ? 0 : waiter->lock;
+        site->other_locks |= waiter->other_locks;
+        text_copy(site->lock_name, sizeof site->lock_name, waiter->lock_name);
+        return;
+    }
     if (site->lock != 0)
-        site->lock_place = place_of(site->lock);
+        site->lock_place = place_of_released(site->lock);
     site->line = origin->line;
     text_copy(site->file, sizeof site->file, origin->file ? base_name(origin->file) : NULL);
     text_copy(site->function, sizeof site->function, origin->function);
     if (!site->other_locks || origin->event != 0)
         text_copy(site->lock_name, sizeof site->lock_name, origin->lock_name);
-    for (unsigned i = 0; i < origin->caller_count; i++)
-        site->callers[i] = place_of(origin->callers[i]);
 }
 
 /* Locks with one event share a record: the context tells partitions and buffers apart. */
@@ -47,6 +56,11 @@ struct record *origin_record(const struct origin *origin)
                              .callers = callers_key(origin),
                              .lock = origin->event ? 0 : (uintptr_t)origin->lock,
                              .kind = origin->kind};
+    /* Where the address says neither which lock it is nor whether it is one, the waiter does. */
+    if (origin->victim) {
+        key.lock = kind_has(origin->kind, ABILITY_IDLE) ? 0 : origin->victim->site.lock;
+        key.site = key_mix(key.site, key.lock ? 2 : entry_ref(origin->victim) << 1);
+    }
     return record_find(&key, describe, origin);
 }
 
@@ -61,15 +75,4 @@ struct detail *origin_detail(const struct origin *origin, const struct record *r
     if (!detail)
         sum_add(&segment.header->dropped_details, 1);
     return detail;
-}
-
-struct record *origin_blame(const struct origin *origin, uint64_t holds, uint64_t blamed_ns)
-{
-    struct record *record = origin_record(origin);
-    if (!record)
-        return NULL;
-    record_add(record, FIGURE_BLAMES, holds);
-    record_add(record, FIGURE_BLAMED_NS, blamed_ns);
-    detail_add(origin_detail(origin, record, STACK_HOLDER), holds, blamed_ns);
-    return record;
 }

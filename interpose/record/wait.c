@@ -5,7 +5,6 @@
 
 #include "backends/handoff.h"
 #include "interpose/platform/modules.h"
-#include "interpose/record/blame.h"
 #include "interpose/record/choice.h"
 #include "interpose/record/cpu_time.h"
 #include "interpose/record/known_sites.h"
@@ -61,7 +60,7 @@ static void take_samples(struct wait *wait, bool stacks)
 static void show(const struct wait *wait, const struct origin *origin)
 {
     if (!wait->slot) {
-        counter_add(&overflow_of(wait->kind)->waiting, 1);
+        counter_add(&overflow_of(wait->kind)->waiting, !wait->level.is_borrowed);
         return;
     }
     assert(wait->level.index < SLOT_WAITS);
@@ -88,9 +87,9 @@ static ALWAYS_INLINE void enter(struct wait *wait, const struct origin *origin, 
     wait->has_backend = has_backend;
     wait->lock = origin->lock;
     wait->stack = NULL;
-    wait->meter = NULL;
+    wait->queuing = (struct queuing){0};
     wait->policy = POLICY_FIXED;
-    wait->was_brief = false;
+    wait->was_brief = wait->cut_short = false;
     wait->own_work_ns = wait->parked_ns = 0;
     find_entries(wait, origin);
 }
@@ -107,8 +106,8 @@ static void begin(struct wait *wait, const struct origin *origin, bool has_backe
     if (!kind_has(wait->kind, ABILITY_LOCKED) && per_thread_ready())
         take_samples(wait, stacks);
     show(wait, origin);
-    if (stacks && kind_has(wait->kind, ABILITY_BLAME))
-        wait->meter = blame_arrive(origin->lock, wait->started_ns);
+    if (origin->queue != QUEUE_NONE && wait->slot && wait->record)
+        blame_arrive(&wait->queuing, origin, wait->record, wait->started_ns);
     counters_begin(&wait->counting, wait->record, wait->kind, origin->lock, wait->started_ns);
 }
 
@@ -156,7 +155,9 @@ static __attribute__((noinline)) void keep_stall(const struct wait *wait,
                           .detail = finished->detail,
                           .pid = (uint32_t)wait->slot->pid,
                           .thread = wait->thread,
-                          .holder = wait->holder,
+                          .holder = wait->queuing.holder ? wait->queuing.holder : wait->holder,
+                          .shared = wait->queuing.shared,
+                          .holder_record = wait->queuing.holder_record,
                           .lock = (uintptr_t)wait->lock,
                           .started_ns = wait->started_ns - wait->own_work_ns,
                           .ns = finished->ns};
@@ -169,7 +170,7 @@ static void record(const struct wait *wait, const struct finished_wait *finished
     struct slot_wait *entry = shown(wait);
     if (entry)
         RELAXED_STORE(&entry->state, WAIT_NONE); /* first, so that no reader counts it twice */
-    else if (!wait->slot && wait->thread == thread_id())
+    else if (!wait->slot && !wait->level.is_borrowed && wait->thread == thread_id())
         counter_add(&overflow_of(wait->kind)->waiting, UINT64_MAX);
     if (!wait->record) {
         sum_add(&overflow_of(wait->kind)->waits, 1);
@@ -188,8 +189,9 @@ void wait_end(struct wait *wait, uint64_t spins, uint64_t sleeps, bool timed_out
     const uint64_t now = system_now();
     struct finished_wait finished = figures_of(wait, now, spins, sleeps);
     forget_evicted(wait);
-    if (wait->meter)
-        blame_depart(wait->meter, now, !timed_out);
+    if (wait->queuing.meter && wait->record)
+        blame_depart(&wait->queuing, wait->record, wait->started_ns, !timed_out && !wait->cut_short,
+                     now);
     if (measures_cpu(wait)) {
         const struct wait_span span = {
             .started_ns = wait->started_ns,
@@ -258,6 +260,12 @@ static SLOW_PATH bool wait_briefly(struct wait *wait, struct waiter *waiter,
     return true;
 }
 
+static void after_sleep(const struct waiter *waiter)
+{
+    cpu_time_after_sleep();
+    blame_note_wake(waiter->lock);
+}
+
 int wait_with_backend(struct waiter *waiter, const struct origin *origin, bool shared)
 {
     struct wait wait;
@@ -269,7 +277,7 @@ int wait_with_backend(struct waiter *waiter, const struct origin *origin, bool s
         return waiter->status;
     begin(&wait, origin, waiter->spec.backend != BACKEND_native, waiter->started_ns);
     waiter->started_ns = wait.started_ns;
-    waiter->after_sleep = cpu_time_after_sleep;
+    waiter->after_sleep = after_sleep;
     if (wait.thread != 0 && wait.has_backend && measures_cpu(&wait))
         waiter->before_lingering = cpu_time_before_lingering;
     if (!backend->hands_off)

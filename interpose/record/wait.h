@@ -9,6 +9,7 @@
 #define SPINSHIM_INTERPOSE_RECORD_WAIT_H
 
 #include "backends/waiter.h"
+#include "interpose/record/blame.h"
 #include "interpose/record/counters/counters.h"
 #include "interpose/record/nesting.h"
 #include "interpose/record/origin.h"
@@ -22,16 +23,17 @@ struct wait {
     enum lock_kind kind;
     bool has_backend;
     bool was_brief; /* the backend made few spins, and never slept */
+    bool cut_short; /* a host sets it if the wait ends with neither a wake-up nor the lock */
     uint8_t policy; /* what the backend chose; see enum policy */
     const volatile void *lock;
     struct level level;
-    struct slot *slot; /* these four are NULL where there was no room, or no need */
+    struct slot *slot; /* these three are NULL where there was no room, or no need */
     struct record *record;
     struct stack_entry *stack;
-    struct meter *meter;
     ref_t record_ref; /* a long wait may outlive its entries */
     ref_t detail_ref;
     ref_t stack_ref;
+    struct queuing queuing;
     struct counting counting;
 };
 

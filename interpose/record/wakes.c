@@ -37,7 +37,7 @@ static _Atomic uint16_t breaks[PLACES];
 /* A thread's sleeps on one word, each begun at once after the last: one wait, to the program. */
 struct run {
     const volatile void *word;
-    struct record *record;
+    ref_t record;
     uint64_t ns;
     uint64_t ended_ns;
     uint16_t returns;   /* those made at once, less what has excused the late ones */
@@ -70,12 +70,13 @@ static uint16_t hash_of(uintptr_t value)
 
 static struct word *word_at(const volatile void *address)
 {
-    return &words[hash_of((uintptr_t)address) >> (16 - WORD_BITS)];
+    return &words[(uintptr_t)address * UINT64_C(0x9e3779b97f4a7c15) >> (64 - WORD_BITS)];
 }
 
 static struct run *run_of(enum lock_kind kind)
 {
-    return &OWN(runs)[kind == KIND_COND ? 0 : kind == KIND_FUTEX ? 1 : 2];
+    _Static_assert(KIND_COND == KIND_SEM + 1 && KIND_FUTEX == KIND_SEM + 2, "they index the runs");
+    return &OWN(runs)[kind - KIND_SEM];
 }
 
 static bool remembers(const uint16_t memory[MEMORY_SLOTS], uint16_t hash)
@@ -88,6 +89,11 @@ void wakes_note_taker(const volatile void *word)
     const uint16_t hash = hash_of((uintptr_t)word);
     if (per_thread_ready())
         OWN(own_words)[hash % MEMORY_SLOTS] = hash;
+}
+
+bool wakes_is_fellow(const volatile void *word)
+{
+    return remembers(OWN(own_words), hash_of((uintptr_t)word));
 }
 
 static void count(_Atomic uint16_t *counter, int change)
@@ -160,10 +166,10 @@ void sleep_begin(struct sleep *sleep, const struct origin *origin, bool looks_he
     if (wait->thread == 0 || !wait->record)
         return;
     struct run *run = run_of(origin->kind);
-    if (run->word != origin->lock || run->record != wait->record ||
+    if (run->word != origin->lock || run->record != wait->record_ref ||
         !goes_on(run, wait->started_ns - wait->own_work_ns))
         *run = (struct run){.word = origin->lock,
-                            .record = wait->record,
+                            .record = wait->record_ref,
                             .outsiders = outsiders,
                             .looks_held = true};
     record_add(wait->record, FIGURE_FUTILE_WAKES, run->after_broadcast);
@@ -172,6 +178,7 @@ void sleep_begin(struct sleep *sleep, const struct origin *origin, bool looks_he
 void sleep_end(struct sleep *sleep, uint64_t sleeps, enum sleep_ending ending)
 {
     struct wait *wait = &sleep->wait;
+    wait->cut_short = ending == SLEEP_CUT_SHORT;
     wait_end(wait, UNSEEN, sleeps, ending == SLEEP_TIMED_OUT);
     if (wait->thread == 0 || !wait->record || !sleep->is_followed)
         return;
@@ -212,9 +219,9 @@ void sleep_end(struct sleep *sleep, uint64_t sleeps, enum sleep_ending ending)
 
 static void end_run(struct run *run)
 {
-    struct record *record = run->record;
+    struct record *record = record_at(run->record);
     run->word = NULL;
-    if (!record) /* a signal handler has come in the middle of the run's start */
+    if (!record) /* it was evicted, or a signal handler has come in the middle of the start */
         return;
     record_add(record, FIGURE_RELAYED_NS, run->ns);
     if (run->undisturbed) {
@@ -232,7 +239,7 @@ static SLOW_PATH void note_wake(struct run *run, const volatile void *address, b
     struct word *word = word_at(address);
     if (!RELAXED_LOAD(&word->watched) || (modes() & MODE_OFF))
         return;
-    const bool is_fellow = remembers(OWN(own_words), hash_of((uintptr_t)address));
+    const bool is_fellow = wakes_is_fellow(address);
     const uint16_t place = RELAXED_LOAD(&word->place);
     const bool is_peer = is_fellow || remembers(OWN(own_places), place);
     if (RELAXED_LOAD(&word->woken_by_peer) != is_peer)

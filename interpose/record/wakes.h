@@ -47,4 +47,7 @@ void wakes_note_attempt(const volatile void *word);
 /* Goes before the wake itself. It never reads the word, which may have been freed. */
 void wakes_note(enum lock_kind kind, const volatile void *word, bool wakes_all);
 
+/* Whether the calling thread has lately taken the word, or waited on it. */
+bool wakes_is_fellow(const volatile void *word);
+
 #endif

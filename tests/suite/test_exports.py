@@ -125,6 +125,7 @@ class Exports(SceneryCase):
         metrics = Metrics(text)
         for index, name in enumerate(("site_contentions_total", "site_wait_seconds_total")):
             found = metrics.by("function", name)
+            self.assertEqual(found.pop("plant_wait", 0), 0)  # it only holds
             self.assertEqual(found, {key: value[index] for key, value in expected.items()})
         whole = sum(ns for _, ns in expected.values())
         self.assertEqual(metrics.by("kind", "wait_seconds_sum"), {"mutex": whole})
@@ -136,10 +137,10 @@ class Exports(SceneryCase):
             self.assertEqual(count, sum(bucket["count"] for bucket in within), bound)
 
     def test_unmeasured_figures_have_no_series(self):
-        names = ("site_spins_total", "site_acquisitions_total", "site_blamed_seconds_total")
+        names = ("site_spins_total", "site_acquisitions_total")
         self.finished()
         metrics = Metrics(self.export("openmetrics").read_text())
-        self.assertEqual([metrics.total(name) for name in names], [None] * 3)
+        self.assertEqual([metrics.total(name) for name in names], [None] * 2)
         self.finished(SPINSHIM_BACKEND="backoff", SPINSHIM_PROFILE="full", SPINSHIM_STACKS="on")
         metrics = Metrics(self.export("openmetrics").read_text())
         self.assertTrue(all(metrics.total(name) for name in names), metrics)
@@ -165,6 +166,7 @@ class Exports(SceneryCase):
         self.assertNotRegex(page.text, r"url\(|@import")
         whole = sum(ns for _, ns in expected.values())
         boxes = {title.split(":")[0]: width for title, width, level in page.boxes() if level == 1}
+        self.assertAlmostEqual(boxes.pop("mutex(table_lock)"), 1, 5)  # the root of the holders
         self.assertEqual(set(boxes), set(expected))
         for function, (_, ns) in expected.items():
             self.assertAlmostEqual(boxes[function], ns / whole, 5)

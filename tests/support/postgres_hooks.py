@@ -202,7 +202,7 @@ class LightweightLocks:
         for label in (function, rf"query\({query_id}\)"):
             self.assertRegex(page, rf'<button[^>]* title="{label}: [^"]* holds?"')
         folded = self.spinshim(*report, "--format=folded", "--view=holders").stdout
-        self.assertRegex(folded, rf"(?m)^query\({query_id}\);(.*;)?{function} \d+$")
+        self.assertRegex(folded, rf"(?m)^lwlock\(\w+\);query\({query_id}\);(.*;)?{function} \d+$")
         self.spinshim(*report, "--format=pprof", "--view=holders", "-o", self.scratch / "pprof")
         strings = gzip.decompress((self.scratch / "pprof").read_bytes()).decode(errors="replace")
         self.assertIn(function, strings)

@@ -3,6 +3,13 @@
 #include "tools/cli/order.h"
 #include "tools/model/assembly.h"
 
+enum {
+    /* What may be no lock at all has holders only if its waiting is this part of the contention. */
+    DOUBT_DIVISOR = 4,
+    /* A lock with less than this part of the worst one's waiting gets no rows. */
+    TRIFLE_DIVISOR = 200
+};
+
 /* A site, and its place in a forest with one tree for each lock. */
 struct member {
     const struct profile_site *site;
@@ -173,7 +180,8 @@ static struct profile_lock lock_of(struct member **members, size_t count)
 static void add_lock(struct profile *profile, struct member **members, size_t count)
 {
     struct profile_lock lock = lock_of(members, count);
-    if (lock.wait_ns == 0 || (lock.class != CLASS_CONTENTION && lock.blamed_ns == 0))
+    const bool matters = lock.blamed_ns > 0 && lock.wait_ns > profile->wait_ns / DOUBT_DIVISOR;
+    if (lock.wait_ns == 0 || (lock.class != CLASS_CONTENTION && !matters))
         return;
     /* More can have been charged than was waited: a waiter may have died, or its record gone. */
     const total_t charged_ns = lock.blamed_ns + lock.unheld_ns;
@@ -200,18 +208,15 @@ static int worst_lock_first(const void *left, const void *right)
 {
     const struct profile_lock *a = *(const struct profile_lock *const *)left;
     const struct profile_lock *b = *(const struct profile_lock *const *)right;
-    return FIRST_DIFFERENCE(order_numbers(a->class, b->class),
-                            order_numbers(b->wait_ns, a->wait_ns), order_texts(a->name, b->name),
+    return FIRST_DIFFERENCE(order_numbers(b->wait_ns, a->wait_ns), order_texts(a->name, b->name),
                             order_texts(a->lock, b->lock));
 }
 
-static int worst_holder_first(const void *left, const void *right, void *locks)
+static int worst_holder_first(const void *left, const void *right)
 {
     const struct profile_holder *a = left;
     const struct profile_holder *b = right;
-    const struct profile_lock *lock = locks;
-    return FIRST_DIFFERENCE(order_numbers(lock[a->lock_index].class, lock[b->lock_index].class),
-                            order_numbers(b->blamed_ns, a->blamed_ns),
+    return FIRST_DIFFERENCE(order_numbers(b->blamed_ns, a->blamed_ns),
                             frames_compare(&a->frame, &b->frame, true),
                             order_numbers(a->lock_index, b->lock_index));
 }
@@ -235,9 +240,7 @@ static void put_in_order(struct profile *profile)
     free(places);
     free(order);
     free(found);
-    if (profile->holder_count > 0)
-        qsort_r(profile->holders, profile->holder_count, sizeof *profile->holders,
-                worst_holder_first, profile->locks);
+    sort(profile->holders, profile->holder_count, sizeof *profile->holders, worst_holder_first);
 }
 
 void profile_find_holders(struct profile *profile)
@@ -272,8 +275,8 @@ void profile_find_holders(struct profile *profile)
 size_t blamed_lock_count(const struct profile *profile)
 {
     size_t count = 0;
-    while (count < profile->lock_count && (profile->locks[count].class == CLASS_CONTENTION ||
-                                           profile->locks[count].wait_ns > profile->wait_ns))
+    while (count < profile->lock_count &&
+           profile->locks[count].wait_ns >= profile->locks[0].wait_ns / TRIFLE_DIVISOR)
         count++;
     return count;
 }

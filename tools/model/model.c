@@ -135,8 +135,8 @@ static bool is_measured(const struct profile *profile, const struct profile_site
     if (counter < COUNTERS_MAX)
         return profile->counters[counter].state == NOTE_ON && figures[FIGURE_COUNTED_WAITS] > 0;
     if (figure_has(figure, TRAIT_BLAME))
-        return (profile->stacks_used && has_holder) || figures[FIGURE_BLAMES] > 0 ||
-               figures[FIGURE_BLAMED_NS] > 0;
+        return kind_has(site->kind, ABILITY_METER) || (profile->stacks_used && has_holder) ||
+               figures[FIGURE_BLAMES] > 0 || figures[FIGURE_BLAMED_NS] > 0;
     if (figure_has(figure, TRAIT_FULL) && figure_has(figure, TRAIT_TIME))
         return profile->full && figures[FIGURE_HOLDS_TIMED] > 0;
     /* A wrapper's callers get its waits, but its acquisitions have no stacks. */

@@ -3,6 +3,7 @@
 
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
+#include "tools/segment/holds.h"
 #include "tools/segment/naming.h"
 #include "tools/symbols/cache.h"
 
@@ -173,8 +174,10 @@ static void add_sites(struct naming *naming)
         if (copy->stacks[i].samples > 0 && (stacks || (estimates && site->frame.wrapper)))
             add_stack(naming, site, &copy->stacks[i]);
     }
-    if (copy->tally_count > 0)
+    if (copy->tally_count > 0) {
         sites_classify(profile, &profile->sites[first], naming->snapshot);
+        sites_join_holders(&profile->sites[first], copy);
+    }
     for (size_t i = 0; stacks && i < copy->tally_count; i++)
         add_callers_as_stack(naming, &profile->sites[first + i], &copy->tallies[i].site);
     for (size_t i = 0; i < copy->wait_count; i++)

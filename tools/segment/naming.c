@@ -67,18 +67,37 @@ static bool arguments_name_caller(const struct site *source)
            strcmp(source->function, "SpinLockAcquire") != 0;
 }
 
+/*
+ * A function that ends with an unlock may jump to it, and so leave no frame. The call before the
+ * next return address still tells which it was. Adds to `count` frames, and returns the new count.
+ */
+static size_t add_place(struct naming *naming, const struct site *source, place_t place,
+                        struct frame *frames, size_t count)
+{
+    const struct binary *binary = source->victim ? binary_of(naming, place) : NULL;
+    const uint64_t callee = binary ? binary_callee(binary, place_address(place)) : 0;
+    if (callee != 0) {
+        struct frame entry[INLINE_DEPTH_MAX];
+        const struct frame *own =
+            &entry[name_place(naming, place_make(place_module(place), callee + 1), entry) - 1];
+        if (count == 0 || own->function != frames[count - 1].function)
+            frames[count++] = *own;
+    }
+    return count + name_place(naming, place, frames + count);
+}
+
 /* Returns what the lock is called, if the frames tell. */
 static const char *name_caller(struct naming *naming, const struct site *source,
                                struct profile_site *site)
 {
     struct pool *pool = naming->profile->pool;
-    struct frame frames[(1 + CALLERS_MAX) * INLINE_DEPTH_MAX];
-    size_t count = name_place(naming, source->caller, frames);
+    struct frame frames[(1 + CALLERS_MAX) * (1 + INLINE_DEPTH_MAX)];
+    size_t count = add_place(naming, source, source->caller, frames, 0);
     const bool judged = kind_has(site->kind, ABILITY_IDLE); /* by all of its callers */
     for (size_t i = 0;
          i < CALLERS_MAX && source->callers[i] && (judged || frames_hide_caller(frames, count));
          i++)
-        count += name_place(naming, source->callers[i], frames + count);
+        count = add_place(naming, source, source->callers[i], frames, count);
     const char *lock = site_set_caller(site, frames, count);
     frame_set_label(&site->frame, pool);
     if (arguments_name_caller(source)) {

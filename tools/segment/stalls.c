@@ -1,14 +1,14 @@
 /* Turns a snapshot's recent long waits into the profile's timeline. */
-#include "profile/stalls.h"
+#include <stdlib.h>
+
 #include "profile/folder.h"
+#include "profile/stalls.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/units.h"
 #include "tools/proc/tasks.h"
 #include "tools/segment/blocking.h"
 #include "tools/segment/build.h"
-
-/* Shorter stalls are many, and keep the holder that they began with. */
-#define REVIEWED_NS (10 * NS_PER_MS)
+#include "tools/segment/holds.h"
 
 /* A holder that has never waited has no slot, but the kernel knows its name while it lives. */
 static const char *name_in_proc(struct pool *pool, const struct snapshot *snapshot, int32_t pid,
@@ -58,36 +58,26 @@ static uint64_t own_clock_offset(void)
     return (uint64_t)offset_ns;
 }
 
-static struct stall_copy stall_of_wait(const struct segment_copy *copy,
-                                       const struct wait_copy *wait)
+/* Without a long hold to go by, a stall keeps the last holder that was charged during it. */
+static void find_holder(struct profile *profile, const struct profile_site *sites,
+                        const struct segment_copy *copy, const struct timeline *timeline,
+                        const struct stall_copy *source, struct profile_stall *stall)
 {
-    const struct thread_copy *owner = &copy->threads[wait->owner];
-    return (struct stall_copy){.detail = wait->detail,
-                               .pid = owner->pid,
-                               .thread = owner->thread,
-                               .holder = wait->holder,
-                               .lock = wait->lock,
-                               .started_ns = wait->started_ns,
-                               .ns = wait->age_ns};
-}
-
-/*
- * The holder that a wait begins with may let go at once, to one that keeps the lock for long. Each
- * later waiter saw a holder too, so this takes the last sighting before the stall's middle.
- */
-static int32_t main_holder(const struct segment_copy *copy, const struct stall_copy *stall)
-{
-    struct stall_copy last = *stall;
-    for (size_t i = 0; i < copy->stall_count + copy->wait_count; i++) {
-        const struct stall_copy other =
-            i < copy->stall_count ? copy->stalls[i]
-                                  : stall_of_wait(copy, &copy->waits[i - copy->stall_count]);
-        if (other.lock == stall->lock && other.pid == stall->pid && other.holder &&
-            other.holder != stall->thread && other.started_ns > last.started_ns &&
-            other.started_ns - stall->started_ns <= stall->ns / 2)
-            last = other;
-    }
-    return last.holder;
+    const struct stall_copy *hold = timeline_chief_hold(timeline, source);
+    const struct tally *last =
+        source->holder_record ? interval_tally(copy, source->holder_record) : NULL;
+    stall->holder = hold ? hold->thread : source->holder;
+    if (hold || last)
+        stall->holder_frame = sites[hold ? hold->tally : (size_t)(last - copy->tallies)].frame;
+    if (!hold)
+        return;
+    const uint64_t from_us = unix_us(&copy->header.summary, hold->started_ns);
+    const uint64_t until_us = unix_us(&copy->header.summary, hold->started_ns + hold->ns);
+    stall->held_from_us = from_us > stall->started_unix_us ? from_us : stall->started_unix_us;
+    stall->held_until_us = until_us < stall_end_us(stall) ? until_us : stall_end_us(stall);
+    stall->holder_pid = hold->pid;
+    if (hold->detail != NO_DETAIL)
+        stall->holder_name = detail_from(profile->pool, &copy->details[hold->detail]).thread_name;
 }
 
 static struct profile_stall *add_stall(struct profile *profile, const struct profile_site *site,
@@ -95,7 +85,8 @@ static struct profile_stall *add_stall(struct profile *profile, const struct pro
                                        const struct stall_copy *source)
 {
     const struct summary *summary = &copy->header.summary;
-    if (site->class == CLASS_IDLE || source->started_ns < summary->started_ns)
+    if (site->class == CLASS_IDLE || source->blamed_ns > 0 ||
+        source->started_ns < summary->started_ns)
         return NULL;
     struct profile_stall *stall = profile_add_stall(profile);
     stall->wait = wait_at(profile->pool, site, source->lock);
@@ -105,9 +96,6 @@ static struct profile_stall *add_stall(struct profile *profile, const struct pro
     stall->started_unix_us = unix_us(summary, source->started_ns);
     stall->started_ns =
         source->started_ns - (uint64_t)copy->header.clock_offset_ns + own_clock_offset();
-    bool reviewed =
-        (site->kind == KIND_MUTEX || site->kind == KIND_RWLOCK) && source->ns >= REVIEWED_NS;
-    stall->holder = reviewed ? main_holder(copy, source) : source->holder;
     if (source->detail != NO_DETAIL) {
         struct profile_detail detail = detail_from(profile->pool, &copy->details[source->detail]);
         stall->wait.thread_name = detail.thread_name;
@@ -124,19 +112,27 @@ void profile_add_stalls(struct profile *profile, const struct profile_site *site
 {
     const struct segment_copy *copy = snapshot->copy;
     size_t first = profile->stall_count;
-    for (size_t i = 0; i < copy->stall_count; i++)
-        (void)add_stall(profile, &sites[copy->stalls[i].tally], copy, &copy->stalls[i]);
+    const struct timeline timeline = timeline_of(copy);
+    for (const struct stall_copy *source = copy->stalls; source < copy->stalls + copy->stall_count;
+         source++) {
+        struct profile_stall *stall = add_stall(profile, &sites[source->tally], copy, source);
+        if (stall)
+            find_holder(profile, sites, copy, &timeline, source, stall);
+    }
     for (size_t i = 0; i < copy->wait_count; i++) {
         const struct wait_copy *wait = &copy->waits[i];
         const struct stall_copy source = stall_of_wait(copy, wait);
         struct profile_stall *stall = wait->age_ns != UNSEEN && wait->age_ns >= STALL_NS_MIN
                                           ? add_stall(profile, &sites[wait->tally], copy, &source)
                                           : NULL;
-        if (stall)
+        if (stall) {
             stall->unfinished = true;
+            stall->holder = timeline_present_holder(&timeline, &source);
+        }
     }
+    free(timeline.items);
     for (size_t i = first; i < profile->stall_count; i++) {
-        if (profile->stalls[i].holder)
+        if (profile->stalls[i].holder && !profile->stalls[i].holder_name)
             name_holder(profile, snapshot, first, &profile->stalls[i]);
     }
 }

@@ -1,5 +1,7 @@
 #include "tools/show/blame.h"
 
+#include <inttypes.h>
+
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
 #include "tools/model/names.h"
@@ -123,6 +125,7 @@ struct blame_row *blame_rows(const struct profile *profile, size_t most_locks, s
 static void add_title(struct table *table, const struct profile *profile,
                       const struct blame_row *row)
 {
+    const char *text = row->holder ? query_text(profile, row->holder->query) : NULL;
     if (row->level == BLAME_LOCK && !row->lock->name)
         table_cell(table, "%s, as in %s", row->label, text_terminal(row->lock->frame.label).text);
     else if (!row->holder)
@@ -131,9 +134,10 @@ static void add_title(struct table *table, const struct profile *profile,
         table_cell(table, "  %s%s", frame_title(&row->holder->frame).text,
                    cause_title(profile, row->holder).text);
     else
-        table_cell(table, "  %s%s, most of all in query %s", frame_title(&row->holder->frame).text,
-                   cause_title(profile, row->holder).text,
-                   text_terminal(query_label(profile, row->holder->query, QUERY_WIDTH).text).text);
+        table_cell(table, "  %s%s, most of all in query %" PRId64 "%s%s",
+                   frame_title(&row->holder->frame).text, cause_title(profile, row->holder).text,
+                   (int64_t)row->holder->query, text ? ": " : "",
+                   text ? text_shortened(text, QUERY_WIDTH).text : "");
 }
 
 struct table blame_table(const struct profile *profile, size_t most_locks, size_t most_holders)

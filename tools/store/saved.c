@@ -34,10 +34,24 @@ static bool check_version(const json_t *root, char error[ERROR_MAX])
     return true;
 }
 
+/* Readers of "sites" do not expect a row for every place that merely released a lock. */
+static bool only_released(const struct profile_site *site)
+{
+    return !site_waited(site) && site->kind != KIND_LWLOCK && site->stack_count == 0 &&
+           site->figures[FIGURE_ACQUISITIONS] == 0 && site->figures[FIGURE_HOLD_NS] == 0;
+}
+
 json_t *saved_to_json(const struct profile *profile)
 {
-    return mapping_write(json_pack("{si ss}", "format", SAVED_FORMAT, "type", SAVED_TYPE),
-                         profile_keys, profile, profile);
+    json_t *root = mapping_write(json_pack("{si ss}", "format", SAVED_FORMAT, "type", SAVED_TYPE),
+                                 profile_keys, profile, profile);
+    json_t *lists[2] = {json_array(), json_array()};
+    for (size_t i = 0; i < profile->site_count; i++)
+        json_array_append(lists[only_released(&profile->sites[i])],
+                          json_array_get(json_object_get(root, "sites"), i));
+    json_object_set_new(root, "sites", lists[0]);
+    json_object_set_new(root, "release_sites", lists[1]);
+    return root;
 }
 
 struct profile *saved_from_json(const json_t *root, char error[ERROR_MAX])
@@ -47,7 +61,12 @@ struct profile *saved_from_json(const json_t *root, char error[ERROR_MAX])
     struct profile *profile = profile_new();
     struct loading loading = {.profile = profile};
     profile->saved = true;
-    mapping_read(&loading, root, profile_keys, profile);
+    json_t *whole = json_copy((json_t *)root);
+    json_t *sites = json_copy(json_object_get(root, "sites"));
+    (void)json_array_extend(sites, json_object_get(root, "release_sites"));
+    (void)json_object_set_new(whole, "sites", sites);
+    mapping_read(&loading, whole, profile_keys, profile);
+    json_decref(whole);
     if (loading.problem[0]) {
         set_error(error, "the saved profile is damaged: %s", loading.problem);
         profile_free(profile);

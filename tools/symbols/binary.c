@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <gelf.h>
 #include <search.h>
+#include <unistd.h>
 
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
@@ -304,6 +305,43 @@ const struct resolution *binary_resolve(struct binary *binary, uint64_t return_a
     must(tsearch(resolution, &binary->resolutions, compare_resolutions));
     binary->weight += count * RESOLUTION_WEIGHT;
     return resolution;
+}
+
+/* `call` on x86-64, and `bl` on the other two. `code` is the five bytes before `next`. */
+static uint64_t call_target(unsigned machine, const uint8_t *code, uint64_t next)
+{
+    uint32_t word;
+    memcpy(&word, code + 1, sizeof word);
+    const int64_t offset = (int32_t)(word << 6) / 64;
+    if (machine == EM_X86_64 && code[0] == 0xe8)
+        return next + (uint64_t)(int64_t)(int32_t)word;
+    if (machine == EM_AARCH64 && word >> 26 == 0x25)
+        return next - 4 + (uint64_t)(offset * 4);
+    return machine == EM_PPC64 && (word & 0xfc000003) == 0x48000001 ? next - 4 + (uint64_t)offset
+                                                                    : 0;
+}
+
+uint64_t binary_callee(const struct binary *binary, uint64_t return_address)
+{
+    enum {
+        CALL_BYTES = 5,
+        LOCAL_ENTRY_MAX = 8
+    };
+    Elf *elf = binary->main.elf;
+    GElf_Ehdr file;
+    GElf_Phdr part;
+    uint8_t code[CALL_BYTES];
+    for (int i = 0; elf && gelf_getehdr(elf, &file) && gelf_getphdr(elf, i, &part); i++) {
+        const uint64_t within = return_address - CALL_BYTES - part.p_vaddr;
+        if (part.p_type != PT_LOAD || within >= part.p_filesz ||
+            pread(binary->main.file, code, sizeof code, (off_t)(part.p_offset + within)) !=
+                CALL_BYTES)
+            continue;
+        const uint64_t target = call_target(file.e_machine, code, return_address);
+        const struct span *function = target ? spans_find(&binary->functions, target) : NULL;
+        return function && target - function->start <= LOCAL_ENTRY_MAX ? function->start : 0;
+    }
+    return 0;
 }
 
 char *binary_variable(const struct binary *binary, uint64_t address, uint64_t *offset)

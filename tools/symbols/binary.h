@@ -43,6 +43,9 @@ struct resolution {
 /* The call before a return address. The answer lives as long as the binary. */
 const struct resolution *binary_resolve(struct binary *binary, uint64_t return_address);
 
+/* The function that the call before a return address goes to, if it is a direct one; else 0. */
+uint64_t binary_callee(const struct binary *binary, uint64_t return_address);
+
 /* The readable name, to free, of the variable that covers an address; NULL if none does. */
 char *binary_variable(const struct binary *binary, uint64_t address, uint64_t *offset);
 

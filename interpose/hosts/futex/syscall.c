@@ -118,6 +118,31 @@ static void end(struct sleep *sleep, long result)
                                    : SLEEP_CUT_SHORT);
 }
 
+static void note_wake(const void *word, enum queue queue, uint64_t woken, const void *caller)
+{
+    wakes_note(KIND_FUTEX, word, woken > 1);
+    const struct debt debt = blame_release(word, queue);
+    if (debt.ns > 0 && is_glibcs_thread())
+        blame_charge(&debt, &(struct origin){.kind = KIND_FUTEX, .caller = caller, .lock = word},
+                     !wakes_is_fellow(word));
+}
+
+/* Some operations have a second word, with a count of the sleepers to wake there or move there. */
+static SLOW_PATH void note_wakes(int command, enum queue queue, const void *word, uint32_t count,
+                                 const void *second, uint32_t second_count, const void *caller)
+{
+    if (command == FUTEX_WAKE || command == FUTEX_WAKE_BITSET || command == FUTEX_UNLOCK_PI) {
+        note_wake(word, queue, command == FUTEX_UNLOCK_PI ? 1 : count, caller);
+    } else if (command == FUTEX_WAKE_OP) {
+        note_wake(word, queue, count, caller);
+        note_wake(second, queue, second_count, caller);
+    } else if (command == FUTEX_REQUEUE || command == FUTEX_CMP_REQUEUE ||
+               command == FUTEX_CMP_REQUEUE_PI) {
+        note_wake(word, queue, (uint64_t)count + second_count, caller);
+        blame_requeue(word, second, queue, (uint64_t)count + second_count);
+    }
+}
+
 long futex_hook(long number, void *word, long operation, long value, long fourth, long fifth,
                 long sixth)
 {
@@ -127,12 +152,16 @@ long futex_hook(long number, void *word, long operation, long value, long fourth
                        command == FUTEX_WAIT_REQUEUE_PI;
     const bool recorded =
         !(modes() & (MODE_OFF | MODE_SAMPLING)) && segment.header && (!waits || is_glibcs_thread());
+    const enum queue queue = queue_of(!(operation & FUTEX_PRIVATE_FLAG));
     struct sleep sleep;
     if (recorded && waits)
-        sleep_begin(&sleep, &(struct origin){.kind = KIND_FUTEX, .caller = CALLER(), .lock = word},
-                    locks || looks_held(value));
+        sleep_begin(
+            &sleep,
+            &(struct origin){.kind = KIND_FUTEX, .caller = CALLER(), .lock = word, .queue = queue},
+            locks || looks_held(value));
     else if (recorded)
-        wakes_note(KIND_FUTEX, word, command != FUTEX_UNLOCK_PI && (uint32_t)value > 1);
+        note_wakes(command, queue, word, (uint32_t)value, (const void *)fifth, (uint32_t)fourth,
+                   CALLER());
     const long result =
         RELAXED_LOAD(&next_syscall)(number, word, operation, value, fourth, fifth, sixth);
     if (recorded && waits)

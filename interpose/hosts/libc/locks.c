@@ -1,7 +1,8 @@
 /*
  * glibc's own locks are words that hold 0 when free, 1 when taken, and 2 when somebody may be
  * asleep. A thread that finds one taken calls __lll_lock_wait_private, or for a mutex
- * __lll_lock_wait. Both are replaced here by the same loop with a record around it.
+ * __lll_lock_wait. Both are replaced here by the same loop with a record around it. So are their
+ * twins for a release that finds 2, __lll_lock_wake_private and __lll_lock_wake, for the blame.
  *
  * This runs inside malloc, stdio and the loader, so it may use none of them.
  */
@@ -25,6 +26,8 @@ enum {
     FRAMES_TO_HOOK = 3,
     /* dlopen is the deepest of glibc's callers. */
     GLIBC_FRAMES_MAX = 24,
+    /* The code that unlocks a mutex. */
+    WORKER_MAX = 1024,
     /* Padding between two functions. */
     GAP_MAX = 72
 };
@@ -57,14 +60,18 @@ static bool take(_Atomic uint32_t *word)
 /* Returns how often it slept. */
 static uint64_t sleep_until_taken(_Atomic uint32_t *word, bool is_mutex, bool shared)
 {
-    uint64_t sleeps = 0;
-    do {
+    for (uint64_t sleeps = 0;;) {
         const long operation = shared ? FUTEX_WAIT : FUTEX_WAIT_PRIVATE;
-        sleeps += (is_mutex && marks_can_be_lost(shared)
-                       ? sleep_while_marked(word, SLEPT_ON, shared, FUTEX_ANYONE, NULL)
-                       : system_call(SYS_futex, (long)word, operation, SLEPT_ON, 0, 0, 0)) == 0;
-    } while (!take(word));
-    return sleeps;
+        const bool woken =
+            (is_mutex && marks_can_be_lost(shared)
+                 ? sleep_while_marked(word, SLEPT_ON, shared, FUTEX_ANYONE, NULL)
+                 : system_call(SYS_futex, (long)word, operation, SLEPT_ON, 0, 0, 0)) == 0;
+        sleeps += woken;
+        if (take(word))
+            return sleeps;
+        if (woken)
+            blame_note_wake(word);
+    }
 }
 
 /* Whether the program called glibc itself. Otherwise a hook did, and is timing this wait. */
@@ -102,6 +109,7 @@ static SLOW_PATH void wait_recorded(_Atomic uint32_t *word, bool is_mutex, bool 
                &(struct origin){.kind = is_mutex && !name ? KIND_MUTEX : KIND_LIBC,
                                 .caller = (const void *)frames[site],
                                 .lock = word,
+                                .queue = queue_of(shared),
                                 .lock_name = name,
                                 .event = name_key,
                                 .callers = frames + site + 1,
@@ -134,6 +142,42 @@ static void wait_for_mutex(_Atomic uint32_t *word, int shared)
     wait_for(word, true, shared != 0, CALLER());
 }
 
+/* The site is the program's call into glibc, or into a hook, as when a condition wait unlocks. */
+static SLOW_PATH void charge(const struct debt *debt, _Atomic uint32_t *word, const void *caller)
+{
+    uintptr_t frames[GLIBC_FRAMES_MAX + CALLERS_MAX] = {(uintptr_t)caller};
+    const unsigned depth = 1 + callers_find(caller, frames + 1, sizeof frames / sizeof *frames - 1);
+    unsigned site = 0;
+    while (site + 1 < depth && (is_glibcs(frames[site]) || within(&in_library, frames[site])))
+        site++;
+    const unsigned beyond = depth - site - 1;
+    blame_charge(debt,
+                 &(struct origin){.kind = KIND_LIBC,
+                                  .caller = (const void *)frames[site],
+                                  .lock = word,
+                                  .callers = frames + site + 1,
+                                  .caller_count = beyond < CALLERS_MAX ? beyond : CALLERS_MAX},
+                 false);
+}
+
+static inline void wake(_Atomic uint32_t *word, bool shared, const void *caller)
+{
+    const struct debt debt = blame_release(word, queue_of(shared));
+    if (debt.ns > 0)
+        charge(&debt, word, caller);
+    (void)system_call(SYS_futex, (long)word, shared ? FUTEX_WAKE : FUTEX_WAKE_PRIVATE, 1, 0, 0, 0);
+}
+
+static void wake_for_private_lock(_Atomic uint32_t *word)
+{
+    wake(word, false, CALLER());
+}
+
+static void wake_for_mutex(_Atomic uint32_t *word, int shared)
+{
+    wake(word, shared != 0, CALLER());
+}
+
 static struct range range_around(uintptr_t address)
 {
     struct dl_find_object found;
@@ -151,15 +195,31 @@ static bool behaves_as_expected(uintptr_t function)
     return word == SLEPT_ON;
 }
 
-/* It is not exported. It follows its twin, and pthread_mutex_lock calls it. */
+/* A function that is not exported: it follows its twin, and `caller` calls it. */
+static uintptr_t find_twin(const struct symbol *twin, const struct symbol *caller)
+{
+    const uintptr_t end = twin->address + twin->size;
+    const uintptr_t entry = branch_between(caller, end, end + GAP_MAX);
+    const uintptr_t start = entry ? function_start(entry + TAKEOVER_SIZE - 1) : 0;
+    return start != 0 && entry - start == direct_entry(twin) - twin->address ? entry : 0;
+}
+
 static uintptr_t find_mutex_wait(const struct symbol *twin)
 {
     const struct symbol caller = symbol_in(twin->object, "pthread_mutex_lock");
-    const uintptr_t end = twin->address + twin->size;
-    const uintptr_t entry = branch_between(&caller, end, end + GAP_MAX);
-    const uintptr_t start = entry ? function_start(entry + TAKEOVER_SIZE - 1) : 0;
-    const bool fits = start != 0 && entry - start == direct_entry(twin) - twin->address;
-    return fits && behaves_as_expected(start) ? entry : 0;
+    const uintptr_t entry = find_twin(twin, &caller);
+    return entry && behaves_as_expected(function_start(entry)) ? entry : 0;
+}
+
+/* pthread_mutex_unlock only jumps to the function before it, which does the work. */
+static uintptr_t find_mutex_wake(const struct symbol *twin)
+{
+    struct symbol caller = symbol_in(twin->object, "pthread_mutex_unlock");
+    const uintptr_t worker =
+        branch_between(&caller, caller.address - WORKER_MAX, caller.address - 1);
+    caller.size += worker ? caller.address - worker : 0;
+    caller.address = worker ? worker : caller.address;
+    return find_twin(twin, &caller);
 }
 
 static const char *attach(void)
@@ -178,10 +238,18 @@ static const char *attach(void)
     if (_dl_find_object((void *)_r_debug.r_brk, &loader) == 0)
         loaders_state = symbol_in(loader.dlfo_link_map, "_rtld_global");
     in_library = range_around((uintptr_t)&hooked);
+    const struct symbol waker = symbol_in(function.object, "__lll_lock_wake_private");
+    const bool has_waker = waker.type == STT_FUNC &&
+                           waker.address + waker.size >= direct_entry(&waker) + TAKEOVER_SIZE;
     const struct takeover takeovers[] = {
         {direct_entry(&function), (void (*)(void))wait_for_private_lock},
-        {find_mutex_wait(&function), (void (*)(void))wait_for_mutex}};
-    const char *obstacle = take_over(function.object, takeovers, takeovers[1].entry ? 2 : 1);
+        {find_mutex_wait(&function), (void (*)(void))wait_for_mutex},
+        {has_waker ? direct_entry(&waker) : 0, (void (*)(void))wake_for_private_lock},
+        {has_waker ? find_mutex_wake(&waker) : 0, (void (*)(void))wake_for_mutex}};
+    size_t count = 1;
+    while (count < sizeof takeovers / sizeof *takeovers && takeovers[count].entry)
+        count++;
+    const char *obstacle = take_over(function.object, takeovers, count);
     hooked = !obstacle && takeovers[1].entry;
     return obstacle || hooked
                ? obstacle

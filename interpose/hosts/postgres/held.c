@@ -2,7 +2,6 @@
 
 #include <sys/auxv.h>
 
-#include "interpose/hosts/postgres/debts.h"
 #include "interpose/platform/symbols.h"
 #include "interpose/record/thread.h"
 
@@ -58,7 +57,6 @@ static void refresh(void)
 {
     const bool records = !(modes() & MODE_OFF) && segment.header;
     struct slot *slot = records ? thread_claim_slot(KIND_LWLOCK, system_now()) : NULL;
-    debts_forget_the_dead();
     held.thread = thread_id();
     held.slot = slot ? slot : &private_slot;
     held.limit = BOTTOM + SLOT_HOLDS;

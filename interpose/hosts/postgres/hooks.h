@@ -89,8 +89,6 @@ void lwlock_start(void);
 void sleep_start(void);
 void heavy_lock_start(bool has_sessions);
 
-bool lwlock_is_free(const struct lwlock *lock);
-
 /* Takes the place of sem_wait for the server's own code. */
 int sleep_hook(sem_t *semaphore);
 

@@ -6,11 +6,9 @@
  * takes the lock through LWLockConditionalAcquire or gives up, and then the server's own code
  * waits. So the queue, wake-ups, wait events and the clean-up after an error stay the server's.
  */
-#include "interpose/hosts/postgres/debts.h"
 #include "interpose/hosts/postgres/held.h"
 #include "interpose/hosts/postgres/hooks.h"
 #include "interpose/record/choice.h"
-#include "interpose/record/stacks/stacks.h"
 #include "interpose/record/wait.h"
 
 enum {
@@ -51,11 +49,6 @@ static struct request request_for(const struct lwlock *lock, int mode, const voi
 static bool is_available(const struct lwlock *lock, int mode)
 {
     return (RELAXED_LOAD(&lock->state) & conflicts[mode & LW_SHARED]) == 0;
-}
-
-bool lwlock_is_free(const struct lwlock *lock)
-{
-    return is_available(lock, LW_EXCLUSIVE);
 }
 
 static int wanted_mode(void)
@@ -122,19 +115,11 @@ static bool acquire_swapped(const struct lwlock *lock, int mode)
     return call(PATCH_CONDITIONAL, lock, mode) || contend(lock, mode);
 }
 
-static void prepare(const struct lwlock *lock, int mode, const void *caller)
-{
-    held_want(request_for(lock, mode, caller));
-    /* Sleepers whose lock is free only wait for a CPU, which is not the next holder's fault. */
-    if (has_sleepers_to_wake(lock) && lwlock_is_free(lock) && segment.header)
-        debt_forgive(lock, system_now());
-}
-
 static SLOW_PATH bool acquire_slowly(const struct lwlock *lock, int mode, const void *caller)
 {
     if (!lwlocks.hooked)
         return call(PATCH_ACQUIRE, lock, mode);
-    prepare(lock, mode, caller);
+    held_want(request_for(lock, mode, caller));
     const bool at_once = (is_available(lock, mode) ? acquire_available : contend)(lock, mode);
     held_add();
     return at_once;
@@ -144,8 +129,7 @@ static bool acquire_hook(const struct lwlock *lock, int mode, uintptr_t unused1,
                          const void *caller)
 {
     (void)unused1, (void)unused2;
-    if (!LIKELY(!has_sleepers_to_wake(lock) && is_available(lock, mode) &&
-                held_want_quickly(request_for(lock, mode, caller))))
+    if (!LIKELY(is_available(lock, mode) && held_want_quickly(request_for(lock, mode, caller))))
         return acquire_slowly(lock, mode, caller);
     const bool at_once = acquire_available(lock, mode);
     held_add();
@@ -167,7 +151,7 @@ static bool conditional_hook(const struct lwlock *lock, int mode, uintptr_t unus
     (void)unused1, (void)unused2;
     if (!lwlocks.hooked)
         return call(PATCH_CONDITIONAL, lock, mode);
-    prepare(lock, mode, caller);
+    held_want(request_for(lock, mode, caller));
     const bool acquired = call(PATCH_CONDITIONAL, lock, mode);
     if (!acquired)
         lwlocks.refused = held.top->request;
@@ -180,7 +164,7 @@ static bool acquire_or_wait_hook(const struct lwlock *lock, int mode, uintptr_t 
     (void)unused1, (void)unused2;
     if (!lwlocks.hooked)
         return call(PATCH_ACQUIRE_OR_WAIT, lock, mode);
-    prepare(lock, mode, caller);
+    held_want(request_for(lock, mode, caller));
     held.top->request.mode = PG_MODE_UNTIL_FREE;
     const bool acquired = call(PATCH_ACQUIRE_OR_WAIT, lock, mode);
     held.top->request = request_for(lock, mode, caller);
@@ -208,17 +192,13 @@ static void release_to_sleepers(const struct lwlock *lock, struct request hold)
 {
     const uint32_t holders = RELAXED_LOAD(&lock->state) & conflicts[LW_EXCLUSIVE];
     const bool is_last = hold.mode != PG_MODE_SHARED || holders == 1;
-    const uint64_t now = system_now();
-    const uint64_t blamed_ns = is_last && segment.header ? debt_pay(lock, held.thread, now) : 0;
+    const struct debt debt = is_last ? blame_release(lock, QUEUE_SHARED) : (struct debt){0};
     release(lock);
-    if (blamed_ns == 0 || (modes() & MODE_OFF))
+    if (debt.ns == 0)
         return;
     uint64_t context[CONTEXT_COUNT];
-    const struct origin origin = origin_of_request(&hold, STACK_HOLDER, context);
-    struct record *record = origin_blame(&origin, 1, blamed_ns);
-    choice_follow_stacks();
-    if (record && (modes() & MODE_STACKS))
-        stack_add(stacks_sample(record, STACK_HOLDER, now), blamed_ns);
+    struct origin origin = origin_of_request(&hold, STACK_HOLDER, context);
+    blame_charge(&debt, &origin, false);
 }
 
 static SLOW_PATH void release_slowly(const struct lwlock *lock)
@@ -273,7 +253,6 @@ void lwlock_start(void)
     conflicts[LW_EXCLUSIVE] = 2 * server.version->exclusive_bit - 1;
     acquire_available = (acquire_function *)lwlock_patches[PATCH_ACQUIRE].original;
     held_start();
-    debts_start();
     lwlocks.hooked = true;
     if (segment.header && !segment.joined)
         segment.header->switchable_kinds |= 1U << KIND_LWLOCK;

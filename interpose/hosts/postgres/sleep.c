@@ -2,7 +2,6 @@
  * A server process sleeps on its own semaphore: for an LWLock, for the leader of a group that is
  * after one, or from version 19 for a buffer. Each sleep is one wait, as in pg_stat_activity.
  */
-#include "interpose/hosts/postgres/debts.h"
 #include "interpose/hosts/postgres/held.h"
 #include "interpose/hosts/postgres/hooks.h"
 #include "interpose/record/callers.h"
@@ -83,18 +82,6 @@ static struct origin origin_of_sleep(const void *caller, uint64_t context[CONTEX
                          : origin_of_event(event, caller, context);
 }
 
-/* Counts the sleep towards the lock's debt, if there is a lock, and learns who paid it. */
-static int sleep_for(sem_t *semaphore, const struct lwlock *lock, uint32_t *holder)
-{
-    const uint64_t arrived = system_now();
-    const bool counted = lock && lwlocks.hooked && debt_arrive(lock, arrived);
-    const int result = next()->sem_wait(semaphore);
-    if (counted)
-        *holder = debt_depart(lock, lwlock_is_free(lock) || lwlock_awaits_woken(lock), arrived,
-                              system_now());
-    return result;
-}
-
 int sleep_hook(sem_t *semaphore)
 {
     int value = 1;
@@ -103,12 +90,14 @@ int sleep_hook(sem_t *semaphore)
         return next()->sem_wait(semaphore);
     uint64_t context[CONTEXT_COUNT];
     struct wait wait;
-    const struct origin origin = origin_of_sleep(CALLER(), context);
+    struct origin origin = origin_of_sleep(CALLER(), context);
+    if (lwlocks.hooked && origin.lock && origin.event != EVENT_BUFFER)
+        origin.queue = QUEUE_SHARED;
     wait_begin(&wait, &origin);
     if (lwlocks.hooked && held.slot != thread_slot() && thread_slot())
         held_lose_slot(); /* there was no room for a slot before */
-    const void *lock = origin.event == EVENT_BUFFER ? NULL : (const void *)origin.lock;
-    const int result = sleep_for(semaphore, lock, &wait.holder);
+    const int result = next()->sem_wait(semaphore);
+    wait.cut_short = result != 0;
     wait_end(&wait, UNSEEN, 1, false);
     return result;
 }

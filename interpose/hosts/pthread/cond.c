@@ -4,7 +4,6 @@
  */
 #include <errno.h>
 
-#include "interpose/hosts/pthread/mutex_word.h"
 #include "interpose/platform/glibc.h"
 #include "interpose/record/holds.h"
 #include "interpose/record/wakes.h"
@@ -14,6 +13,47 @@ struct cond_wait {
     struct hold hold;
 };
 
+/* In the word that glibc calls `__wrefs`. */
+enum {
+    COND_SHARED = 1,
+    COND_ONE_WAITER = 8
+};
+
+static unsigned state_at = offsetof(pthread_cond_t, __data.__wrefs) / sizeof(uint32_t);
+
+/* That word has moved between releases. It is the only one that is set in a new shared variable. */
+static __attribute__((constructor)) void find_state(void)
+{
+    union {
+        pthread_cond_t cond;
+        uint32_t words[sizeof(pthread_cond_t) / sizeof(uint32_t)];
+    } probe = {.words = {0}};
+    (void)pthread_cond_init(&probe.cond, &(pthread_condattr_t){.__align = COND_SHARED});
+    for (unsigned i = 0; i < sizeof probe / sizeof(uint32_t); i++)
+        state_at = probe.words[i] == COND_SHARED ? i : state_at;
+}
+
+/* Relaxed: a waiter that is missed has only just come. */
+static uint32_t state_of(const void *cond)
+{
+    return RELAXED_LOAD((const _Atomic uint32_t *)cond + state_at);
+}
+
+static SLOW_PATH void blame_signaller(const void *cond, const void *caller)
+{
+    const struct debt debt = blame_release(cond, queue_of(state_of(cond) & COND_SHARED));
+    if (debt.ns > 0)
+        blame_charge(&debt, &(struct origin){.kind = KIND_COND, .caller = caller, .lock = cond},
+                     !wakes_is_fellow(cond));
+}
+
+static ALWAYS_INLINE void note_signal(const void *cond, bool wakes_all)
+{
+    wakes_note(KIND_COND, cond, wakes_all);
+    if (state_of(cond) >= COND_ONE_WAITER)
+        blame_signaller(cond, CALLER());
+}
+
 static void begin(struct cond_wait *wait, const void *cond, void *mutex, const void *caller)
 {
     wait->sleep.wait.thread = 0;
@@ -21,8 +61,12 @@ static void begin(struct cond_wait *wait, const void *cond, void *mutex, const v
     if ((modes() & MODE_OFF) || !segment.header)
         return;
     if (thread_modes & MODE_HOLDING)
-        hold_suspend(&wait->hold, mutex, mutex_is_slept_on(mutex));
-    sleep_begin(&wait->sleep, &(struct origin){.kind = KIND_COND, .caller = caller, .lock = cond},
+        hold_suspend(&wait->hold, mutex);
+    sleep_begin(&wait->sleep,
+                &(struct origin){.kind = KIND_COND,
+                                 .caller = caller,
+                                 .lock = cond,
+                                 .queue = queue_of(state_of(cond) & COND_SHARED)},
                 false);
 }
 
@@ -90,24 +134,24 @@ EXPORT int cnd_timedwait(cnd_t *restrict cond, mtx_t *restrict mutex,
 
 EXPORT int pthread_cond_signal(pthread_cond_t *cond)
 {
-    wakes_note(KIND_COND, cond, false);
+    note_signal(cond, false);
     return next()->pthread_cond_signal(cond);
 }
 
 EXPORT int pthread_cond_broadcast(pthread_cond_t *cond)
 {
-    wakes_note(KIND_COND, cond, true);
+    note_signal(cond, true);
     return next()->pthread_cond_broadcast(cond);
 }
 
 EXPORT int cnd_signal(cnd_t *cond)
 {
-    wakes_note(KIND_COND, cond, false);
+    note_signal(cond, false);
     return next()->cnd_signal(cond);
 }
 
 EXPORT int cnd_broadcast(cnd_t *cond)
 {
-    wakes_note(KIND_COND, cond, true);
+    note_signal(cond, true);
     return next()->cnd_broadcast(cond);
 }

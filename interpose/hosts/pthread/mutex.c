@@ -10,6 +10,7 @@
 
 #include "backends/buckets.h"
 #include "interpose/hosts/pthread/mutex_word.h"
+#include "interpose/record/blame.h"
 #include "interpose/record/holds.h"
 #include "interpose/record/wait.h"
 
@@ -61,7 +62,8 @@ static SLOW_PATH int contend(pthread_mutex_t *mutex, const struct deadline *dead
                                   .caller = caller,
                                   .lock = mutex,
                                   .holder = (uint32_t)RELAXED_LOAD(mutex_owner(mutex)),
-                                  .timed = deadline != NULL};
+                                  .timed = deadline != NULL,
+                                  .queue = queue_of(shared)};
     struct waiter waiter = {.protocol = &mutex_protocol,
                             .deadline = deadline,
                             .reservation = reservation_for(mutex, shared)};
@@ -79,17 +81,18 @@ static ALWAYS_INLINE int take(pthread_mutex_t *mutex, bool shared, const void *c
     return 0;
 }
 
-static SLOW_PATH int wake_sleeper(pthread_mutex_t *mutex, bool shared)
+static SLOW_PATH int wake_sleeper(pthread_mutex_t *mutex, bool shared, const void *caller)
 {
+    blame_releaser(KIND_MUTEX, mutex, queue_of(shared), caller);
     if (!is_reserved(mutex, shared) ||
         !futex_wake_one(mutex_word(mutex), shared, MUTEX_WAKE_RESERVER))
         (void)futex_wake_one(mutex_word(mutex), shared, FUTEX_ANYONE);
     return 0;
 }
 
-static ALWAYS_INLINE int give_back(pthread_mutex_t *mutex, bool shared)
+static ALWAYS_INLINE int give_back(pthread_mutex_t *mutex, bool shared, const void *caller)
 {
-    return LIKELY(!mutex_release(mutex, shared)) ? 0 : wake_sleeper(mutex, shared);
+    return LIKELY(!mutex_release(mutex, shared)) ? 0 : wake_sleeper(mutex, shared, caller);
 }
 
 static SLOW_PATH int lock_in_glibc(pthread_mutex_t *mutex, const struct deadline *deadline,
@@ -99,9 +102,11 @@ static SLOW_PATH int lock_in_glibc(pthread_mutex_t *mutex, const struct deadline
     if ((modes() & MODE_OFF) || !deadline_is_valid(deadline) ||
         !would_block(mutex, mutex_kind(mutex)))
         return mutex_lock_natively(mutex, deadline);
-    wait_begin(&wait,
-               &(struct origin){
-                   .kind = KIND_MUTEX, .caller = caller, .lock = mutex, .timed = deadline != NULL});
+    wait_begin(&wait, &(struct origin){.kind = KIND_MUTEX,
+                                       .caller = caller,
+                                       .lock = mutex,
+                                       .timed = deadline != NULL,
+                                       .queue = queue_of(mutex_kind(mutex) & MUTEX_SHARED)});
     return wait_end_unseen(&wait, mutex_lock_natively(mutex, deadline));
 }
 
@@ -130,21 +135,32 @@ static int acquire(pthread_mutex_t *mutex, const struct deadline *deadline, bool
     return status;
 }
 
-static int release(pthread_mutex_t *mutex)
+static bool is_nested(pthread_mutex_t *mutex)
+{
+    return is_recursive(mutex_kind(mutex)) && is_held_by_me(mutex) && mutex->__data.__count > 1;
+}
+
+static SLOW_PATH int release_to_sleepers(pthread_mutex_t *mutex, const void *caller)
+{
+    if (is_nested(mutex))
+        return next()->pthread_mutex_unlock(mutex);
+    const struct debt debt = blame_release(mutex, queue_of(mutex_kind(mutex) & MUTEX_SHARED));
+    const int status = next()->pthread_mutex_unlock(mutex);
+    blame_caller(&debt, KIND_MUTEX, mutex, caller);
+    return status;
+}
+
+static ALWAYS_INLINE int release(pthread_mutex_t *mutex, const void *caller)
 {
     const uint32_t kind = mutex_kind(mutex);
     if (!is_ours(kind, modes()))
-        return next()->pthread_mutex_unlock(mutex);
+        return mutex_is_slept_on(mutex) ? release_to_sleepers(mutex, caller)
+                                        : next()->pthread_mutex_unlock(mutex);
     if (knows_owner(kind) && RELAXED_LOAD(mutex_owner(mutex)) != glibc_thread_id())
         return EPERM;
     if (is_recursive(kind) && --mutex->__data.__count != 0)
         return 0;
-    return give_back(mutex, kind & MUTEX_SHARED);
-}
-
-static bool is_nested(pthread_mutex_t *mutex)
-{
-    return is_recursive(mutex_kind(mutex)) && is_held_by_me(mutex) && mutex->__data.__count > 1;
+    return give_back(mutex, kind & MUTEX_SHARED, caller);
 }
 
 static SLOW_PATH int lock_slow(pthread_mutex_t *mutex, const struct deadline *deadline,
@@ -162,17 +178,22 @@ static SLOW_PATH int lock_slow(pthread_mutex_t *mutex, const struct deadline *de
     return status;
 }
 
-static SLOW_PATH int unlock_slow(pthread_mutex_t *mutex)
+static SLOW_PATH int unlock_watched(pthread_mutex_t *mutex, const void *caller)
 {
     if (special_bits(mutex) == 0 && hold_end_routinely(mutex, mutex_is_slept_on(mutex)))
-        return give_back(mutex, false);
-    if (!unlocks_are_watched() || is_nested(mutex))
-        return release(mutex);
+        return give_back(mutex, false, caller);
+    if (is_nested(mutex))
+        return release(mutex, caller);
     struct hold hold;
-    hold_end(&hold, mutex, mutex_is_slept_on(mutex));
-    int status = release(mutex);
+    hold_end(&hold, mutex);
+    int status = release(mutex, caller);
     hold_finish(&hold, mutex);
     return status;
+}
+
+static SLOW_PATH int unlock_slow(pthread_mutex_t *mutex, const void *caller)
+{
+    return unlocks_are_watched() ? unlock_watched(mutex, caller) : release(mutex, caller);
 }
 
 static ALWAYS_INLINE int lock(pthread_mutex_t *mutex, const void *caller)
@@ -181,9 +202,12 @@ static ALWAYS_INLINE int lock(pthread_mutex_t *mutex, const void *caller)
                                    : lock_slow(mutex, NULL, false, caller);
 }
 
+/* Only the slow paths read the hook's return address. */
 static ALWAYS_INLINE int unlock(pthread_mutex_t *mutex)
 {
-    return LIKELY(is_plain(mutex)) ? give_back(mutex, false) : unlock_slow(mutex);
+    if (!LIKELY(is_plain(mutex)))
+        return unlock_slow(mutex, CALLER());
+    return LIKELY(!mutex_release(mutex, false)) ? 0 : wake_sleeper(mutex, false, CALLER());
 }
 
 EXPORT HOTTEST int pthread_mutex_lock(pthread_mutex_t *mutex)

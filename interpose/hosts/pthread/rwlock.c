@@ -6,6 +6,7 @@
 
 #include "backends/buckets.h"
 #include "interpose/platform/glibc.h"
+#include "interpose/record/blame.h"
 #include "interpose/record/holds.h"
 #include "interpose/record/wait.h"
 
@@ -14,6 +15,11 @@ enum {
     WRITE_PHASE = 1,
     WRITER_PRESENT = 2,
     READER_SHIFT = 3
+};
+
+/* In `__writers_futex`. */
+enum {
+    WRITER_SLEEPS = 2
 };
 
 enum access {
@@ -128,7 +134,8 @@ static int wait_for(pthread_rwlock_t *lock, enum access access, const struct dea
                                   .caller = caller,
                                   .lock = lock,
                                   .holder = writer,
-                                  .timed = deadline != NULL};
+                                  .timed = deadline != NULL,
+                                  .queue = queue_of(lock->__data.__shared)};
     struct waiter waiter = {.protocol = &protocols[access],
                             .deadline = deadline,
                             .reservation = reservation_for(lock, lock->__data.__shared)};
@@ -160,53 +167,82 @@ static SLOW_PATH int contend(pthread_rwlock_t *lock, enum access access,
     return status;
 }
 
-static inline int acquire(pthread_rwlock_t *lock, enum access access,
-                          const struct deadline *deadline, const void *caller)
+/* Without MODE_OFF, glibc's functions have been looked up. */
+static ALWAYS_INLINE int take(pthread_rwlock_t *lock, enum access access,
+                              const struct deadline *deadline, const void *caller)
+{
+    thread_acquisitions++;
+    if (!deadline && is_reserved(lock, lock->__data.__shared))
+        return contend(lock, access, deadline, caller);
+    const int status = access == WRITE ? glibc.next.pthread_rwlock_trywrlock(lock)
+                                       : glibc.next.pthread_rwlock_tryrdlock(lock);
+    return status != EBUSY ? status : contend(lock, access, deadline, caller);
+}
+
+static int acquire(pthread_rwlock_t *lock, enum access access, const struct deadline *deadline,
+                   const void *caller)
 {
     const uint32_t mode = modes();
-    thread_acquisitions++;
-    if (LIKELY(!(mode & (MODE_OFF | MODE_CHAINED)) && deadline_is_valid(deadline))) {
-        const bool defers = !deadline && is_reserved(lock, lock->__data.__shared);
-        int status = defers ? EBUSY : try_natively(lock, access);
-        if (status != EBUSY)
-            return status;
-    } else if ((mode & MODE_OFF) || !deadline_is_valid(deadline) || is_open_to(lock, access)) {
+    if (!(mode & (MODE_OFF | MODE_CHAINED)) && deadline_is_valid(deadline))
+        return take(lock, access, deadline, caller);
+    if ((mode & MODE_OFF) || !deadline_is_valid(deadline) || is_open_to(lock, access))
         return lock_natively(lock, access, deadline);
-    }
     return contend(lock, access, deadline, caller);
 }
 
-static SLOW_PATH int lock_watched(pthread_rwlock_t *lock, enum access access,
-                                  const struct deadline *deadline, bool only_try,
-                                  const void *caller)
+static SLOW_PATH int lock_slow(pthread_rwlock_t *lock, enum access access,
+                               const struct deadline *deadline, bool only_try, const void *caller)
 {
     struct hold hold;
-    hold_prepare(&hold, KIND_RWLOCK, lock, caller);
+    hold.lock = NULL;
+    if (holds_are_watched())
+        hold_prepare(&hold, KIND_RWLOCK, lock, caller);
     int status = only_try ? try_natively(lock, access) : acquire(lock, access, deadline, caller);
     if (status == 0)
         hold_begin(&hold);
     return status;
 }
 
-static inline int lock_as(pthread_rwlock_t *lock, enum access access,
-                          const struct deadline *deadline, const void *caller)
+static ALWAYS_INLINE int lock_as(pthread_rwlock_t *lock, enum access access,
+                                 const struct deadline *deadline, const void *caller)
 {
-    return holds_are_watched() ? lock_watched(lock, access, deadline, false, caller)
-                               : acquire(lock, access, deadline, caller);
+    return LIKELY(modes() == 0 && deadline_is_valid(deadline))
+               ? take(lock, access, deadline, caller)
+               : lock_slow(lock, access, deadline, false, caller);
 }
 
-static inline int try_as(pthread_rwlock_t *lock, enum access access, const void *caller)
+static ALWAYS_INLINE int try_as(pthread_rwlock_t *lock, enum access access, const void *caller)
 {
-    return holds_are_watched() ? lock_watched(lock, access, NULL, true, caller)
-                               : try_natively(lock, access);
+    if (!LIKELY(modes() == 0))
+        return lock_slow(lock, access, NULL, true, caller);
+    return access == WRITE ? glibc.next.pthread_rwlock_trywrlock(lock)
+                           : glibc.next.pthread_rwlock_tryrdlock(lock);
 }
 
-static SLOW_PATH int unlock_watched(pthread_rwlock_t *lock)
+/* For a holder. Nobody waits unless a writer has the lock or wants it. Relaxed: it is a hint. */
+static ALWAYS_INLINE bool is_waited_for(pthread_rwlock_t *lock)
 {
+    const uint32_t word = RELAXED_LOAD((_Atomic uint32_t *)&lock->__data.__readers);
+    return (word & WRITER_PRESENT) &&
+           (word != (WRITER_PRESENT | WRITE_PHASE) ||
+            (RELAXED_LOAD((_Atomic uint32_t *)&lock->__data.__writers_futex) & WRITER_SLEEPS));
+}
+
+/* Of several readers only the last is blamed: the others' leaving let nobody in. */
+static SLOW_PATH int unlock_slow(pthread_rwlock_t *lock, const void *caller)
+{
+    const uint32_t word = RELAXED_LOAD((_Atomic uint32_t *)&lock->__data.__readers);
+    const bool watched = unlocks_are_watched();
     struct hold hold;
-    hold_end(&hold, lock, false);
-    int status = next()->pthread_rwlock_unlock(lock);
-    hold_finish(&hold, lock);
+    struct debt debt = {0};
+    if (watched)
+        hold_end(&hold, lock);
+    if (is_waited_for(lock) && ((word & WRITE_PHASE) || word >> READER_SHIFT == 1))
+        debt = blame_release(lock, queue_of(lock->__data.__shared));
+    const int status = next()->pthread_rwlock_unlock(lock);
+    blame_caller(&debt, KIND_RWLOCK, lock, caller);
+    if (watched)
+        hold_finish(&hold, lock);
     return status;
 }
 
@@ -254,5 +290,6 @@ EXPORT int pthread_rwlock_clockwrlock(pthread_rwlock_t *lock, clockid_t clock,
 
 EXPORT int pthread_rwlock_unlock(pthread_rwlock_t *lock)
 {
-    return unlocks_are_watched() ? unlock_watched(lock) : next()->pthread_rwlock_unlock(lock);
+    return LIKELY(modes() == 0 && !is_waited_for(lock)) ? glibc.next.pthread_rwlock_unlock(lock)
+                                                        : unlock_slow(lock, CALLER());
 }

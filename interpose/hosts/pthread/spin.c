@@ -5,6 +5,7 @@
 #include "backends/arch/arch.h"
 #include "backends/buckets.h"
 #include "interpose/platform/glibc.h"
+#include "interpose/record/blame.h"
 #include "interpose/record/holds.h"
 #include "interpose/record/wait.h"
 
@@ -49,7 +50,11 @@ static const struct protocol spin_protocol = {.looks_free = looks_free,
 
 static SLOW_PATH int contend(pthread_spinlock_t *lock, const void *caller)
 {
-    const struct origin origin = {.kind = KIND_SPIN, .caller = caller, .lock = lock};
+    /* The word does not show waiters, so only a release that is watched anyway can be blamed. */
+    const struct origin origin = {.kind = KIND_SPIN,
+                                  .caller = caller,
+                                  .lock = lock,
+                                  .queue = modes() & MODE_STACKS ? QUEUE_PRIVATE : QUEUE_NONE};
     /* The word does not say whether it is shared, and forks have locks at equal addresses. */
     struct waiter waiter = {.protocol = &spin_protocol,
                             .reservation = reservation_for(lock, false)};
@@ -85,11 +90,15 @@ static SLOW_PATH int lock_watched(pthread_spinlock_t *lock, bool only_try, const
     return status;
 }
 
-static SLOW_PATH int unlock_watched(pthread_spinlock_t *lock)
+static SLOW_PATH int unlock_slow(pthread_spinlock_t *lock, const void *caller)
 {
     struct hold hold;
-    hold_end(&hold, lock, false);
+    if (!unlocks_are_watched())
+        return next()->pthread_spin_unlock(lock);
+    hold_end(&hold, lock);
+    const struct debt debt = hold.blamed ? blame_release(lock, QUEUE_PRIVATE) : (struct debt){0};
     int status = next()->pthread_spin_unlock(lock);
+    blame_caller(&debt, KIND_SPIN, lock, caller);
     hold_finish(&hold, lock);
     return status;
 }
@@ -107,5 +116,7 @@ EXPORT int pthread_spin_trylock(pthread_spinlock_t *lock)
 
 EXPORT int pthread_spin_unlock(pthread_spinlock_t *lock)
 {
-    return unlocks_are_watched() ? unlock_watched(lock) : next()->pthread_spin_unlock(lock);
+    /* Without MODE_OFF, glibc's functions have been looked up. */
+    return LIKELY(modes() == 0) ? glibc.next.pthread_spin_unlock(lock)
+                                : unlock_slow(lock, CALLER());
 }

@@ -124,9 +124,14 @@ const char *take_over(const struct link_map *object, const struct takeover *func
     if (!CAN_FORWARD)
         return "code cannot be patched on this kind of CPU";
     for (size_t i = 0; i < count; i++) {
+        /* Neighbours go in together, since each step costs several system calls. */
         if (functions[i].entry < code_end(&code) ||
-            functions[i].entry - code.address > CODE_MAX - TAKEOVER_SIZE)
-            return "its functions are not where they were expected";
+            functions[i].entry - code.address > CODE_MAX - TAKEOVER_SIZE) {
+            const char *obstacle = text_replace_in(object, &code);
+            if (obstacle)
+                return obstacle;
+            code = (struct code){.address = functions[i].entry};
+        }
         code_add(&code, (const void *)code_end(&code), functions[i].entry - code_end(&code));
         add_jump(&code, (uintptr_t)functions[i].replacement);
     }

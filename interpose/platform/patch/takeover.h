@@ -7,8 +7,15 @@
 
 #include "interpose/platform/symbols.h"
 
+/* A function must be at least as long as the jump that replaces it. */
 enum {
-    TAKEOVER_SIZE = 48 /* a function must be at least this long */
+#if defined(__x86_64__)
+    TAKEOVER_SIZE = 18
+#elif defined(__aarch64__)
+    TAKEOVER_SIZE = 20
+#else
+    TAKEOVER_SIZE = 48
+#endif
 };
 
 struct takeover {
@@ -17,8 +24,8 @@ struct takeover {
 };
 
 /*
- * The functions must be neighbours, in order, and no other thread may exist. Returns NULL, or why
- * all were left as they were.
+ * Each function is replaced whole, in the order given. No other thread may exist. Returns NULL,
+ * or why one and all after it were left as they were.
  */
 const char *take_over(const struct link_map *object, const struct takeover *functions,
                       size_t count);
