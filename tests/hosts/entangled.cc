@@ -171,6 +171,18 @@ static void inherited(const std::string &how)
     lock_file(how, open_file(healthy ? "other" : "locked"), 0);
 }
 
+/* Idle workers take turns at the door, under a lock on a file. */
+static void accept_in_turn()
+{
+    int door = socket(AF_UNIX, SOCK_STREAM, 0);
+    sockaddr unnamed = {AF_UNIX, {}};
+    need(bind(door, &unnamed, sizeof unnamed.sa_family) == 0 && listen(door, 1) == 0);
+    for (int i = 0; i < 3; i++)
+        start_child("worker",
+                    [=] { lock_file("flock", open_file(), 0), accept(door, nullptr, nullptr); });
+    wait(nullptr);
+}
+
 /* A neighbour has other bytes of the file. */
 static void child_wants_parents_bytes()
 {
@@ -351,6 +363,7 @@ int main(int argc, char **argv)
              while (usleep(200) == 0)
                  continue;
          }},
+        {"accept", accept_in_turn},
         {"fifo", full_fifo},
         {"socket", full_socket},
         {"tcp", both_listen},

@@ -52,6 +52,11 @@ class WithoutPreload(Looking):
         with support.tolerance():
             self.assertEqual(found, ["clock_nanosleep"] * 3)
 
+    def test_workers_that_take_turns_to_accept_are_idle(self):
+        process = self.entangled("accept")
+        wait_until(lambda: len(self.look(process)["in_doubt"]) == 2, "two workers at the lock")
+        self.assert_no_alarm(process)
+
     def test_a_child_is_stopped(self):
         self.check("stopped_child", {"main": ("child", ["child"])})
 

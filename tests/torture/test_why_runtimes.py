@@ -75,6 +75,7 @@ class Rust(BothWays):
         for flags in (["-O"], ["-g"]):
             run([installed("rustc"), "--edition=2021", *flags, PROGRAMS / "stuck.rs", "-o", program], TIMEOUT)
             for way, environment in self.each_way():
+                self.assert_no_alarm(self.hang("pool", program=program, env=environment))
                 for mode, waits, cycle in (
                     ("twice", {"stuck": ("rwlock", ["stuck"]), "writer": ("rwlock", ["stuck"])}, {"stuck"}),
                     ("slow", {"stuck": ("rwlock", ["writer"]), "writer": ("rwlock", None)}, None),

@@ -27,6 +27,14 @@ const struct frame *lock_code_frame(const struct hang_thread *thread, const char
     return found;
 }
 
+const char *thread_function(const struct hang_thread *thread)
+{
+    size_t at = thread->depth;
+    while (at > 0 && (thread->stack[at - 1].wrapper || !thread->stack[at - 1].function))
+        at--;
+    return at > 0 ? thread->stack[at - 1].function : NULL;
+}
+
 bool in_one_function(const struct frame *a, const struct frame *b)
 {
     return a->module == b->module && a->function == b->function &&

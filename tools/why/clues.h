@@ -14,6 +14,9 @@ bool frame_is_in(const struct frame *frame, enum image_role role);
 /* Among the lock code at the top of a stack, the last frame with a listed name; else NULL. */
 const struct frame *lock_code_frame(const struct hang_thread *thread, const char *names);
 
+/* The outermost function of the program's own, or NULL. */
+const char *thread_function(const struct hang_thread *thread);
+
 /* Without names, frames pass for one function if they are near each other. */
 bool in_one_function(const struct frame *a, const struct frame *b);
 

@@ -273,15 +273,6 @@ static void find_cond_destroy(struct scene *scene)
     check_for_fork(scene);
 }
 
-/* The outermost function of the program's own. */
-static const char *thread_function(const struct hang_thread *thread)
-{
-    size_t at = thread->depth;
-    while (at > 0 && (thread->stack[at - 1].wrapper || !thread->stack[at - 1].function))
-        at--;
-    return at > 0 ? thread->stack[at - 1].function : NULL;
-}
-
 /* A barrier counts its threads. They are named only if just so many can be told from the rest. */
 static void find_barrier(struct scene *scene)
 {

@@ -186,6 +186,24 @@ static void guess(struct inquiry *inquiry, size_t waiter)
     }
 }
 
+/* In some pools, one idle worker waits for work with the lock held, and the others for the lock. */
+static void excuse_idle_worker(struct hang *hang, const struct looks *looks, size_t index)
+{
+    struct hang_thread *thread = &hang->threads[index];
+    const struct thread_list *list = thread->holders.count > 0 ? &thread->holders : &thread->likely;
+    for (size_t i = 0; thread->blocked && i < list->count; i++) {
+        const struct hang_thread *holder = &hang->threads[list->items[i]];
+        bool awaits_work = (holder->call && strstr(holder->call, "accept")) ||
+                           lock_code_frame(holder, "std::sync::mp?c::*recv*");
+        if (awaits_work && holder->depth > 0 && !(thread->edge->traits & EDGE_WRITE) &&
+            looks->threads[list->items[i]].space == looks->threads[index].space &&
+            thread_function(holder) == thread_function(thread)) {
+            thread->blocked = false;
+            thread->in_doubt = true;
+        }
+    }
+}
+
 void hang_guess_holders(struct hang *hang, const struct looks *looks)
 {
     struct inquiry inquiry = {hang, looks,
@@ -214,6 +232,8 @@ void hang_guess_holders(struct hang *hang, const struct looks *looks)
         for (size_t k = 0; k < EVIDENCE_COUNT; k++)
             thread_list_clear(&inquiry.suspects[k]);
     }
+    for (size_t i = 0; i < looks->count; i++)
+        excuse_idle_worker(hang, looks, i);
     free(inquiry.locks);
     free(done);
 }

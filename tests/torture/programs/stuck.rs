@@ -1,4 +1,5 @@
-// stuck MODE: a second read lock behind a writer, a slow reader that looks like it, or two mutexes.
+// stuck MODE: a second read lock behind a writer, a slow reader that looks like it, two mutexes,
+// or an idle pool.
 use std::sync::{Arc, Barrier, Mutex, RwLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -23,6 +24,14 @@ fn main() {
             })
         });
         return threads.into_iter().for_each(|thread| thread.join().unwrap());
+    }
+    if mode == "pool" {
+        let (_jobs, queue) = std::sync::mpsc::channel::<u32>();
+        let queue = Arc::new(Mutex::new(queue));
+        for queue in [queue.clone(), queue.clone(), queue] {
+            start("worker", move || while queue.lock().unwrap().recv().is_ok() {});
+        }
+        return thread::sleep(Duration::MAX);
     }
     let table = Arc::new(RwLock::new(0));
     let (slow, written, met) = (table.clone(), table.clone(), both.clone());
