@@ -6,7 +6,7 @@ PROTOC_C ?= $(if $(shell command -v protoc-gen-c >/dev/null && command -v protoc
 # For an optional library that is missing, or is named in WITHOUT, tools/without/NAME.c stands in
 # for the sources that use it.
 OPTIONAL_PACKAGES := ncursesw libprotobuf-c libmicrohttpd libpq
-USES_ncursesw := $(addprefix tools/show/top/,draw.c screen.c site.c table.c)
+USES_ncursesw := $(addprefix tools/show/top/,draw.c panes.c screen.c site.c table.c)
 USES_libprotobuf-c := tools/show/pprof.c
 USES_libmicrohttpd := tools/commands/serve.c tools/serve/%
 USES_libpq := tools/postgres/link.c

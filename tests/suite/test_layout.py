@@ -40,7 +40,6 @@ MAY_INCLUDE = {
 # Files through which a circle still runs. Take one out when it is mended, and add none.
 STANDING = {
     "tools/segment/build",
-    "tools/show/top/draw",
 }
 
 
