@@ -248,7 +248,7 @@ const struct command run_command = {
             {"backend", 'b', "BACKEND", "how to wait; see 'spinshim backends'"},
             {"output", 'o', "FILE", "also write the profile to FILE"},
             FORMAT_OPTION,
-            {"stacks", 0, NULL, "sample stacks, and blame holders"},
+            {"stacks", 0, NULL, "sample stacks, and note where locks are taken"},
             {"full", 0, NULL, "count every acquisition, and time holds"},
             {"name", 0, "NAME", "the profile's name"},
             TOP_OPTIONS,

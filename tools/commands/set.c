@@ -104,7 +104,7 @@ const struct command set_command = {
         (const struct command_option[]){
             {"kind", 'k', "KIND,...", KIND_HELP},
             {"site", 's', "GLOB", SITE_HELP},
-            {"stacks", 0, "on|off", "start or stop sampling stacks and blaming holders"},
+            {"stacks", 0, "on|off", "start or stop sampling stacks"},
             {0},
         },
     .operands_min = 1,
