@@ -55,3 +55,4 @@ UNIT_when := tools/cli/when.c tools/cli/units.c tools/cli/memory.c
 # It writes a history with the command's own code.
 HOST_simulated_week = $(filter-out %/tools/main.o,$(TOOL_OBJECTS)) $(TOOL_CFLAGS) $(CFLAGS) $(LDFLAGS) $(TOOL_LIBS)
 $(BUILD)/tests/hosts/simulated_week: $(TOOL_OBJECTS)
+UNIT_literals := tools/postgres/literals.c tools/cli/memory.c

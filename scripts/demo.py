@@ -1,19 +1,20 @@
-"""`make demo`: two ways of waiting compared, and an incident explained, in one running server."""
+"""`make demo`: two ways of waiting compared, and two incidents explained, in one running server."""
 
-import json
 import os
 import shlex
 import signal
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
-from tests.support import COMMAND, LIBRARY, incidents, kill_group, spawn, wait_until
+from tests.support import COMMAND, LIBRARY, finish, incidents, kill_group, spawn, wait_until
 from tests.support.postgres import POUND, Server, hand_over
 
 NAME = "demo"
 CLIENTS = 4
+READERS = 5
 # The difference is large, so a few short rounds show it.
 ROUNDS = 6
 INCIDENT = incidents.BY_ADVICE["hot_index_page"]
@@ -37,30 +38,41 @@ def spinshim(environment: dict[str, str], *arguments: str) -> None:
 
 
 def explain_incident(server: Server, environment: dict[str, str]) -> None:
-    say(f"An incident: {INCIDENT.clients} clients insert into a table, and it is slow. Why?")
-    incidents.prepare(server, INCIDENT)
-    saved = str(Path(server.folder) / "incident.json")
+    say(f"Another: {INCIDENT.clients} clients insert into a table, and it is slow. Why?")
     load = spawn(incidents.load_command(server, INCIDENT, 600), env=environment)
     try:
         wait_until(lambda: server.psql(f"select pg_relation_size('{INCIDENT.relation}') > 1e5") == "t", "inserts")
-        spinshim(environment, "save", NAME, "--interval", "3s", "-o", saved)
+        spinshim(environment, "report", NAME, "--interval", "3s", "--by", "relation")
     finally:
         kill_group(load)
-    spinshim(environment, "report", saved, "--by", "relation")
 
-    findings = json.loads(Path(saved).read_text())["postgres"]
-    if not findings["queries"] or not findings["relations"]:
-        raise RuntimeError("the clients never had to wait")
-    say("The server knows what those numbers stand for")
-    query_id = int(findings["queries"][0]["query_id"])
-    relation = findings["relations"][0]
-    for sql in (
-        f"select query from pg_stat_statements where queryid = {query_id}",
-        f"select pg_filenode_relation(0, {relation['relfilenode']})"
-        if relation["relfilenode"]
-        else f"select {relation['oid']}::regclass",
-    ):
-        print(f"=> {sql};\n{server.psql(sql)}")
+
+def explain_blocker(server: Server, environment: dict[str, str]) -> None:
+    say(f"An incident: a job leaves its transaction open, and an ALTER TABLE and {READERS} readers queue")
+    server.psql("create table orders (id int)")
+
+    def until(condition: str, count: int) -> None:
+        sessions = f"select count(*) from pg_stat_activity where {condition}"
+        wait_until(lambda: int(server.psql(sessions)) == count, condition)
+
+    job = spawn([server.bindir / "psql", "-X"], stdin=subprocess.PIPE, env={**environment, "PGAPPNAME": "cron"})
+    clients = []
+    try:
+        job.stdin.write("begin;\nselect * from orders where id = 7;\nselect now();\n")
+        job.stdin.flush()
+        until("state = 'idle in transaction' and query = 'select now();'", 1)
+        for sql in ["alter table orders add note text"] + READERS * ["select count(*) from orders"]:
+            clients.append(spawn(server.psql_command(sql), env=environment))
+            until("wait_event = 'relation'", len(clients))
+        time.sleep(1)
+        kill_group(job)
+        for client in clients:
+            finish(client)
+    finally:
+        for client in (job, *clients):
+            kill_group(client)
+    say("It is over, and those sessions have gone. Who was to blame?")
+    spinshim(environment, "report", NAME, "--top", "3")
 
 
 def demonstrate(segments: str) -> None:
@@ -68,6 +80,7 @@ def demonstrate(segments: str) -> None:
     settings = {"LD_PRELOAD": str(LIBRARY), "SPINSHIM_DIR": segments, "SPINSHIM_NAME": NAME}
     with Server(settings, settings=incidents.SETTINGS) as server:
         server.load_extension()
+        incidents.prepare(server, INCIDENT)
         print(server.psql("select version()"))
         script = Path(server.folder) / "pound.sql"
         script.write_text(f"{POUND}\n")
@@ -82,9 +95,7 @@ def demonstrate(segments: str) -> None:
         load = f"pgbench -n -f {script} -c {CLIENTS} -j 2 -T 1"
         spinshim(environment, "ab", *arms.split(), "--", *load.split())
 
-        say("What the server waited on, under both")
-        spinshim(environment, "report", NAME)
-
+        explain_blocker(server, environment)
         explain_incident(server, environment)
 
 

@@ -401,14 +401,13 @@ class Reports(ExtensionCase):
         refusal = self.spinshim("report", saved, "--by=query", "--format=folded", status=2)
         self.assertIn("--by works with", refusal.stderr)
 
-    def test_why_leaves_a_heavyweight_locks_holder_to_the_server(self):
+    def test_why_names_a_heavyweight_locks_holder(self):
         server = self.start_server(self.shim())
-        self.block(server)
-        pid = server.psql("select pid from pg_stat_activity where wait_event = 'relation'")
-        wanted = f"pg_blocking_pids({pid})"
-        wait_until(lambda: wanted in self.spinshim("why", server.pid).stdout, wanted)
+        pid, _ = self.block(server)
         threads = json.loads(self.spinshim("why", server.pid, "--format=json").stdout)["threads"]
-        self.assertEqual([t["likely_holders"] for t in threads if t["kind"] == "pg_lock"], [None])
+        [waiter] = [thread for thread in threads if thread["kind"] == "pg_lock"]
+        self.assertEqual((waiter["holders"], waiter["likely_holders"]), ([pid], None))
+        self.assertIn("public.shelf", waiter["session"])
 
     def test_missing_query_ids_come_with_a_hint(self):
         server = self.start_server(self.shim(), compute_query_id="off")

@@ -208,10 +208,21 @@ class Names(Sessions):
 
 class Samples(Sessions):
     def assert_jam(self, report, root, waiters):
+        [blocker] = report["postgres"]["blockers"]
+        self.assertEqual(
+            (blocker["pid"], blocker["application_name"], blocker["state"], blocker["sampled"]),
+            (root.backend, "cron", "idle in transaction", True),
+        )
         self.assertEqual(report["postgres"]["relations"][0]["name"], "public.orders")
         self.assertEqual(report["advice"][0]["id"], "table_lock")
         self.assertEqual(len([w for w in report["ongoing"] if w["kind"] == "pg_lock"]), waiters)
         self.assertAlmostEqual(report["wait_ns"] / report["duration_ns"], waiters, delta=0.3)
+
+    def load_in_new_sessions(self, server):
+        library = reachable(LIBRARY, server.folder)
+        server.psql(f"alter system set session_preload_libraries = '{library}'")
+        server.psql("select pg_reload_conf()")
+        wait_until(lambda: server.psql("show session_preload_libraries"), "the reload")
 
     def test_a_server_without_the_library(self):
         server = self.server({})
@@ -229,10 +240,7 @@ class Samples(Sessions):
         server = self.server({"SPINSHIM_DIR": str(self.segments)})
         server.psql("create table orders (id int)")
         older = [self.session(server) for _ in range(3)]
-        library = reachable(LIBRARY, server.folder)
-        server.psql(f"alter system set session_preload_libraries = '{library}'")
-        server.psql("select pg_reload_conf()")
-        wait_until(lambda: server.psql("show session_preload_libraries"), "the reload")
+        self.load_in_new_sessions(server)
         self.jam(server, [*older, self.session(server)])
         report = self.report("postgres", "--interval=1s")
         for sampled, waiters in ((True, 3), (False, 2)):
@@ -243,6 +251,21 @@ class Samples(Sessions):
         [site] = [site for site in self.report("postgres")["sites"] if site["sampled"]]
         self.assertGreater(site["wait_ns"], 3e9)
 
+    def test_why_sees_sessions_without_the_library(self):
+        server = self.server({"SPINSHIM_DIR": str(self.segments)})
+        server.psql("create table orders (id int)")
+        root = self.jam(server, [self.session(server) for _ in range(2)])
+
+        def check(target):
+            text = self.spinshim("why", target).stdout
+            self.assertRegex(text, rf"(?s)3 of \d+ threads are blocked.*\n\npostgres \(pid {root.backend}")
+            self.assertRegex(text, "(?s)App cron, user postgres, idle in transaction.*public.orders")
+
+        check(server.pid)
+        self.load_in_new_sessions(server)
+        check(server.pid)
+        check("postgres")
+
     def test_rows_keys_and_prepared_transactions(self):
         server = self.server({}, settings={"max_prepared_transactions": 1})
         server.psql("create table stock as select 1 n")
@@ -252,7 +275,7 @@ class Samples(Sessions):
             self.start_client(server, server.psql_command(sql))
         self.await_waiters(server, 2)
         text = self.spinshim("report", server.pid, "--interval=1.2s").stdout
-        for expected in ("public.stock",):
+        for expected in ("lost", "public.stock", "row (0,1)", "key -5", str(holder.backend)):
             self.assertIn(expected, text)
         self.assertRegex(text, r"Advice \(advisory_lock\)")
         self.assertRegex(text, r"Advice \(row_lock\)")

@@ -67,6 +67,7 @@ class Demo(Case):
         output = finish(self.start_demo(), timeout=180).stdout
         self.assertRegex(output, r"backoff (is \w+ than|against) native")
         self.assertIn("XLogGetLastRemovedSegno", output)
+        self.assertRegex(output, r"(?s)app cron.*public\.orders.*select \* from orders where id = \$1")
         self.assertRegex(output, r"(?s)Advice \(hot_index_page\).*insert into readings.*_taken")
         self.check_cleaned_up(output, before)
 

@@ -1,6 +1,8 @@
 #include "tools/why/why.h"
 #include "tools/commands/commands.h"
+#include "tools/commands/reporting.h"
 #include "tools/sampler/observer.h"
+#include "tools/why/postgres.h"
 
 static int run(const struct arguments *arguments)
 {
@@ -18,12 +20,13 @@ static int run(const struct arguments *arguments)
     if (name ? !target_open_or_process(&target, name, true, &pid, error)
              : !target_open_for(&target, NULL, TARGET_RUNNING, error))
         return fail("%s", error);
+    choose_connection(arguments); /* only now, since why needs the server's processes too */
     if (target.file >= 0 && (target.saved || !program_is_running(target.file)))
         set_error(error,
                   "why needs a running program, and %s %s; 'spinshim report' shows its waits",
                   target.path, target.saved ? "is a saved profile" : "is of one that has finished");
     else
-        hang = hang_examine(target.file, pid, stacks, error);
+        hang = hang_examine_asking(target.file, pid, stacks, error);
     target_close(&target);
     if (!hang)
         return fail("%s", error);
@@ -39,8 +42,8 @@ const struct command why_command = {
     .details =
         "TARGET is a profile's name, or the pid of any process that you may trace; it does\n"
         "not need the preload. Left out, it is the newest profile of a running program.\n"
-        "A thread may be stopped while its stack is copied, and a few system calls, such as\n"
-        "epoll_wait, then return EINTR. With --no-stacks no thread is stopped.\n",
+        "It follows locks, children, pipes, sockets and file locks, and asks py-spy and jcmd\n"
+        "about Python and Java. With --no-stacks no thread is stopped and no tool is called.\n",
     .examples = "  spinshim why 4242\n"
                 "  spinshim why postgres --format json\n",
     .options =
@@ -48,6 +51,7 @@ const struct command why_command = {
             {"format", 'f', "FORMAT", "text or json"},
             {"all", 'a', NULL, "show every thread, and whole stacks"},
             {"no-stacks", 0, NULL, "take no stacks"},
+            CONNECT_OPTION,
             {0},
         },
     .operands_max = 1,

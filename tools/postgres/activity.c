@@ -9,8 +9,9 @@
 /* The functions behind the views need no catalog, and so no lock that anyone could hold. */
 static const char sessions_sql[] =
     "WITH a AS (SELECT *, CASE "
-    "WHEN wait_event_type = 'Lock' OR wait_event IN ('BufferPin', 'BufferCleanup', 'SyncRep') "
-    "OR wait_event LIKE 'RecoveryConflict%' THEN 'pg_lock' "
+    "WHEN wait_event_type = 'Lock' THEN 'pg_lock' "
+    "WHEN wait_event IN ('BufferPin', 'BufferCleanup', 'SyncRep', 'SafeSnapshot') "
+    "OR wait_event LIKE 'RecoveryConflict%' THEN 'pg_wait' "
     "WHEN wait_event_type IN ('LWLock', 'Buffer') OR wait_event LIKE '%GroupUpdate' THEN 'lwlock' "
     "WHEN wait_event = 'SpinDelay' THEN 'spin_delay' END kind FROM pg_stat_get_activity(NULL)) "
     "SELECT pid, datid, usesysid, application_name, backend_type, query_id, state, " AGE_NS(

@@ -93,22 +93,21 @@ static bool dial(struct link *link, const char *conninfo, const char *host, cons
     return state == PGRES_POLLING_OK || refuse(link->route, PQerrorMessage(connection));
 }
 
-/* libpq's role is the one named after our user. In containers and tests it is often `postgres`. */
+/* The superuser is nearly always `postgres`. Otherwise it is named after the server's user. */
 static bool dial_either_role(struct link *link, const char *conninfo, const char *host,
                              const char *database)
 {
     struct pg_route *route = link->route;
     char first[ERROR_MAX];
-    if (dial(link, conninfo, host, route->as_postgres ? "postgres" : NULL, database))
+    if (dial(link, conninfo, host, route->by_user_name ? NULL : "postgres", database))
         return true;
-    const char *role = PQuser(link->connection);
-    if (PQstatus(link->connection) != CONNECTION_BAD || (role && strcmp(role, "postgres") == 0))
+    if (route->by_user_name || PQstatus(link->connection) != CONNECTION_BAD)
         return false;
     memcpy(first, route->error, sizeof first);
-    route->as_postgres = dial(link, conninfo, host, "postgres", database);
-    if (!route->as_postgres && strstr(route->error, "role \"postgres\""))
+    route->by_user_name = dial(link, conninfo, host, NULL, database);
+    if (!route->by_user_name && !strstr(first, "role \"postgres\""))
         memcpy(route->error, first, sizeof first);
-    return route->as_postgres;
+    return route->by_user_name;
 }
 
 /* Root connects as the server's user, which passes peer authentication and lends it nothing. */

@@ -12,8 +12,8 @@
 struct pg_route {
     const char *conninfo;         /* from --connect; NULL for the server's own socket */
     struct postmaster postmaster; /* its pid is 0 if the server is not known to run here */
-    bool as_postgres;             /* the role is not named after the server's user */
-    uint64_t retry_ns;            /* after a failure, nothing is tried before this time */
+    bool by_user_name; /* the role is named after the server's user, and not `postgres` */
+    uint64_t retry_ns; /* after a failure, nothing is tried before this time */
     uint64_t pause_ns;
     char error[ERROR_MAX]; /* of the last failure, on one line */
 };

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "backends/words.h"
 #include "profile/folder.h"
@@ -12,6 +13,8 @@
 #include "tools/postgres/watch.h"
 #include "tools/proc/processes.h"
 #include "tools/segment/snapshot.h"
+
+#define LASTING_NS (200 * NS_PER_MS)
 
 struct pg_server {
     struct pg_route route;
@@ -106,12 +109,15 @@ void pg_name_once(int segment, struct profile *profile)
     pg_server_close(server);
 }
 
+bool pg_server_has_unseen(const struct pg_server *server)
+{
+    return server && (!server->has_segment || (server->summary.flags & HEADER_JOINED));
+}
+
 bool pg_server_watch(struct pg_server *server, char error[ERROR_MAX])
 {
-    if (!server)
-        return false;
-    if (server->has_segment && !(server->summary.flags & HEADER_JOINED))
-        return true;
+    if (!pg_server_has_unseen(server))
+        return server != NULL;
     const uint64_t now_ns = monotonic_ns();
     const uint64_t started_ns = server->has_segment ? server->summary.started_ns : now_ns;
     server->watch = pg_watch_start(&server->route, server->has_segment ? &server->segment : NULL,
@@ -133,14 +139,30 @@ void pg_server_add_to(struct pg_server *server, struct profile *profile)
     pg_server_name(server, profile);
 }
 
+static bool look(struct pg_server *server, struct link *link, struct activity *activity)
+{
+    return activity_read(activity, link, &server->route) && activity_add_locks(activity, link);
+}
+
 bool pg_server_look(struct pg_server *server, struct activity *activity, char error[ERROR_MAX])
 {
+    struct activity before = {0};
     *activity = (struct activity){0};
     if (!server)
         return false;
     struct link *link = link_open(&server->route, NULL);
-    const bool done =
-        link && activity_read(activity, link, &server->route) && activity_add_locks(activity, link);
+    bool done = link && look(server, link, &before);
+    if (done && before.count > 1) /* one is our own session */
+        (void)nanosleep(&(struct timespec){0, LASTING_NS}, NULL);
+    done = done && look(server, link, activity);
+    for (size_t i = 0; i < activity->count; i++) {
+        struct session *session = &activity->sessions[i];
+        const struct session *earlier = activity_find(&before, session->who.pid);
+        if (!done || !earlier || !earlier->lock.type ||
+            earlier->since_unix_us != session->since_unix_us)
+            session->lock.type = NULL;
+    }
+    activity_free(&before);
     link_close(link);
     return done || set_error(error, "PostgreSQL could not be asked: %s", server->route.error);
 }

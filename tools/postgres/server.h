@@ -32,6 +32,9 @@ void pg_server_name(struct pg_server *server, struct profile *profile);
  */
 void pg_name_once(int segment, struct profile *profile);
 
+/* Whether some of its sessions may be without the library. */
+bool pg_server_has_unseen(const struct pg_server *server);
+
 /* Begins to sample, if the hooks miss sessions. False, with `error`, if the first look failed. */
 bool pg_server_watch(struct pg_server *server, char error[ERROR_MAX]);
 
@@ -41,7 +44,7 @@ void pg_server_mark(struct pg_server *server);
 /* Adds the samples of the last window, or all of them if the profile is no window; then names. */
 void pg_server_add_to(struct pg_server *server, struct profile *profile);
 
-/* Who waits for whom right now. Free the activity whether or not this fails. */
+/* The waits that last through two looks. Free the activity whether or not this fails. */
 bool pg_server_look(struct pg_server *server, struct activity *activity, char error[ERROR_MAX]);
 
 /* As this command sees it; 0 if the server is known only through --connect. */

@@ -380,6 +380,10 @@ static void tell_what_was_sampled(const struct pg_watch *watch, struct profile *
         profile_warn(profile, "server_not_sampled",
                      "The sessions without spinshim could not be sampled: %s.",
                      pg_watch_error(watch));
+    else if (profile->window && sampled_ns + NS_PER_SECOND < profile->duration_ns)
+        profile_warn(profile, "server_not_sampled",
+                     "The server did not answer for a while, so only %s were sampled.",
+                     human_time(sampled_ns).text);
 }
 
 void pg_watch_add_to(const struct pg_watch *watch, struct profile *profile)

@@ -42,7 +42,8 @@ void thread_add_known_holder(struct hang_thread *thread, const char *kind, const
     thread->kind = kind;
     thread->lock = lock;
     thread->confirmed = true;
-    thread_list_add(&thread->holders, holder);
+    if (holder != SIZE_MAX)
+        thread_list_add(&thread->holders, holder);
 }
 
 static bool has_trait(const struct hang_thread *thread, enum edge_trait trait)

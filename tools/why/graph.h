@@ -50,6 +50,7 @@ struct hang_thread {
     const char *call;          /* the system call that it is in */
     const char *subject;       /* that call's file, pipe or socket */
     uint64_t query_id;         /* PostgreSQL's; 0 if there is none */
+    const char *session;       /* what PostgreSQL says of it, in a line that is safe to print */
     const struct frame *stack; /* innermost first */
     size_t depth;
     size_t interrupted; /* the index of the first frame that a signal has interrupted, or 0 */
@@ -107,7 +108,8 @@ struct hang {
 /* Makes the thread wait in that way, for no holder yet. */
 void thread_set_edge(struct hang_thread *thread, const struct edge *edge);
 
-/* Adds a holder that the lock's own runtime has named. It replaces what was worked out before. */
+/* Adds a holder that the lock's own runtime has named. It replaces what was worked out before.
+ * With SIZE_MAX the thread waits, but for none of the threads. */
 void thread_add_known_holder(struct hang_thread *thread, const char *kind, const char *lock,
                              size_t holder);
 

@@ -2,6 +2,7 @@
 
 #include <time.h>
 
+#include "profile/folder.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
 #include "tools/cli/units.h"
@@ -199,7 +200,12 @@ static void describe_holders(struct hang *hang, const struct looks *looks, struc
 
 static void find_processes(struct looks *looks, int32_t pid)
 {
-    struct family family = family_of(looks->segment, pid);
+    /* Only some of a server's processes may have joined its profile, or none at present. */
+    struct summary summary;
+    const bool joined = looks->segment >= 0 && pid != 0 &&
+                        segment_read_summary(looks->segment, &summary) &&
+                        (summary.flags & HEADER_JOINED);
+    struct family family = family_of(joined ? -1 : looks->segment, pid);
     family_refresh(&family);
     for (size_t i = 0; i < family.members.count; i++)
         looks_add_process(looks, family.members.items[i], true);
@@ -232,9 +238,10 @@ static void add_known_waits(struct hang *hang, const struct known_wait *waits, s
     for (size_t i = 0; i < count; i++) {
         size_t waiter = index_of_own(hang, waits[i].waiter);
         size_t holder = index_of_own(hang, waits[i].holder);
-        if (waiter < hang->thread_count && holder < hang->thread_count)
+        if (waiter < hang->thread_count)
             thread_add_known_holder(&hang->threads[waiter], pool_text(hang->pool, waits[i].kind),
-                                    pool_text(hang->pool, waits[i].lock), holder);
+                                    pool_text(hang->pool, waits[i].lock),
+                                    holder < hang->thread_count ? holder : SIZE_MAX);
     }
 }
 

@@ -53,6 +53,7 @@ static json_t *thread_json(const struct hang *hang, const struct hang_thread *th
         {"note", text_json(waits ? thread->note : NULL)},
         {"query_id",
          thread->query_id ? json_sprintf("%" PRId64, (int64_t)thread->query_id) : json_null()},
+        {"session", text_json(thread->session)},
         {"acquired_at", thread->acquired_at ? frame_json(thread->acquired_at) : json_null()},
         {"function",
          text_json(thread->depth ? thread->stack[first_own_frame(thread)].function : NULL)},

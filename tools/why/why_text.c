@@ -179,7 +179,7 @@ static bool look_alike(const struct hang_thread *a, const struct hang_thread *b)
 {
     bool alike = a->state == b->state && a->stopped == b->stopped && a->timed == b->timed &&
                  a->depth == b->depth && a->foreign == b->foreign && a->involved == b->involved &&
-                 !a->acquired_at && !b->acquired_at;
+                 !a->acquired_at && !b->acquired_at && a->session == b->session;
     if (a->edge || b->edge)
         alike = alike && a->edge == b->edge && order_texts(a->lock, b->lock) == 0 &&
                 same_list(&a->holders, &b->holders) && same_list(&a->likely, &b->likely);
@@ -239,6 +239,8 @@ static void write_entry(const struct page *page, size_t index, int indent)
         write_names(page, &group);
         (void)fputs(".\n", out);
     }
+    if (thread->session)
+        (void)fprintf(out, "%*s%s\n", indent, "", thread->session);
     if (thread->acquired_at)
         (void)fprintf(out, "%*sIt took the lock in %s.\n", indent, "",
                       frame_title(thread->acquired_at).text);
@@ -250,12 +252,13 @@ static void write_entry(const struct page *page, size_t index, int indent)
         (void)fprintf(out, "%*sThe holder cannot be known. A guess: ", indent, "");
         write_names(page, &thread->likely);
         (void)fprintf(out, ", because %s.\n", thread->evidence);
-    } else if (waits_for_heavyweight_lock(thread) && thread->holders.count == 0) {
+    } else if (waits_for_heavyweight_lock(thread) && thread->holders.count == 0 &&
+               !thread->session) {
         (void)fprintf(out,
                       "%*sThe server knows the holder: ask pg_blocking_pids(%d), or the view "
                       "spinshim_waits.\n",
                       indent, "", thread->inner_id);
-    } else if (thread->edge && thread->holders.count == 0) {
+    } else if (thread->edge && thread->holders.count == 0 && !thread->session) {
         (void)fprintf(out, "%*sThe holder cannot be known.\n", indent, "");
     }
     write_stack(page, thread, indent);
