@@ -8,7 +8,7 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 
 from support import COMMAND, finish, host, run, tolerance, wait_until
-from support.postgres import hand_over, unprivileged
+from support.postgres import Server, hand_over, unprivileged
 from support.scenery import SceneryCase, read_line
 from support.scripted import SCRIPTED
 
@@ -39,6 +39,32 @@ class Counters(SceneryCase):
         """One wait at `site`, longer than twice all the waiting so far."""
         so_far = sum(ns for _, ns in self.contention(scenery.pid).values())
         scenery.wait(site, 1, 3 * so_far // 10**6 + 1)
+
+    def test_the_label_outlasts_a_restart_and_tells_two_servers_apart(self):
+        first = self.scenery("").wait("read_row", 2)
+        second = self.scenery("").wait("read_row", 5)
+        service = self.serve()
+        self.assertEqual(self.scrape(service).by("profile", WAITS), {"scenery": 2, "scenery#2": 5})
+        first.end()
+        self.scenery("").wait("read_row", 1)
+        self.assertEqual(self.scrape(service).by("profile", WAITS), {"scenery": 3, "scenery#2": 5})
+        second.end()
+        self.scenery("").wait("read_row", 4)
+        self.assertEqual(self.scrape(service).by("profile", WAITS), {"scenery": 3, "scenery#2": 9})
+        self.assertIn('{profile="scenery"}', self.export("openmetrics", second.pid).read_text())
+
+    def test_postgres_is_labelled_by_its_port(self):
+        service = self.serve()
+        self.scratch.chmod(0o755)
+        self.segments.chmod(0o1777)
+        server = Server(self.preloaded(), settings={"port": 5433})
+        usual = server.client_variables()
+        server.client_variables = lambda: {**usual, "PGPORT": "5433"}
+        with server:
+            self.assertEqual(service.scrape().total("running_programs", profile="postgres:5433"), 1)
+            server.stop()
+            server.start()
+            self.assertEqual(service.scrape().total("running_programs", profile="postgres:5433"), 1)
 
     def test_sites_enter_and_leave_without_counting_twice(self):
         scenery = self.scenery().wait("read_row", 2)
