@@ -7,11 +7,9 @@
 #include "tools/cli/order.h"
 #include "tools/cli/text.h"
 #include "tools/cli/units.h"
-#include "tools/cli/when.h"
 #include "tools/history/history.h"
+#include "tools/model/period.h"
 #include "tools/target/listing.h"
-
-#define DAY_US (86400 * US_PER_SECOND)
 
 bool asks_for_range(const struct arguments *arguments)
 {
@@ -19,28 +17,12 @@ bool asks_for_range(const struct arguments *arguments)
            argument_text(arguments, "history");
 }
 
-static uint64_t moment(const char *option, const char *text, uint64_t now_us, uint64_t latest_us)
-{
-    uint64_t unix_us = 0;
-    if (!parse_when(text, now_us, latest_us, &unix_us))
-        usage_error("--%s needs a time such as " WHEN_EXAMPLES ", not '%s'", option, text);
-    return unix_us;
-}
-
 struct period chosen_range(const char *since, const char *until)
 {
-    const uint64_t now_us = unix_now_us();
-    struct period range = {since ? moment("since", since, now_us, now_us) : 0, now_us};
-    /* In "--since '2026-12-28 03:10' --until 03:20", the end is on the day of the start. */
-    if (until)
-        range.until_us =
-            moment("until", until, now_us, since ? range.from_us + DAY_US - 1 : now_us);
-    if (range.from_us >= now_us)
-        usage_error("--since %s is %s, which is still to come", since,
-                    clock_time(range.from_us).text);
-    if (range.until_us <= range.from_us)
-        usage_error("the range would end at %s, and begin at %s", clock_time(range.until_us).text,
-                    clock_time(range.from_us).text);
+    char error[ERROR_MAX];
+    struct period range;
+    if (!parse_range(since, until, "--", &range, error))
+        usage_error("%s", error);
     return range;
 }
 

@@ -5,6 +5,7 @@
 #include "tools/commands/commands.h"
 #include "tools/commands/ranges.h"
 #include "tools/commands/reporting.h"
+#include "tools/history/history.h"
 #include "tools/model/postgres.h"
 #include "tools/show/verdict.h"
 #include "tools/target/listing.h"
@@ -84,6 +85,9 @@ static int run(const struct arguments *arguments)
     options.by = chosen_rows(arguments, format);
     options.view = chosen_view(arguments, format);
     struct profile *profile = chosen_profile(arguments);
+    char ignored[ERROR_MAX];
+    if (profile && asks_for_range(arguments))
+        options.history = history_open(argument_text(arguments, "history"), ignored);
     bool written =
         profile && has_rows(profile, options.by) && write_profile(profile, format, &options, path);
     if (written && !path && !profile->saved && !profile->window &&
@@ -94,6 +98,7 @@ static int run(const struct arguments *arguments)
         point_to_contention();
     if (written && !tells_of_gaps(format))
         warn_of_gaps(profile);
+    history_close(options.history);
     profile_free(profile);
     return written ? EXIT_DONE : EXIT_FAILED;
 }

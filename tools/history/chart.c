@@ -24,8 +24,7 @@ static uint64_t bucket_for(struct period range, size_t buckets)
     }
 }
 
-/* Adds `amount` to the buckets, evenly over the period. */
-static void spread(const struct chart *chart, double *buckets, struct period period, double amount)
+void chart_spread(const struct chart *chart, double *buckets, struct period period, double amount)
 {
     const struct period range = chart->timeline.range;
     size_t i =
@@ -117,10 +116,12 @@ static void fill(struct history *history, struct chart *chart, enum chart_by by)
     const struct period range = chart->timeline.range;
     range_describe(database, chart->name, &chart->timeline, history->texts);
     chart->recorded_ns = allocate(chart->bucket_count, sizeof(double));
-    spread(chart, chart->recorded_ns, range, (double)(range.until_us - range.from_us) * NS_PER_US);
+    chart_spread(chart, chart->recorded_ns, range,
+                 (double)(range.until_us - range.from_us) * NS_PER_US);
     for (size_t i = 0; i < chart->timeline.mark_count; i++) {
         const struct period gap = chart->timeline.marks[i].period;
-        spread(chart, chart->recorded_ns, gap, -(double)(gap.until_us - gap.from_us) * NS_PER_US);
+        chart_spread(chart, chart->recorded_ns, gap,
+                     -(double)(gap.until_us - gap.from_us) * NS_PER_US);
     }
     for (size_t i = 0; i < chart->bucket_count; i++)
         chart->recorded_ns[i] =
@@ -138,7 +139,7 @@ static void fill(struct history *history, struct chart *chart, enum chart_by by)
             const json_t *share =
                 layer->label ? json_object_get(json_object_get(row, "shares"), layer->label) : NULL;
             const double ns = layer->label ? fmin(rest_ns, json_number_value(share)) : rest_ns;
-            spread(chart, layer->wait_ns, period_of(row), ns);
+            chart_spread(chart, layer->wait_ns, period_of(row), ns);
             rest_ns -= ns;
         }
     }

@@ -70,4 +70,7 @@ struct chart *history_chart(struct history *history, const char *name, struct pe
                             enum chart_by by, size_t buckets, char error[ERROR_MAX]);
 void chart_free(struct chart *chart);
 
+/* Adds `amount` to one of the chart's arrays, evenly over the period. */
+void chart_spread(const struct chart *chart, double *buckets, struct period period, double amount);
+
 #endif

@@ -31,13 +31,6 @@ static inline struct period period_of(const json_t *row)
     return (struct period){column_number(row, "from_unix_us"), column_number(row, "until_unix_us")};
 }
 
-static inline uint64_t overlap_us(struct period a, struct period b)
-{
-    const uint64_t from_us = a.from_us > b.from_us ? a.from_us : b.from_us;
-    const uint64_t until_us = a.until_us < b.until_us ? a.until_us : b.until_us;
-    return until_us > from_us ? until_us - from_us : 0;
-}
-
 /* A range from 0 begins with the first look. While the recorder is at work, it ends with the last.
  */
 struct period range_so_far(struct database *database, struct period range);

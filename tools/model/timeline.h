@@ -12,6 +12,13 @@ struct period {
     uint64_t until_us;
 };
 
+static inline uint64_t overlap_us(struct period a, struct period b)
+{
+    const uint64_t from_us = a.from_us > b.from_us ? a.from_us : b.from_us;
+    const uint64_t until_us = a.until_us < b.until_us ? a.until_us : b.until_us;
+    return until_us > from_us ? until_us - from_us : 0;
+}
+
 /* The stalls on one lock that came together. Any text but the first two may be NULL. */
 struct incident {
     const char *kind;

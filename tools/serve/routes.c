@@ -10,10 +10,11 @@
 #include "tools/cli/text.h"
 #include "tools/cli/units.h"
 #include "tools/metrics/exposition.h"
+#include "tools/model/period.h"
 #include "tools/postgres/server.h"
 #include "tools/sampler/sampler.h"
 #include "tools/show/formats.h"
-#include "tools/show/html_page.h"
+#include "tools/show/html_report.h"
 #include "tools/show/samples.h"
 #include "tools/target/choice.h"
 
@@ -21,6 +22,7 @@
 #define TYPE_HTML "text/html; charset=utf-8"
 #define TYPE_BYTES "application/octet-stream"
 #define TYPE_OPENMETRICS "application/openmetrics-text"
+#define SINCE_DEFAULT "15m"
 
 enum {
     WINDOW_SECONDS_MAX = 600,
@@ -32,7 +34,9 @@ struct request {
     struct MHD_Connection *connection;
     const struct route *route;
     FILE *body;
-    char choice[ERROR_MAX]; /* see choice_describe() */
+    char choice[ERROR_MAX];  /* see choice_describe() */
+    char problem[ERROR_MAX]; /* why the status is not 200 */
+    struct chart_source source;
     unsigned status;
     const char *type;
 };
@@ -41,25 +45,37 @@ struct route {
     const char *path;
     const char *type;
     void (*answer)(struct request *request);
-    void (*write)(FILE *out, const struct profile *profile, enum view view);
+    format_writer *write;
 };
 
 __attribute__((format(printf, 3, 4))) static void refuse(struct request *request, unsigned status,
                                                          const char *format, ...)
 {
-    char message[ERROR_MAX];
     va_list values;
     va_start(values, format);
-    (void)vsnprintf(message, sizeof message, format, values);
+    (void)vsnprintf(request->problem, sizeof request->problem, format, values);
     va_end(values);
     request->status = status;
-    request->type = TYPE_TEXT;
-    (void)fprintf(request->body, "%s\n", text_terminal(message).text);
 }
 
+/* A form sends its empty fields too, and they count as left out. */
 static const char *parameter(const struct request *request, const char *name)
 {
-    return MHD_lookup_connection_value(request->connection, MHD_GET_ARGUMENT_KIND, name);
+    const char *value =
+        MHD_lookup_connection_value(request->connection, MHD_GET_ARGUMENT_KIND, name);
+    return value && *value ? value : NULL;
+}
+
+/* The index of its value in `names`, which is `count` if it is none of them; 0 if it is left out.
+ */
+static unsigned choice_of(const struct request *request, const char *name, const char *const *names,
+                          unsigned count)
+{
+    const char *value = parameter(request, name);
+    unsigned index = 0;
+    while (value && index < count && strcmp(value, names[index]) != 0)
+        index++;
+    return index;
 }
 
 static void answer_metrics(struct request *request)
@@ -119,7 +135,7 @@ static void let_time_pass(struct service *service, int file, uint64_t seconds)
     }
 }
 
-static void write_segment(struct request *request, int file, uint64_t seconds, enum view view)
+static struct profile *read_segment(struct request *request, int file, uint64_t seconds)
 {
     char error[ERROR_MAX];
     struct service *service = request->service;
@@ -145,37 +161,25 @@ static void write_segment(struct request *request, int file, uint64_t seconds, e
         pg_server_add_to(server, profile);
     pg_server_close(server);
     step_back(service);
-    if (profile) {
+    if (profile)
         choice_warn(profile, request->choice);
-        request->route->write(request->body, profile, view);
-        profile_free(profile);
-    } else {
+    else
         refuse(request, MHD_HTTP_INTERNAL_SERVER_ERROR, "%s", error);
-    }
     snapshot_free(earlier);
     snapshot_free(later);
+    return profile;
 }
 
-static void answer_profile(struct request *request)
+/* This and the next give NULL after refusing. */
+static struct profile *profile_from_folder(struct request *request)
 {
-    const char *view_name = parameter(request, "view");
     const char *window = parameter(request, "seconds");
     const char *wanted = parameter(request, "profile");
-    enum view view = VIEW_WAITERS;
+    struct profile *profile = NULL;
     uint64_t seconds = 0;
-    while (view_name && view < VIEW_COUNT && strcmp(view_name, view_names[view]) != 0)
-        view++;
-#ifdef WITHOUT_PROTOBUF
-    if (request->route->write == pprof_write_view) {
-        refuse(request, MHD_HTTP_NOT_IMPLEMENTED, PPROF_MISSING);
-        return;
-    }
-#endif
     int file = open_wanted(wanted, request->choice);
 
-    if (view == VIEW_COUNT)
-        refuse(request, MHD_HTTP_BAD_REQUEST, "view must be waiters, holders or idle");
-    else if (window && (!parse_count(window, &seconds) || seconds > WINDOW_SECONDS_MAX))
+    if (window && (!parse_count(window, &seconds) || seconds > WINDOW_SECONDS_MAX))
         refuse(request, MHD_HTTP_BAD_REQUEST, "seconds must be a whole number up to %d",
                WINDOW_SECONDS_MAX);
     else if (file < 0 && wanted)
@@ -189,31 +193,93 @@ static void answer_profile(struct request *request)
         refuse(request, MHD_HTTP_TOO_MANY_REQUESTS, "%d requests with seconds are under way",
                WINDOWS_MAX);
     else
-        write_segment(request, file, seconds, view);
+        profile = read_segment(request, file, seconds);
     if (file >= 0)
         (void)close(file);
+    return profile;
 }
 
-static void write_report(FILE *out, const struct profile *profile, enum view view)
+/* Only from the history that this service records, never from the machine's usual one. */
+static struct profile *profile_from_history(struct request *request)
 {
-    (void)view;
-    (void)html_write(out, profile, &(struct format_options){0});
+    struct chart_source *source = &request->source;
+    struct profile *profile = NULL;
+    if (!request->service->history || parameter(request, "seconds"))
+        refuse(request, MHD_HTTP_BAD_REQUEST,
+               "since and until need 'spinshim serve --history FILE', and do not go with seconds");
+    else if (!(source->history = history_open(request->service->history, request->problem)))
+        request->status = MHD_HTTP_INTERNAL_SERVER_ERROR;
+    else if (!(profile = history_profile(source->history, parameter(request, "profile"),
+                                         source->range, request->problem)))
+        request->status = MHD_HTTP_NOT_FOUND;
+    else
+        source->range = profile->timeline.range;
+    return profile;
 }
 
+static bool read_range(struct request *request, const char *since)
+{
+    const char *until = parameter(request, "until");
+    if ((since || until) &&
+        !parse_range(since, until, "", &request->source.range, request->problem))
+        request->status = MHD_HTTP_BAD_REQUEST;
+    return request->status == MHD_HTTP_OK;
+}
+
+static void answer_profile(struct request *request)
+{
+    const enum view view = choice_of(request, "view", view_names, VIEW_COUNT);
+    struct profile *profile = NULL;
+#ifdef WITHOUT_PROTOBUF
+    if (request->route->write == pprof_write) {
+        refuse(request, MHD_HTTP_NOT_IMPLEMENTED, PPROF_MISSING);
+        return;
+    }
+#endif
+    if (view == VIEW_COUNT)
+        refuse(request, MHD_HTTP_BAD_REQUEST, "view must be waiters, holders or idle");
+    else if (read_range(request, parameter(request, "since")))
+        profile = request->source.range.until_us ? profile_from_history(request)
+                                                 : profile_from_folder(request);
+    if (profile)
+        (void)request->route->write(
+            request->body, profile,
+            &(struct format_options){.view = view, .history = request->source.history});
+    profile_free(profile);
+}
+
+/* It tells of a problem inside the page, where the reader can choose again. */
 static void answer_index(struct request *request)
 {
-    index_write(request->body);
+    struct front_page page = {.since = parameter(request, "since"),
+                              .until = parameter(request, "until"),
+                              .recording = request->service->history != NULL};
+    struct profile *profile = NULL;
+    if (page.recording && !page.since && !page.until)
+        page.since = SINCE_DEFAULT;
+    request->source.by = choice_of(request, "by", chart_by_names, CHART_BY_COUNT);
+    if (request->source.by == CHART_BY_COUNT)
+        refuse(request, MHD_HTTP_BAD_REQUEST, "by must be lock, holder, query or relation");
+    else if (read_range(request, page.since))
+        profile = page.recording ? profile_from_history(request) : profile_from_folder(request);
+    if (request->status == MHD_HTTP_NOT_FOUND && !parameter(request, "profile"))
+        request->status = MHD_HTTP_OK; /* no program has run yet */
+    page.profile = profile;
+    page.problem = request->problem;
+    page.source = request->source;
+    index_write(request->body, &page);
+    profile_free(profile);
 }
 
 static const struct route routes[] = {
     {"/", TYPE_HTML, answer_index, NULL},
     {"/metrics", "text/plain; version=0.0.4; charset=utf-8", answer_metrics, NULL},
-    {"/report", TYPE_HTML, answer_profile, write_report},
-    {"/folded", TYPE_TEXT, answer_profile, folded_write_view},
-    {"/debug/pprof/contention", TYPE_BYTES, answer_profile, pprof_write_view},
+    {"/report", TYPE_HTML, answer_profile, html_write},
+    {"/folded", TYPE_TEXT, answer_profile, folded_write},
+    {"/debug/pprof/contention", TYPE_BYTES, answer_profile, pprof_write},
     /* Where collectors that were made for Go look. */
-    {"/debug/pprof/mutex", TYPE_BYTES, answer_profile, pprof_write_view},
-    {"/debug/pprof/block", TYPE_BYTES, answer_profile, pprof_write_view},
+    {"/debug/pprof/mutex", TYPE_BYTES, answer_profile, pprof_write},
+    {"/debug/pprof/block", TYPE_BYTES, answer_profile, pprof_write},
 };
 
 static void dispatch(struct request *request, const char *method, const char *path)
@@ -230,6 +296,7 @@ static void dispatch(struct request *request, const char *method, const char *pa
         request->type = request->route->type;
         (void)pthread_mutex_lock(&request->service->lock);
         request->route->answer(request);
+        history_close(request->source.history);
         (void)pthread_mutex_unlock(&request->service->lock);
     }
 }
@@ -244,6 +311,10 @@ enum MHD_Result routes_answer(struct service *service, struct MHD_Connection *co
                               .body = must(open_memstream(&bytes, &size)),
                               .status = MHD_HTTP_OK};
     dispatch(&request, method, path);
+    if (request.status != MHD_HTTP_OK && ftell(request.body) == 0) {
+        request.type = TYPE_TEXT;
+        (void)fprintf(request.body, "%s\n", text_terminal(request.problem).text);
+    }
     bool whole = !ferror(request.body);
     whole &= fclose(request.body) == 0;
     struct MHD_Response *response =

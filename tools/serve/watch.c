@@ -32,6 +32,7 @@ static void forget(struct watched *segment)
     snapshot_free(segment->entered);
     free(segment->path);
     free(segment->name);
+    segment->name = NULL;
 }
 
 static struct watched *watched_for(struct watch *watch, const struct listed_segment *entry)

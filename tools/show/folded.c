@@ -19,8 +19,9 @@ static void write_label(FILE *out, const char *label)
     }
 }
 
-void folded_write_view(FILE *out, const struct profile *profile, enum view view)
+bool folded_write(FILE *out, const struct profile *profile, const struct format_options *options)
 {
+    const enum view view = options->view;
     struct samples samples = samples_of(profile, view);
     total_t ns = 0;
     for (size_t i = 0; i < samples.count; i++) {
@@ -36,10 +37,5 @@ void folded_write_view(FILE *out, const struct profile *profile, enum view view)
         ns = 0;
     }
     free(samples.items);
-}
-
-bool folded_write(FILE *out, const struct profile *profile, const struct format_options *options)
-{
-    folded_write_view(out, profile, options->view);
     return true;
 }

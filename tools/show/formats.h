@@ -29,7 +29,8 @@ enum report_by {
 struct format_options {
     size_t top; /* the most sites to show: 0 for the format's default, SIZE_MAX for all */
     enum report_by by;
-    enum view view; /* for the formats that are stacks */
+    enum view view;          /* for the formats that are stacks */
+    struct history *history; /* that the profile is from, for the chart in HTML; or NULL */
 };
 
 /* Errors in writing stay on the stream. False, after complaining, for any other failure. */

@@ -8,6 +8,7 @@
 #include "tools/show/explanations.h"
 #include "tools/show/formats.h"
 #include "tools/show/html_page.h"
+#include "tools/show/html_report.h"
 #include "tools/show/postgres.h"
 #include "tools/show/values.h"
 #include "tools/show/verdict.h"
@@ -166,12 +167,13 @@ static void write_setup(FILE *out, const struct profile *profile)
     markup(out, "</table></details>\n");
 }
 
-bool html_write(FILE *out, const struct profile *profile, const struct format_options *options)
+void report_write(FILE *out, const struct profile *profile, const struct format_options *options,
+                  const struct chart_source *source)
 {
     size_t most = options->top ? options->top : SITES_DEFAULT;
     struct profile *grouped = profile_regroup(profile, GROUP_BY_CALL_SITE);
-    page_begin(out, profile->name);
     write_heading(out, profile);
+    timeline_write(out, profile, source);
     write_totals(out, profile);
     write_ongoing(out, profile, options);
     explanations_write_html(out, profile);
@@ -183,10 +185,16 @@ bool html_write(FILE *out, const struct profile *profile, const struct format_op
                       "by sampled stacks. Callers are above, and the lock is at the bottom.</p>"
                     : "<h2>Who waits</h2><p class=\"hint\">Width is time spent waiting. "
                       "SPINSHIM_STACKS=on adds the callers, and who is to blame.</p>");
-    timeline_write(out, profile);
     write_sites(out, grouped, most);
     write_setup(out, profile);
-    page_end(out);
     profile_free(grouped);
+}
+
+bool html_write(FILE *out, const struct profile *profile, const struct format_options *options)
+{
+    page_begin(out, profile->name);
+    report_write(out, profile, options,
+                 &(struct chart_source){options->history, profile->timeline.range, CHART_BY_LOCK});
+    page_end(out);
     return true;
 }

@@ -1,6 +1,10 @@
-/* The front page of `spinshim serve`. */
+/* The front page of `spinshim serve`: the choice of a program and a range, and their report. */
+#include <stdlib.h>
+#include <string.h>
+
 #include "tools/cli/units.h"
 #include "tools/show/html_page.h"
+#include "tools/show/html_report.h"
 #include "tools/target/listing.h"
 
 /* Only the file's name is one profile's alone: an exec keeps a pid, and containers repeat them. */
@@ -21,12 +25,11 @@ static void write_row(const struct profile *profile, const char *file_name, void
     markup(out, "\n");
 }
 
-void index_write(FILE *out)
+static void write_profiles(FILE *out)
 {
     char error[ERROR_MAX];
-    page_begin(out, "Lock profiles");
     markup(out,
-           "<p class=\"hint\">In $, newest first. Prometheus reads "
+           "<h2>Profiles</h2><p class=\"hint\">In $, newest first. Prometheus reads "
            "<a href=\"metrics\">/metrics</a>.</p>\n"
            "<table><tr><th>Profile<th>Program<th>State<th>Backend<th class=\"number\">Waits"
            "<th class=\"number\">Waited<th>Export\n",
@@ -35,5 +38,59 @@ void index_write(FILE *out)
     markup(out, "</table>\n");
     if (!read)
         markup(out, "<p class=\"warning\">$</p>\n", error);
+}
+
+static void write_option(FILE *out, const char *value, const char *text, bool selected)
+{
+    markup(out, "<option value=\"$\"$>$</option>", value, selected ? " selected" : "", text);
+}
+
+/* The history's programs, or else the folder's profiles. */
+static void write_programs(FILE *out, const struct front_page *page)
+{
+    char ignored[ERROR_MAX];
+    const struct profile *shown = page->profile;
+    struct listing listing = {0};
+    size_t count = 0;
+    struct history_program *programs =
+        page->source.history ? history_programs(page->source.history, &count, ignored) : NULL;
+    if (!page->source.history)
+        (void)listing_read(&listing, ignored);
+    markup(out, "<select id=\"profile\" name=\"profile\" aria-label=\"Program\">");
+    if (!shown)
+        write_option(out, "", "Any program", true);
+    for (size_t i = 0; programs && i < count; i++)
+        write_option(out, programs[i].name, programs[i].name,
+                     shown && strcmp(programs[i].name, shown->name) == 0);
+    for (size_t i = 0; i < listing.count; i++) {
+        const struct listed_segment *segment = &listing.segments[i];
+        if (segment->readable)
+            write_option(out, basename(segment->path), segment->summary.name,
+                         shown && segment->summary.started_unix_ns == shown->started_unix_ns);
+    }
+    markup(out, "</select>\n");
+    listing_free(&listing);
+    free(programs);
+}
+
+void index_write(FILE *out, const struct front_page *page)
+{
+    live_page_begin(out, page->profile ? page->profile->name : "Lock profiles");
+    markup(out, "<form class=\"range\">");
+    write_programs(out, page);
+    markup(out,
+           "<label>from <input id=\"since\" name=\"since\" value=\"$\" placeholder=\"03:12 or "
+           "15m\"></label><label>to <input id=\"until\" name=\"until\" value=\"$\" "
+           "placeholder=\"now\"></label><button id=\"show\">Show</button></form>\n",
+           page->since, page->until);
+    if (!page->recording)
+        markup(out, "<p class=\"note\">Nothing is being recorded, so a range applies only to the "
+                    "chart and the incidents. For the whole report of any range, across restarts, "
+                    "run <b>spinshim serve --history FILE</b>.</p>\n");
+    if (page->profile)
+        report_write(out, page->profile, &(struct format_options){0}, &page->source);
+    else
+        markup(out, "<p class=\"warning\">$</p>\n", page->problem);
+    write_profiles(out);
     page_end(out);
 }

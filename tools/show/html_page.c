@@ -32,17 +32,27 @@ void markup_frame(FILE *out, const struct frame *frame)
         markup(out, " <small>$</small>", frame_location(frame).text);
 }
 
-void page_begin(FILE *out, const char *title)
+static void begin(FILE *out, const char *title, const char *permissions)
 {
     markup(out,
            "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
            "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
            "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
-           "style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n"
+           "style-src 'unsafe-inline'; script-src 'unsafe-inline'$\">\n"
            "<title>$ - spinshim</title>\n<style>\n",
-           title);
+           permissions, title);
     (void)fwrite(style, 1, sizeof style, out);
     markup(out, "</style></head>\n<body><main>\n<h1>$</h1>\n", title);
+}
+
+void page_begin(FILE *out, const char *title)
+{
+    begin(out, title, "");
+}
+
+void live_page_begin(FILE *out, const char *title)
+{
+    begin(out, title, "; connect-src 'self'");
 }
 
 void page_end(FILE *out)

@@ -1,4 +1,4 @@
-/* The parts of the HTML pages. A page loads nothing, and is complete without its script. */
+/* The parts of the HTML pages. A page needs no other file, and is complete without its script. */
 #ifndef SPINSHIM_TOOLS_SHOW_HTML_PAGE_H
 #define SPINSHIM_TOOLS_SHOW_HTML_PAGE_H
 
@@ -13,13 +13,12 @@ void markup(FILE *out, const char *markup, ...);
 void markup_frame(FILE *out, const struct frame *frame);
 
 void page_begin(FILE *out, const char *title);
+/* Likewise for a page that may fetch itself again. */
+void live_page_begin(FILE *out, const char *title);
 void page_end(FILE *out);
 
 /* Writes nothing if the view is empty. `caption` is markup. */
 void flame_write(FILE *out, const struct profile *profile, enum view view, const char *caption);
-
-/* Writes nothing if the profile has no contended stall. */
-void timeline_write(FILE *out, const struct profile *profile);
 
 /* A table whose rows open to show their histograms. Shares are of `whole_ns`, unless that is 0. */
 void sites_write(FILE *out, const struct profile *profile, const struct profile_site *sites,
@@ -27,8 +26,5 @@ void sites_write(FILE *out, const struct profile *profile, const struct profile_
 
 /* A table of sites[first] up to sites[end], which have hold times and nothing else to show. */
 void holds_write(FILE *out, const struct profile *profile, size_t first, size_t end, size_t most);
-
-/* A whole page that lists the profiles on this machine, with links to the routes of `serve`. */
-void index_write(FILE *out);
 
 #endif

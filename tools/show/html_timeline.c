@@ -1,132 +1,91 @@
-/* Waiting over time: a bar for each slice of the period that the recent long waits cover. */
-#include <math.h>
+/* When the waiting was: a chart for each way of stacking it, and the incidents. */
 #include <stdlib.h>
 
+#include "tools/cli/units.h"
+#include "tools/model/incidents.h"
 #include "tools/show/html_page.h"
+#include "tools/show/html_report.h"
+#include "tools/show/stall_chart.h"
 #include "tools/show/values.h"
 
 enum {
-    SLICES = 120,
-    SLICES_PER_TICK = 20,
-    STALLS_LISTED = 5
+    BARS_MAX = 200,
+    INCIDENTS_LISTED = 5
 };
 
-struct timeline {
-    uint64_t from_us;
-    double slice_us;
-    double waiting[SLICES]; /* how many threads, on average */
-    const struct profile_stall *longest[SLICES];
-    double most;
-};
-
-static bool is_shown(const struct profile_stall *stall)
+static struct unit_text length_text(struct period period)
 {
-    return stall->wait.class == CLASS_CONTENTION;
+    return human_time((total_t)(period.until_us - period.from_us) * NS_PER_US);
 }
 
-/* From the first stall that is left to the end of the profile. False if there is none. */
-static bool find_period(const struct profile *profile, struct timeline *timeline)
+static void write_incident(FILE *out, const struct incident *incident)
 {
-    uint64_t started_us = profile->started_unix_ns / NS_PER_MS * (NS_PER_MS / NS_PER_US);
-    uint64_t from_us = UINT64_MAX;
-    uint64_t until_us =
-        profile->duration_ns == UNMEASURED ? 0 : started_us + profile->duration_ns / NS_PER_US;
-    for (size_t i = 0; i < profile->stall_count; i++) {
-        const struct profile_stall *stall = &profile->stalls[i];
-        if (is_shown(stall) && stall->started_unix_us < from_us)
-            from_us = stall->started_unix_us;
-        if (is_shown(stall) && stall_end_us(stall) > until_us)
-            until_us = stall_end_us(stall);
-    }
-    if (from_us == UINT64_MAX)
-        return false;
-    if (profile->window || (profile->stalls_lost_until_us == 0 && started_us < from_us))
-        from_us = started_us;
-    timeline->from_us = from_us;
-    timeline->slice_us = ((double)until_us - (double)from_us) / SLICES;
-    return timeline->slice_us > 0;
+    markup(out,
+           "<tr><td><time data-from=\"$\" data-until=\"$\">$</time><td class=\"number\">$"
+           "<td class=\"number\">$<td class=\"number\">$<td><small>$</small> $$$",
+           decimal(incident->period.from_us).text, decimal(incident->period.until_us).text,
+           clock_time(incident->period.from_us).text, length_text(incident->period).text,
+           human_count(incident->waiters).text, length_text(incident->longest).text, incident->kind,
+           incident->lock, incident->relation ? " of " : "", incident->relation);
+    markup(out, "<td><b>$</b> $$<small>$</small>\n", incident->held_in,
+           thread_title(incident->holder, incident->holder_name).text, incident->cause ? ", " : "",
+           incident->cause);
 }
 
-static void add_stall(struct timeline *timeline, const struct profile_stall *stall)
-{
-    double start =
-        ((double)stall->started_unix_us - (double)timeline->from_us) / timeline->slice_us;
-    double end = start + (double)stall->wait.age_ns / NS_PER_US / timeline->slice_us;
-    for (unsigned i = (unsigned)fmin(fmax(start, 0), SLICES); i < SLICES && i < end; i++) {
-        timeline->waiting[i] += fmin(end, i + 1) - fmax(start, i);
-        timeline->most = fmax(timeline->most, timeline->waiting[i]);
-        if (!timeline->longest[i] || stall->wait.age_ns > timeline->longest[i]->wait.age_ns)
-            timeline->longest[i] = stall;
-    }
-}
-
-/* The time of day, with the day only where the period is long and milliseconds where it is short.
- */
-static void write_tick(FILE *out, const struct timeline *timeline, struct unit_text time)
-{
-    bool days = timeline->slice_us * SLICES > 12 * 3600e6;
-    if (timeline->slice_us * SLICES_PER_TICK > 2e6)
-        time.text[sizeof "YYYY-MM-DD hh:mm:ss" - 1] = '\0';
-    markup(out, " data-tick=\"$\"", time.text + (days ? 0 : sizeof "YYYY-MM-DD"));
-}
-
-static void write_slice(FILE *out, const struct profile *profile, const struct timeline *timeline,
-                        unsigned index)
-{
-    const struct profile_stall *longest = timeline->longest[index];
-    uint64_t at_us = timeline->from_us + (uint64_t)(index * timeline->slice_us);
-    markup(out, "<i title=\"$: $ waiting", clock_time(at_us).text,
-           human_number(timeline->waiting[index]).text);
-    if (longest)
-        markup(out, "; longest $ in $", human_time(longest->wait.age_ns).text,
-               longest->wait.frame.label);
-    markup(out, at_us < profile->stalls_lost_until_us ? "\" class=\"partial\"" : "\"");
-    if (index % SLICES_PER_TICK == 0)
-        write_tick(out, timeline, clock_time(at_us));
-    if (longest && timeline->most > 0)
-        (void)fprintf(out, " style=\"--v:%.4f\"", timeline->waiting[index] / timeline->most);
-    markup(out, "></i>");
-}
-
-static void write_worst(FILE *out, const struct profile *profile)
+static void write_incidents(FILE *out, const struct profile *profile, struct period range)
 {
     size_t count;
-    struct profile_stall *stalls = worst_stalls(profile, &count);
-    if (count > 0)
-        markup(out, "<table><tr><th>Worst recent stalls<th class=\"number\">For<th>Thread"
-                    "<th>Holder<th>Lock<th>Site\n");
-    for (size_t i = 0; i < count && i < STALLS_LISTED; i++) {
-        const struct profile_wait *wait = &stalls[i].wait;
-        markup(out, "<tr><td>$<td class=\"number\">$<td>$<td>$<td><small>$</small> $<td>",
-               clock_time(stalls[i].started_unix_us).text, human_time(wait->age_ns).text,
-               thread_title(wait->thread, wait->thread_name).text,
-               thread_title(stalls[i].holder, stalls[i].holder_name).text, wait_kind(wait),
-               wait->lock);
-        markup_frame(out, &wait->frame);
+    size_t shown = 0;
+    struct incident *incidents = incidents_of(profile, &count);
+    for (size_t i = 0; i < count && shown < INCIDENTS_LISTED; i++) {
+        if (range.until_us && overlap_us(incidents[i].period, range) == 0)
+            continue;
+        if (shown++ == 0)
+            markup(out, "<table class=\"incidents\"><tr><th>Worst incidents<th class=\"number\">For"
+                        "<th class=\"number\">Waiters<th class=\"number\">Longest<th>Lock"
+                        "<th>Holder\n");
+        write_incident(out, &incidents[i]);
     }
-    markup(out, count > 0 ? "</table>\n" : "");
-    free(stalls);
+    markup(out, shown > 0 ? "</table>\n" : "");
+    free(incidents);
 }
 
-void timeline_write(FILE *out, const struct profile *profile)
+void timeline_write(FILE *out, const struct profile *profile, const struct chart_source *source)
 {
-    struct timeline timeline = {0};
-    if (!find_period(profile, &timeline))
-        return;
-    for (size_t i = 0; i < profile->stall_count; i++) {
-        if (is_shown(&profile->stalls[i]))
-            add_stall(&timeline, &profile->stalls[i]);
+    char error[ERROR_MAX];
+    struct chart *charts[CHART_BY_COUNT] = {0};
+    const uint64_t lost_until_us = source->history ? 0 : profile->stalls_lost_until_us;
+    markup(out, "<section class=\"timeline\"><h2>Waiting over time <small>threads, on average"
+                "</small></h2><span class=\"hint\">Stack by</span>\n");
+    for (enum chart_by by = 0; by < CHART_BY_COUNT; by++) {
+        const char *name = chart_by_names[by];
+        /* Only PostgreSQL has these. */
+        const bool optional = by >= CHART_BY_QUERY && by != source->by;
+        charts[by] = source->history ? history_chart(source->history, profile->name, source->range,
+                                                     by, BARS_MAX, error)
+                                     : stall_chart(profile, source->range, by, BARS_MAX);
+        if (charts[by] && optional && !charts[by]->layers[0].label) {
+            chart_free(charts[by]);
+            charts[by] = NULL;
+        } else if (charts[by]) {
+            markup(out,
+                   "<input type=\"radio\" name=\"by\" id=\"by-$\" value=\"$\"$>"
+                   "<label for=\"by-$\">$</label>",
+                   name, name, by == source->by ? " checked" : "", name, name);
+        } else {
+            markup(out, "<p class=\"warning\">$</p>\n", error);
+        }
     }
-    markup(out,
-           "<h2>Waiting over time <small>tallest bar: $ threads</small></h2><p class=\"hint\">How "
-           "many threads were in a contended wait of 1 ms or more. Times are $.$</p>"
-           "<div class=\"bars timeline\">",
-           human_number(timeline.most).text, clock_zone(timeline.from_us).text,
-           profile->stalls_lost_until_us > timeline.from_us
-               ? " In the shaded part some waits have been overwritten, so the bars are too low."
-               : "");
-    for (unsigned i = 0; i < SLICES; i++)
-        write_slice(out, profile, &timeline, i);
-    markup(out, "</div>\n");
-    write_worst(out, profile);
+    if (!source->history)
+        markup(out, "<p class=\"hint\">Only recent waits of 1 ms or more are drawn.$</p>\n",
+               lost_until_us ? " In the shaded part some have been overwritten, so the bars are "
+                               "too low."
+                             : "");
+    for (enum chart_by by = 0; by < CHART_BY_COUNT; by++) {
+        if (charts[by])
+            bars_write(out, charts[by], by, lost_until_us);
+        chart_free(charts[by]);
+    }
+    write_incidents(out, profile, source->range);
+    markup(out, "</section>\n");
 }

@@ -170,8 +170,9 @@ static void write_gzipped(FILE *out, const Pprof__Profile *message)
     free(bytes);
 }
 
-void pprof_write_view(FILE *out, const struct profile *profile, enum view view)
+bool pprof_write(FILE *out, const struct profile *profile, const struct format_options *options)
 {
+    const enum view view = options->view;
     struct samples samples = samples_of(profile, view);
     /* pprof adds up in 63 bits, so a larger total needs a larger unit. */
     struct builder builder = {new_message(&pprof__profile__descriptor), must(json_object()),
@@ -185,10 +186,5 @@ void pprof_write_view(FILE *out, const struct profile *profile, enum view view)
     json_decref(builder.location_ids);
     /* Every part came from malloc, as in a message that was unpacked. */
     pprof__profile__free_unpacked(builder.message, NULL);
-}
-
-bool pprof_write(FILE *out, const struct profile *profile, const struct format_options *options)
-{
-    pprof_write_view(out, profile, options->view);
     return true;
 }

@@ -43,9 +43,6 @@ const char *sample_label(const struct sample *sample, size_t level);
 /* Orders by functions alone; 0 if they are all the same. */
 int sample_compare(const struct sample *first, const struct sample *second);
 
-void folded_write_view(FILE *out, const struct profile *profile, enum view view);
-void pprof_write_view(FILE *out, const struct profile *profile, enum view view);
-
 #define PPROF_MISSING "this spinshim was built without protobuf-c, which pprof's format needs"
 
 #endif

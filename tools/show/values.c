@@ -89,18 +89,6 @@ struct safe_text thread_title(int32_t thread, const char *name)
     return text_terminal(title);
 }
 
-struct profile_stall *worst_stalls(const struct profile *profile, size_t *count)
-{
-    struct profile_stall *stalls = allocate(profile->stall_count, sizeof *stalls);
-    *count = 0;
-    for (size_t i = 0; i < profile->stall_count; i++) {
-        if (profile->stalls[i].wait.class == CLASS_CONTENTION && !profile->stalls[i].unfinished)
-            stalls[(*count)++] = profile->stalls[i];
-    }
-    sort(stalls, *count, sizeof *stalls, stalls_longest_first);
-    return stalls;
-}
-
 struct frame_text heavyweight_note(const struct profile *profile, const char *line_break)
 {
     double sum = 0;

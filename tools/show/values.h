@@ -38,9 +38,6 @@ struct safe_text lock_title(const struct profile_site *site);
 /* "4242 flusher", or "-" for thread 0; safe for a terminal. */
 struct safe_text thread_title(int32_t thread, const char *name);
 
-/* The contended stalls that have ended, longest first, in an array to free. */
-struct profile_stall *worst_stalls(const struct profile *profile, size_t *count);
-
 /* Says where to find the holders of heavyweight locks. Empty if nothing waited for one. */
 struct frame_text heavyweight_note(const struct profile *profile, const char *line_break);
 
