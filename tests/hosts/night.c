@@ -2,10 +2,7 @@
  * A program with incidents to order. Each line is answered when it is done:
  *   books MS THREADS   close_books() keeps ledger_lock for so long from so many threads
  *   cache MS THREADS   rebuild_cache() does the same with cache_lock
- *   busy SECONDS SITES so many sites wait briefly, ten times in each second
  */
-#include <time.h>
-
 #include "tests/hosts/staged_wait.h"
 
 enum {
@@ -14,7 +11,6 @@ enum {
 
 static pthread_mutex_t ledger_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_mutex_t shelf_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct staged_waiter waiters[THREADS_MAX];
 
 static REAL_FUNCTION void serve_customer(void *lock)
@@ -45,42 +41,15 @@ static REAL_FUNCTION void rebuild_cache(unsigned milliseconds, unsigned threads)
     (void)pthread_mutex_unlock(&cache_lock);
 }
 
-/* The lock is ours already, and the deadline has passed. */
-#define SITE         \
-    if (sites-- > 0) \
-        (void)pthread_mutex_timedlock(&shelf_lock, &(struct timespec){1, __COUNTER__});
-#define TEN(x) x() x() x() x() x() x() x() x() x() x()
-#define ONE() SITE
-#define TENS() ONE() ONE() ONE() ONE() ONE() ONE() ONE() ONE() ONE() ONE()
-#define HUNDREDS() TENS() TENS() TENS() TENS() TENS() TENS() TENS() TENS() TENS() TENS()
-
-static REAL_FUNCTION void stock_shelves(int sites) /* NOLINT(readability-function-*) */
-{
-    TEN(HUNDREDS)
-    TEN(HUNDREDS)
-}
-
-static void be_busy(unsigned seconds, unsigned sites)
-{
-    (void)pthread_mutex_lock(&shelf_lock);
-    for (const time_t end = time(NULL) + seconds; time(NULL) <= end; (void)usleep(100000))
-        stock_shelves((int)sites);
-    (void)pthread_mutex_unlock(&shelf_lock);
-}
-
 int main(void)
 {
     for (char line[64]; fgets(line, sizeof line, stdin);) {
         char *rest = strchr(line, ' ');
         const unsigned length = (unsigned)strtoul(rest, &rest, 10);
         const unsigned count = (unsigned)strtoul(rest, NULL, 10);
-        if (strncmp(line, "busy", strlen("busy")) == 0) {
-            be_busy(length, count);
-        } else {
-            (line[0] == 'b' ? close_books : rebuild_cache)(length, count);
-            for (unsigned i = 0; i < count; i++)
-                (void)pthread_join(waiters[i].thread, NULL);
-        }
+        (line[0] == 'b' ? close_books : rebuild_cache)(length, count);
+        for (unsigned i = 0; i < count; i++)
+            (void)pthread_join(waiters[i].thread, NULL);
         (void)puts("done");
         (void)fflush(stdout);
     }

@@ -38,8 +38,11 @@ struct packer {
 
 static void put(struct packer *packer, total_t number)
 {
-    (void)fputs_unlocked(number ? decimal(number).text : "0", packer->line);
-    (void)fputc_unlocked(' ', packer->line);
+    if (number < 10) /* as most are */
+        (void)putc_unlocked('0' + (int)number, packer->line);
+    else
+        (void)fputs_unlocked(decimal(number).text, packer->line);
+    (void)putc_unlocked(' ', packer->line);
 }
 
 static void end_line(struct packer *packer, json_t *object, const char *key)
@@ -88,9 +91,23 @@ static void put_detail(struct packer *packer, const struct profile_detail *detai
         put(packer, detail->context[i]);
 }
 
+/* A key that is absent reads as null or false, and sites have many of those. */
+static json_t *without_blanks(json_t *object)
+{
+    const char *key;
+    json_t *value;
+    void *next;
+    json_object_foreach_safe(object, next, key, value)
+    {
+        if (json_is_null(value) || json_is_false(value))
+            json_object_del(object, key);
+    }
+    return object;
+}
+
 static json_t *pack_site(struct packer *packer, const struct profile_site *site)
 {
-    json_t *object = mapping_write(json_object(), site_place_keys, site, NULL);
+    json_t *object = without_blanks(mapping_write(json_object(), site_place_keys, site, NULL));
     put(packer, site->waits);
     put(packer, site->unrecorded);
     for (unsigned i = 0; i < FIGURE_COUNT; i++)

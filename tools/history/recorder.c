@@ -1,7 +1,7 @@
 #include "tools/history/recorder.h"
 
-#include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -19,6 +19,10 @@
 #define PUNCTUAL_US (US_PER_SECOND / 20)
 /* A program that began so shortly before the recorder is recorded from its beginning. */
 #define HEAD_START_US (2 * US_PER_SECOND)
+
+enum {
+    REUSED_BYTES = 32 << 20
+};
 
 struct followed {
     ino_t inode;
@@ -230,6 +234,9 @@ struct recorder *recorder_start(const char *path, struct history_limits limits,
     struct recorder *recorder = allocate(1, sizeof *recorder);
     struct database *database = &recorder->writer.database;
     recorder->writer.limits = limits;
+    /* Each look needs much the same memory, and fresh pages would take a third of its time. */
+    (void)mallopt(M_MMAP_THRESHOLD, REUSED_BYTES);
+    (void)mallopt(M_TRIM_THRESHOLD, REUSED_BYTES);
     if (!database_open(database, path, true, error) &&
         !(database->damaged && start_afresh(database, error))) {
         database_close(database);

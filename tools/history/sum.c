@@ -15,8 +15,8 @@ enum {
     BLOCKING_KEPT = 256,
     DEADLOCKS_KEPT = 64,
     WAITS_KEPT = 64, /* stalls, and likewise waits that go on */
-    /* Sites are large, so a long sum is merged whenever it has gained so many. */
-    SITES_UNMERGED = 2048
+    /* The details and stacks of a long sum are added up after so many intervals. */
+    PARTS_UNMERGED = 16
 };
 
 struct weights {
@@ -172,17 +172,46 @@ static void add_settings(struct profile *sum, const struct profile *earlier)
     sum->stacks_used |= earlier->stacks_used;
 }
 
+static int by_site(const void *left, const void *right)
+{
+    return sites_compare(*(struct profile_site *const *)left, *(struct profile_site *const *)right,
+                         GROUP_BY_LOCK);
+}
+
+/* Sites are large, so those that the sum has already are added in place. */
+static void add_sites(struct profile *sum, struct profile *earlier)
+{
+    const size_t size = sizeof(struct profile_site *);
+    const size_t count = sum->site_count;
+    struct profile_site **known = allocate(count + earlier->site_count + 1, size);
+    size_t end = count;
+    for (size_t i = 0; i < count; i++) {
+        known[i] = &sum->sites[i];
+        known[i]->figures[FIGURE_BLAMED_EARLIER_NS] = 0;
+    }
+    sort(known, count, size, by_site);
+    for (size_t i = 0; i < earlier->site_count; i++) {
+        struct profile_site *site = &earlier->sites[i];
+        struct profile_site **same = bsearch(&site, known, count, size, by_site);
+        site->figures[FIGURE_UNFINISHED] = 0;
+        if (same)
+            site_absorb(*same, site);
+        else
+            known[end++] = site;
+    }
+    for (size_t i = count; i < end; i++) {
+        *profile_add_site(sum) = *known[i];
+        known[i]->stacks = NULL;
+        known[i]->details = NULL;
+    }
+    free(known);
+}
+
 /* Frees `earlier`. What holds at the end, such as the waits that go on, stays that of `sum`. */
 static void add_earlier(struct profile *sum, struct profile *earlier)
 {
     add_settings(sum, earlier);
-    for (size_t i = 0; i < sum->site_count; i++)
-        sum->sites[i].figures[FIGURE_BLAMED_EARLIER_NS] = 0;
-    for (size_t i = 0; i < earlier->site_count; i++) {
-        earlier->sites[i].figures[FIGURE_UNFINISHED] = 0;
-        *profile_add_site(sum) = earlier->sites[i];
-    }
-    earlier->site_count = 0;
+    add_sites(sum, earlier);
     for (size_t i = 0; i < earlier->stall_count; i++)
         *profile_add_stall(sum) = earlier->stalls[i];
     for (size_t i = 0; i < earlier->activity_count; i++)
@@ -235,7 +264,6 @@ struct profile *intervals_sum(struct database *database, json_t *rows, bool *dam
 {
     struct pool *pool = pool_new();
     struct profile *sum = NULL;
-    size_t merged = 0;
     *damaged = false;
     json_incref(rows);
     for (size_t i = 0; i < json_array_size(rows); i++) {
@@ -252,10 +280,9 @@ struct profile *intervals_sum(struct database *database, json_t *rows, bool *dam
             add_earlier(sum, part);
         else
             sum = part;
-        if (sum->site_count > merged + SITES_UNMERGED && i + 1 < json_array_size(rows)) {
+        if (i % PARTS_UNMERGED == PARTS_UNMERGED - 1) {
             profile_merge_sites(sum);
             trim_addresses(sum);
-            merged = sum->site_count;
         }
     }
     json_decref(rows);
