@@ -16,7 +16,7 @@
     PARTS(s, stall, stall)
 #define MEMBERS_OF_slot_wait(VALUE, PARTS, s) \
     VALUE(s, state) VALUE(s, kind) VALUE(s, lock) VALUE(s, started_ns) VALUE(s, caller) \
-    VALUE(s, holder) VALUE(s, timed) PARTS(s, so_far, finished_wait)
+    VALUE(s, holder) VALUE(s, timed) VALUE(s, earlier_ns) PARTS(s, so_far, finished_wait)
 #define MEMBERS_OF_finished_wait(VALUE, PARTS, s) \
     VALUE(s, record) VALUE(s, detail) VALUE(s, ns) VALUE(s, spins) VALUE(s, sleeps) \
     VALUE(s, cpu_share) VALUE(s, policy) VALUE(s, kind)

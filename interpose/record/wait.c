@@ -15,6 +15,23 @@
 /* The time of the waits that took the short cut, which the counters' budget has yet to hear of. */
 static PER_THREAD uint64_t brief_ns;
 
+/*
+ * A program that waits in timed slices, to look at something else in between, makes one wait. Each
+ * slice counts in the figures, but its age, its stall and the maximum go back to the first.
+ */
+static PER_THREAD struct slices {
+    const volatile void *lock; /* NULL unless the latest wait for it timed out */
+    const void *caller;
+    uint64_t since_ns;
+    uint64_t until_ns; /* a wait that begins later is a new one */
+} slices;
+
+enum {
+    /* The gap between two slices is shorter than this, or than this part of a slice. */
+    SLICE_GAP_NS = 100000,
+    SLICE_GAP_DIVISOR = 16
+};
+
 static bool measures_cpu(const struct wait *wait)
 {
     return wait->record && wait->level.index == 0 && !kind_has(wait->kind, ABILITY_IDLE);
@@ -31,7 +48,7 @@ static struct slot_wait *shown(const struct wait *wait)
 static void find_entries(struct wait *wait, const struct origin *origin)
 {
     /* glibc does not tell of its own spins, but PostgreSQL's are seen. */
-    const bool counts_spins = wait->has_backend || origin->function;
+    const bool counts_spins = wait->has_backend || origin->function || wait->kind == KIND_YIELD;
     wait->slot =
         wait->level.index < SLOT_WAITS ? thread_claim_slot(wait->kind, wait->started_ns) : NULL;
     if (wait->slot && wait->level.index == 0 && RELAXED_LOAD(&wait->slot->batched) >= SLOT_BATCH)
@@ -68,6 +85,7 @@ static void show(const struct wait *wait, const struct origin *origin)
     entry->kind = wait->kind;
     entry->lock = (uintptr_t)origin->lock;
     entry->started_ns = wait->started_ns;
+    entry->earlier_ns = wait->since_ns ? wait->started_ns - wait->since_ns : 0;
     entry->caller = wait->record ? 0 : place_of((uintptr_t)origin->caller);
     RELAXED_STORE(&entry->holder, origin->holder);
     entry->timed = origin->timed;
@@ -90,8 +108,21 @@ static ALWAYS_INLINE void enter(struct wait *wait, const struct origin *origin, 
     wait->queuing = (struct queuing){0};
     wait->policy = POLICY_FIXED;
     wait->was_brief = wait->cut_short = false;
-    wait->own_work_ns = wait->parked_ns = 0;
+    wait->caller = origin->caller;
+    wait->own_work_ns = wait->parked_ns = wait->since_ns = 0;
     find_entries(wait, origin);
+}
+
+static uint64_t first_slice_ns(const struct origin *origin, uint64_t now)
+{
+    const struct slices *last = &OWN(slices);
+    if (LIKELY(last->lock != origin->lock) || !last->lock || last->caller != origin->caller ||
+        now > last->until_ns)
+        return 0;
+    struct slot *slot = thread_slot();
+    if (slot && slot->stall.started_ns == last->since_ns)
+        slot->stall.check = 0; /* this slice's stall will cover it */
+    return last->since_ns;
 }
 
 static void begin(struct wait *wait, const struct origin *origin, bool has_backend, uint64_t now)
@@ -102,7 +133,9 @@ static void begin(struct wait *wait, const struct origin *origin, bool has_backe
         return;
     choice_follow_stacks();
     const bool stacks = modes_hint() & MODE_STACKS;
+    const uint64_t since_ns = first_slice_ns(origin, now);
     enter(wait, origin, has_backend);
+    wait->since_ns = since_ns;
     if (!kind_has(wait->kind, ABILITY_LOCKED) && per_thread_ready())
         take_samples(wait, stacks);
     show(wait, origin);
@@ -159,7 +192,7 @@ static __attribute__((noinline)) void keep_stall(const struct wait *wait,
                           .shared = wait->queuing.shared,
                           .holder_record = wait->queuing.holder_record,
                           .lock = (uintptr_t)wait->lock,
-                          .started_ns = wait->started_ns - wait->own_work_ns,
+                          .started_ns = wait->since_ns ? wait->since_ns : wait->started_ns - wait->own_work_ns,
                           .ns = finished->ns};
     stall.check = stall_check(&stall);
     wait->slot->stall = stall;
@@ -179,6 +212,22 @@ static void record(const struct wait *wait, const struct finished_wait *finished
                !slot_batch_wait(wait->slot, finished)) {
         record_add(wait->record, FIGURE_TIMEOUTS, timed_out);
         record_waits(finished, 1);
+    }
+}
+
+/* Makes `finished` as long as all the slices so far. */
+static SLOW_PATH void end_slice(const struct wait *wait, struct finished_wait *finished,
+                                uint64_t now, bool timed_out)
+{
+    const uint64_t gap_ns = finished->ns / SLICE_GAP_DIVISOR;
+    OWN(slices) = (struct slices){
+        .lock = timed_out ? wait->lock : NULL,
+        .caller = wait->caller,
+        .since_ns = wait->since_ns ? wait->since_ns : wait->started_ns - wait->own_work_ns,
+        .until_ns = now + (gap_ns > SLICE_GAP_NS ? gap_ns : SLICE_GAP_NS)};
+    if (wait->since_ns) {
+        finished->ns = now - wait->since_ns;
+        record_raise(wait->record, FIGURE_MAX_NS, finished->ns);
     }
 }
 
@@ -203,8 +252,11 @@ void wait_end(struct wait *wait, uint64_t spins, uint64_t sleeps, bool timed_out
     }
     stack_add(wait->stack, finished.ns);
     record(wait, &finished, timed_out);
-    if (finished.ns >= STALL_NS_MIN)
-        keep_stall(wait, &finished);
+    struct finished_wait whole = finished;
+    if ((timed_out || wait->since_ns) && wait->slot && wait->record)
+        end_slice(wait, &whole, now, timed_out);
+    if (whole.ns >= STALL_NS_MIN)
+        keep_stall(wait, &whole);
     counters_end(&wait->counting, wait->record, now, finished.ns + OWN(brief_ns));
     OWN(brief_ns) = 0;
     level_leave(&wait->level);

@@ -17,6 +17,7 @@
 struct wait {
     uint64_t started_ns;
     uint64_t own_work_ns; /* spent just before `started_ns`, on a stack or in the kernel */
+    uint64_t since_ns; /* when its first slice began, if it follows one that timed out; else 0 */
     uint64_t parked_ns;   /* 1 + the time that a parked wait has added to `stack`; 0 at first */
     uint32_t thread;      /* 0 if the wait is not recorded */
     uint32_t holder;      /* from the origin; a host that learns better may set it later */
@@ -26,6 +27,7 @@ struct wait {
     bool cut_short; /* a host sets it if the wait ends with neither a wake-up nor the lock */
     uint8_t policy; /* what the backend chose; see enum policy */
     const volatile void *lock;
+    const void *caller;
     struct level level;
     struct slot *slot; /* these three are NULL where there was no room, or no need */
     struct record *record;

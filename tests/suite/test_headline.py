@@ -30,8 +30,35 @@ class HiddenWaits(Case):
         result, report = self.under_run(host("slowness"), "yield", 0.3)
         (site,) = [site for site in report["sites"] if site["kind"] == "yield"]
         self.assertEqual((site["function"], site["class"]), ("take_ticket", "unknown"))
+        self.assertGreater(site["spins"], site["contended"])
         self.assertAlmostEqual(site["wait_ns"] / int(result.stdout), 1, delta=0.2)
         self.assertRegex(result.stderr, "(?s)not an all-clear.*take_ticket")
+
+    def test_timed_slices_are_joined(self):
+        self.start([host("slowness"), "slices", 60], env=self.preloaded(SPINSHIM_NAME="sliced"))
+
+        def long_wait():
+            report = json.loads(self.spinshim("report", "sliced", "-fjson", status=None).stdout or "{}")
+            return any(wait["age_ns"] > 5e8 for wait in report.get("ongoing", [])) and report
+
+        report = wait_until(long_wait, "a wait of ten slices", 20)
+        (site,) = report["sites"]
+        self.assertGreater(site["max_ns"], 4e8)
+        self.assertLess(site["wait_ns"], report["duration_ns"])
+        self.assertLess(len(report["stalls"]), site["timeouts"] / 2)
+
+
+class Windows(Case):
+    def test_a_site_is_judged_by_its_whole_life(self):
+        process = self.start([host("slowness"), "turns", 60], env=self.preloaded())
+        wait_until(lambda: any(self.segments.iterdir()), "the profile")
+
+        def quiet_window():
+            report = json.loads(self.spinshim("report", process.pid, "-i0.2s", "-fjson", status=None).stdout or "{}")
+            sites = [site for site in report.get("sites", []) if site["kind"] == "cond"]
+            return sites and sites[0]["contended"] == 0 and len(report["ongoing"]) == 4 and sites[0]
+
+        self.assertEqual(wait_until(quiet_window, "the last holder to leave")["class"], "contention")
 
 
 class Overrides(Case):

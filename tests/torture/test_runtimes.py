@@ -185,7 +185,7 @@ class Languages(RuntimeCase):
         self.assertTrue(parked and "contention" not in parked, parked)
 
 
-class Servers(RuntimeCase):
+class ServerCase(RuntimeCase):
     def serve(self, command, **options):
         """Returns the server once it listens on self.address."""
         server = self.start(command, **{"env": self.environment(), **options, "cwd": self.scratch})
@@ -218,6 +218,8 @@ class Servers(RuntimeCase):
         time.sleep(1)  # for it to finish starting
         self.assert_idle(name)
 
+
+class Servers(ServerCase):
     def test_idle_memcached(self):
         self.check_idle("memcached", [installed("memcached"), "-t4", "-s", self.address])
 

@@ -135,7 +135,7 @@ static void add_ongoing(struct profile *profile, const struct profile_site *site
                         const struct snapshot *snapshot, size_t index)
 {
     const struct wait_copy *wait = &snapshot->copy->waits[index];
-    uint64_t age_ns = snapshot->copy->running ? wait->age_ns : UNMEASURED;
+    uint64_t age_ns = snapshot->copy->running ? wait->earlier_ns + wait->age_ns : UNMEASURED;
     /* Idle threads outlast most programs, but a contended wait that did may be a deadlock. */
     if (!snapshot->copy->running && site->class != CLASS_CONTENTION)
         return;

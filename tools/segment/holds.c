@@ -13,8 +13,8 @@ struct stall_copy stall_of_wait(const struct segment_copy *copy, const struct wa
                                .thread = owner->thread,
                                .holder = wait->holder,
                                .lock = wait->lock,
-                               .started_ns = wait->started_ns,
-                               .ns = wait->age_ns == UNSEEN ? 0 : wait->age_ns};
+                               .started_ns = wait->started_ns - wait->earlier_ns,
+                               .ns = wait->age_ns == UNSEEN ? 0 : wait->earlier_ns + wait->age_ns};
 }
 
 static uint64_t end_of(const struct stall_copy *stall)

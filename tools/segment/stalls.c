@@ -122,7 +122,7 @@ void profile_add_stalls(struct profile *profile, const struct profile_site *site
     for (size_t i = 0; i < copy->wait_count; i++) {
         const struct wait_copy *wait = &copy->waits[i];
         const struct stall_copy source = stall_of_wait(copy, wait);
-        struct profile_stall *stall = wait->age_ns != UNSEEN && wait->age_ns >= STALL_NS_MIN
+        struct profile_stall *stall = source.ns >= STALL_NS_MIN
                                           ? add_stall(profile, &sites[wait->tally], copy, &source)
                                           : NULL;
         if (stall) {
