@@ -38,6 +38,7 @@ PG_FUNCTION_INFO_V1(hold_buffer);
 PG_FUNCTION_INFO_V1(lock_manager_offset);
 PG_FUNCTION_INFO_V1(sleep_as_extension);
 PG_FUNCTION_INFO_V1(wake_sleeper);
+PG_FUNCTION_INFO_V1(use_named_lwlock);
 
 enum {
     MICROSECONDS_PER_MILLISECOND = 1000,
@@ -210,6 +211,25 @@ Datum hold_buffer(PG_FUNCTION_ARGS)
     stay();
     UnlockReleaseBuffer(buffer);
     relation_close(relation, AccessShareLock);
+    PG_RETURN_VOID();
+}
+
+/* The first call makes the lock. Before version 19 only its maker knows the name. */
+Datum use_named_lwlock(PG_FUNCTION_ARGS)
+{
+    bool found = false;
+    LWLock *lock = ShmemInitStruct("spinshim_test lock", sizeof *lock, &found);
+#if PG_VERSION_NUM >= 190000
+    if (!found)
+        LWLockInitialize(lock, LWLockNewTrancheId("test tranche"));
+#else
+    if (!found)
+        LWLockInitialize(lock, LWLockNewTrancheId());
+#endif
+    LWLockAcquire(lock, LW_EXCLUSIVE);
+    if (PG_GETARG_BOOL(0))
+        stay();
+    LWLockRelease(lock);
     PG_RETURN_VOID();
 }
 

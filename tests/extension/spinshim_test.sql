@@ -27,6 +27,9 @@ create function fail_holding_lwlock(lock integer) returns void
     as :'library' language c strict;
 create function count_under_lwlock(lock integer, times integer) returns bigint
     as :'library' language c strict;
+create function use_named_lwlock(hold boolean) returns void
+    as :'library' language c strict;
+
 create function hold_buffer(relation regclass, block integer) returns void
     as :'library' language c strict;
 

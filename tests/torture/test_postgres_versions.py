@@ -46,6 +46,20 @@ class Version18(FromConda, postgres_hooks.HooksCase):
 class Version19(FromConda, postgres_hooks.HooksCase):
     version = 19
 
+    def test_an_extensions_lwlock_has_its_name(self):
+        self.begin()
+        hold, take = "select use_named_lwlock(true)", "select use_named_lwlock(false)"
+        bounds = self.block(self.session(), hold, [self.session()], take)
+        self.assert_between(postgres_hooks.total(self.locks("test tranche")), bounds)
+
+    def test_the_holder_of_a_buffers_content_is_blamed(self):
+        self.begin().psql("create table shelf as select generate_series(1, 5000) as n")
+        hold = "select hold_buffer('shelf', 7)"
+        query = self.query_id(hold)
+        holder, *waiters = (self.session() for _ in range(4))
+        bounds = self.block(holder, hold, waiters, "select n from shelf where ctid = '(7,1)'")
+        self.assert_blamed("hold_buffer", query, bounds[0])
+
 
 class SharedPreload(postgres_hooks.AllHooks, postgres_hooks.HooksCase):
     loading = "shared_preload_libraries"

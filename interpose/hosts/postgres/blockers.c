@@ -7,7 +7,7 @@
 #include "profile/figures.h"
 
 enum {
-    ROOT_BITS = 1024
+    ROOT_BITS = 16384
 };
 
 /* A server process has one thread. */
@@ -113,7 +113,7 @@ static void leave(bool leaves_root)
     counter_add(&entry->waiting, UINT64_MAX);
     if (!leaves_root)
         return;
-    const unsigned bit = (unsigned)mine.key.pid % ROOT_BITS;
+    const uint64_t bit = (key_mix((uint32_t)mine.key.pid, mine.key.query) >> 1) % ROOT_BITS;
     counter_add(&entry->waits, 1);
     flag(entry, BLOCKING_REPEATS, mine.roots[bit / 64] >> bit % 64 & 1);
     mine.roots[bit / 64] |= UINT64_C(1) << bit % 64;

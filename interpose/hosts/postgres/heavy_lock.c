@@ -75,6 +75,7 @@ static struct {
     const struct local_lock *lock; /* NULL outside ProcSleep, unless an error left it */
     struct lock_tag tag;
     const void *caller;
+    uint32_t event;
     bool is_blamed;
     long look_ms;
     uint64_t sleeps;
@@ -216,7 +217,12 @@ static void begin(struct origin origin, const struct awaited *awaited)
     uint64_t context[CONTEXT_COUNT];
     origin.lock_name = server.event_name(origin.event);
     origin.context = context_of_session(context);
-    stop_blaming();
+    /* A sleep for an LWLock, as in the deadlock check, splits a wait but not its blame. */
+    const bool goes_on =
+        mine.is_blamed && mine.lock && mine.sleeps > 0 && mine.event == origin.event;
+    if (!goes_on)
+        stop_blaming();
+    mine.event = origin.event;
     mine.is_blamed = awaited && knows_sessions();
     if (awaited) {
         const struct pg_target *target = &awaited->target;
@@ -238,7 +244,7 @@ static void begin(struct origin origin, const struct awaited *awaited)
     mine.look_ms = FIRST_LOOK_MS;
     if (is_late)
         late_ids_await(entry_ref(detail), false);
-    if (mine.is_blamed)
+    if (mine.is_blamed && !goes_on)
         blocking_begin(awaited, (detail ? detail->context : context)[CONTEXT_QUERY],
                        mine.wait.started_ns);
 }
@@ -356,7 +362,7 @@ static void nap_hook(long microseconds, uintptr_t second, uintptr_t third, uintp
 {
     const uint32_t event = **server.wait_event;
     const bool is_conflict = is_other_wait(event) && is_recording();
-    if (is_conflict && (mine.wait.kind != KIND_PG_WAIT || !resumes())) {
+    if (is_conflict && (mine.event != event || !resumes())) {
         struct awaited awaited = {0};
         text_copy(awaited.target.type, sizeof awaited.target.type, server.event_name(event));
         mine.tag = (struct lock_tag){.type = LOCK_VIRTUAL_TRANSACTION};
