@@ -54,8 +54,8 @@ bool hold_begin_routinely(const volatile void *mutex, const void *caller)
     }
     if (mode & MODE_STACKS) {
         caller_skips--;
-        OWN(holds)
-        [0] = (struct hold){.lock = mutex, .caller = caller, .kind = KIND_MUTEX, .blamed = true};
+        *OWN(holds) =
+            (struct hold){.lock = mutex, .caller = caller, .kind = KIND_MUTEX, .blamed = true};
         OWN(hold_count) = 1;
         thread_modes |= MODE_HOLDING;
     }

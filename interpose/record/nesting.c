@@ -58,9 +58,12 @@ static void pop(unsigned index)
         RELAXED_STORE(&OWN(depth), index);
 }
 
-static SLOW_PATH void abandon(unsigned index)
+/* `ended_ns` is 0 if nobody knows when the wait was left. */
+static SLOW_PATH void abandon(unsigned index, uint64_t ended_ns)
 {
     struct slot *slot = thread_slot();
+    if (slot && ended_ns != 0)
+        slot->seen_ns = ended_ns;
     if (slot && RELAXED_LOAD(&slot->waits[index].state) == WAIT_WAITING)
         blame_abandon((const void *)(uintptr_t)slot->waits[index].lock);
     if (slot)
@@ -71,7 +74,7 @@ static SLOW_PATH void abandon(unsigned index)
 void levels_settle(const struct level *entering, uintptr_t frame)
 {
     for (unsigned top; (top = RELAXED_LOAD(&OWN(depth))) > 0 && is_over(top - 1, entering, frame);)
-        abandon(top - 1);
+        abandon(top - 1, 0);
 }
 
 bool levels_are_open(void)
@@ -84,7 +87,7 @@ void levels_jump(uintptr_t from, uintptr_t to)
 {
     for (unsigned top; (top = RELAXED_LOAD(&OWN(depth))) > 0 &&
                        (uintptr_t)OWN(levels)[top - 1].level - from < to - from;)
-        abandon(top - 1);
+        abandon(top - 1, system_now());
 }
 
 void level_enter(struct level *level, uintptr_t frame, bool calls_out)
@@ -111,7 +114,7 @@ bool level_is_current(const struct level *level)
     if (level->index >= RELAXED_LOAD(&OWN(depth)) || OWN(levels)[level->index].level != level)
         return false;
     for (unsigned above; (above = RELAXED_LOAD(&OWN(depth))) > level->index + 1;)
-        abandon(above - 1);
+        abandon(above - 1, 0);
     return true;
 }
 

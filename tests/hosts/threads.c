@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/wait.h>
 
 #include "tests/support/scenario.h"
@@ -164,6 +165,7 @@ static void *signal_victim(void *number)
 {
     AWAIT(victim != 0);
     await_state(victim, 'S');
+    sleep_ns(5 * MILLISECOND);
     REQUIRE(syscall(SYS_tkill, victim, (int)(intptr_t)number) == 0);
     return NULL;
 }
@@ -243,7 +245,71 @@ static void jumps(void)
     get_stuck_and_jump();
 }
 
-const struct scenario scenarios[] = {SCENARIO(room_on_stack), SCENARIO(crowd),
-                                     SCENARIO(come_and_go),   SCENARIO(renamed),
-                                     SCENARIO(child_dies),    SCENARIO(stuck_after_vfork),
-                                     SCENARIO(jumps),         {0}};
+static struct {
+    pthread_mutex_t mutexes[24];
+    pthread_mutex_t *_Atomic watched;
+} * traced;
+
+static void *take_once(void *mutex)
+{
+    REQUIRE(pthread_mutex_lock(mutex) == 0 && pthread_mutex_unlock(mutex) == 0);
+    return NULL;
+}
+
+static void brief_wait_on(pthread_mutex_t *mutex)
+{
+    REQUIRE(pthread_mutex_lock(mutex) == 0);
+    REQUIRE(pthread_mutex_timedlock(mutex, realtime_in(&(struct timespec){0}, 1000)) == ETIMEDOUT);
+    REQUIRE(pthread_mutex_unlock(mutex) == 0);
+}
+
+/* The first round is not watched, since it makes the condition's own record. */
+static void *release_by_condition_waits(void *unused)
+{
+    static pthread_cond_t condition = PTHREAD_COND_INITIALIZER;
+    if (ptrace(PTRACE_TRACEME, 0, NULL, NULL) != 0)
+        _exit(1);
+    (void)raise(SIGSTOP);
+    for (volatile size_t i = 0; i < COUNT_OF(traced->mutexes); i++) {
+        pthread_mutex_t *mutex = &traced->mutexes[i];
+        if (i % 3 == 0)
+            brief_wait_on(&traced->mutexes[i]); /* so that pages do not always end at one step */
+        REQUIRE(pthread_mutex_lock(mutex) == 0);
+        const struct worker waiter = worker_start(false, take_once, mutex);
+        AWAIT(*(volatile int *)&mutex->__data.__lock == 2);
+        traced->watched = i > 0 ? mutex : NULL;
+        (void)pthread_cond_timedwait(&condition, mutex, &(struct timespec){0});
+        traced->watched = NULL;
+        REQUIRE(pthread_mutex_unlock(mutex) == 0);
+        worker_join(waiter);
+    }
+    return unused;
+}
+
+/* Prints how often the child was in a system call with its mutex held, and how often without. */
+static void traced_condition_waits(void)
+{
+    unsigned stops[2] = {0};
+    int status;
+    traced = shared_memory(sizeof *traced);
+    const pid_t child = worker_start(true, release_by_condition_waits, NULL).process;
+    if (waitpid(child, &status, 0) != child || !WIFSTOPPED(status))
+        scenario_skip("a process may not trace its child here");
+    while (ptrace(PTRACE_SYSCALL, child, NULL, NULL) == 0 && waitpid(child, &status, 0) == child) {
+        const pthread_mutex_t *mutex = traced->watched;
+        if (mutex)
+            stops[mutex->__data.__owner != child]++;
+    }
+    REQUIRE(status == 0);
+    printf("%u %u\n", stops[0], stops[1]);
+}
+
+const struct scenario scenarios[] = {SCENARIO(room_on_stack),
+                                     SCENARIO(crowd),
+                                     SCENARIO(come_and_go),
+                                     SCENARIO(renamed),
+                                     SCENARIO(child_dies),
+                                     SCENARIO(stuck_after_vfork),
+                                     SCENARIO(jumps),
+                                     SCENARIO(traced_condition_waits),
+                                     {0}};

@@ -83,6 +83,7 @@ class WaitsThatNeverEnd(Case):
     def assert_over(self, pid):
         first, second = self.report(pid), self.report(pid)
         self.assertEqual((second["ongoing"], second["wait_ns"]), ([], first["wait_ns"]))
+        self.assertNotIn("no room", str(second["warnings"]))
         self.assertNotIn("mutex", self.spinshim("why", pid, status=None).stdout)
         return second
 
@@ -100,9 +101,20 @@ class WaitsThatNeverEnd(Case):
         for way in ways:
             with self.subTest(way):
                 sites = self.assert_over(self.begin("jumps", *way.split()))["sites"]
-                self.assertEqual([s["abandoned"] for s in sites if s["function"] == "get_stuck"], [1])
+                (site,) = (site for site in sites if site["function"] == "get_stuck")
+                self.assertEqual(site["abandoned"], 1)
+                self.assertGreaterEqual(site["wait_ns"], 4e6)
 
     def test_a_jump_within_a_handler_does_not(self):
         for place in ([], ["above"], ["below"]):
             with self.subTest(place):
                 self.assertEqual(self.ongoing(self.begin("jumps", "within", *place)), ["get_stuck"])
+
+
+class ConditionWaits(ScenarioCase):
+    def test_blaming_the_holder_makes_no_system_call_with_its_mutex_held(self):
+        for stacks in ("off", "on"):
+            command = [host("threads"), "traced_condition_waits"]
+            inside, outside = map(int, self.launch(command, NATIVE, SPINSHIM_STACKS=stacks).stdout.split())
+            self.assertEqual(inside, 0)
+            self.assertGreater(outside, 20)

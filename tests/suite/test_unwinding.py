@@ -1,5 +1,6 @@
 """Stacks that are hard to take, with stacks switched on in a running program."""
 
+from support import host
 from support.scenarios import ScenarioCase, Variant
 
 LIVE = [Variant("native", "live")]
@@ -22,3 +23,7 @@ class Frames(ScenarioCase):
 
     def test_a_table_that_points_outside_its_binary(self):
         self.scenario(["odd_frames", "damaged_index"], [Variant("native"), *LIVE], self.brief_waits(1))
+
+    def test_a_library_is_unloaded_while_its_lock_is_being_named(self):
+        words = ["odd_frames", "unloaded_after_release", host("libown_lock.so")]
+        self.scenario(words, [Variant("native"), *LIVE])
