@@ -255,7 +255,7 @@ static void charge_turn(void *context, const struct turn *turn, uint64_t ns, uin
 
 /*
  * Charges the turns that this thread waited through with the time before its wake-up, takes that
- * time off `own`, and leaves all the turns for the sleeper. Returns how much of the debt is left.
+ * time off `own`, and leaves those turns for the sleeper. Returns how much of the debt is left.
  */
 static SLOW_PATH uint64_t pass_on(struct charge *charge, struct record *victim, struct turn *own,
                                   bool inherits)
@@ -265,18 +265,18 @@ static SLOW_PATH uint64_t pass_on(struct charge *charge, struct record *victim, 
     const uint32_t number = atomic_fetch_add_explicit(&batons_made, 1, memory_order_relaxed) + 1;
     struct baton *baton = &batons[number % BATONS];
     uint64_t before_ns = 0;
-    baton->turns.count = 0;
+    struct turns turns = {0};
     if (inherits && inheritance->key != 0 && inheritance->woken_ns > debt->from_ns &&
         inheritance->woken_ns <= debt->until_ns &&
         inheritance->caller - victim->site.caller + SAME_CODE_BYTES <= 2 * SAME_CODE_BYTES) {
         own->held_ns = debt->until_ns - inheritance->woken_ns;
         before_ns = debt->ns > own->held_ns ? debt->ns - own->held_ns : 0;
+        turns = inheritance->turns;
         record_add(victim, FIGURE_UNHELD_NS,
-                   turns_share(&inheritance->turns, before_ns, inheritance->woken_ns, charge_turn,
-                               charge));
-        baton->turns = inheritance->turns;
+                   turns_share(&turns, before_ns, inheritance->woken_ns, charge_turn, charge));
     }
-    turns_add(&baton->turns, own);
+    turns_add(&turns, own);
+    baton->turns = turns;
     RELAXED_STORE(&baton->number, number);
     RELAXED_STORE(&debt->meter->baton, number);
     return debt->ns - before_ns;

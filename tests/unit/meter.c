@@ -145,7 +145,8 @@ static void turns_share_out_the_time_before_a_wake(void **state)
     turns_add(&turns, &(struct turn){.thread = 1, .held_ns = 30 * MS});
     turns_add_pause(&turns, MS);
     turns_add(&turns, &(struct turn){.thread = 2, .held_ns = 10 * MS});
-    assert_int_equal(turns_share(&turns, 16 * MS, now, note, paid), MS);
+    struct turns cut = turns;
+    assert_int_equal(turns_share(&cut, 16 * MS, now, note, paid), MS);
     assert_int_equal(paid[1], 5 * MS);
     assert_int_equal(paid[2], 10 * MS);
 
@@ -157,6 +158,28 @@ static void turns_share_out_the_time_before_a_wake(void **state)
     assert_int_equal(paid[0], 100 * US);
     assert_int_equal(paid[1], 30 * MS);
     assert_int_equal(paid[2], 10 * MS);
+}
+
+static void in_a_queue_that_never_empties_old_turns_fade_and_pauses_keep_their_part(void **state)
+{
+    (void)state;
+    struct turns turns = {0};
+    uint64_t paid[3] = {0};
+    uint64_t paused = 0;
+    turns_add(&turns, &(struct turn){.thread = 0, .held_ns = 30 * MS});
+    for (unsigned i = 0; i < 20000; i++) {
+        if (i == 1000) {
+            memset(paid, 0, sizeof paid);
+            paused = 0;
+        }
+        paused += turns_share(&turns, 30 * MS, now, note, paid);
+        turns_add(&turns, &(struct turn){.thread = 1 + i % 2,
+                                         .held_ns = (i % 2 ? 450 : 1350) * US + i % 997});
+        turns_add_pause(&turns, 100 * US);
+    }
+    assert_int_equal(paid[0], 0);
+    assert_in_range(100 * paid[1] / (paid[1] + paid[2]), 70, 80);
+    assert_in_range(100 * paused / (paused + paid[1] + paid[2]), 8, 12);
 }
 
 #define TEST(name) cmocka_unit_test_setup(name, start)
@@ -172,6 +195,7 @@ int main(void)
         TEST(a_recount_forgets_dead_waiters),
         TEST(a_full_table_takes_new_locks_and_keeps_those_with_waiters),
         TEST(turns_share_out_the_time_before_a_wake),
+        TEST(in_a_queue_that_never_empties_old_turns_fade_and_pauses_keep_their_part),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

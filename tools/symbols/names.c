@@ -59,6 +59,7 @@ static const char *const wrappers[] = {
     "_PySemaphore_*Wait", "_PyMutex_Lock*", "GOMP_critical_*", "__kmp*", "gomp_mutex_lock*",
     "srw_mutex_impl::*", "ssux_lock_impl::*", "srw_lock_impl::*", "sux_lock::*",
     "page_hash_latch::*", "binary_semaphore::wait", "rocksdb::WriteThread::*AwaitState",
+    "rocksdb::WriteThread::SetState",
     /* The usual names of a project's own classes, as in RocksDB, LevelDB and Kyoto Cabinet */
     "*Mutex::Lock", "*Mutex::LockInternal", "*Mutex::Unlock", "*Mutex::ReadLock",
     "*Mutex::WriteLock", "*Mutex::ReadUnlock", "*Mutex::WriteUnlock", "*Mutex::lock",
