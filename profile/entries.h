@@ -235,7 +235,7 @@ struct slot_wait {
     uint32_t kind;
     uint64_t lock;
     uint64_t started_ns;
-    uint64_t earlier_ns; /* how long before that its first timed slice began */
+    uint64_t earlier_ns;         /* how long before that its first timed slice began */
     place_t caller;              /* only if there was no room for a record */
     _Atomic uint32_t holder;     /* a thread's id, or 0 if it is not known */
     uint32_t timed;              /* 1 if a wait for a mutex or an rwlock has a time-out */

@@ -78,9 +78,9 @@ struct wait_copy {
     bool timed;
     uint64_t lock;
     uint64_t started_ns;
-    uint64_t age_ns; /* until now, or until the program's exit; UNSEEN if it was killed */
+    uint64_t age_ns;     /* until now, or until the program's exit; UNSEEN if it was killed */
     uint64_t earlier_ns; /* spent before `started_ns`, in slices that timed out */
-    bool parked;     /* it was between two spins or sleeps, and is most likely over */
+    bool parked;         /* it was between two spins or sleeps, and is most likely over */
 };
 
 /* A recent long wait, in no particular order. One may be there twice. */

@@ -163,7 +163,8 @@ static bool add_wait(struct reading *reading, const struct view *view, const str
                               .timed = wait->timed != 0,
                               .lock = wait->lock,
                               .started_ns = wait->started_ns,
- .earlier_ns = wait->earlier_ns < wait->started_ns ? wait->earlier_ns : 0,
+                              .earlier_ns =
+                                  wait->earlier_ns < wait->started_ns ? wait->earlier_ns : 0,
                               .parked = wait->state == WAIT_PARKED,
                               .age_ns = age_of(copy, wait)};
     const bool abandoned = is_abandoned(reading, view, &found);

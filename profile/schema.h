@@ -35,7 +35,7 @@ enum kind_ability {
     ROW(FUTEX, "futex", ABILITY_IDLE | ABILITY_METER)                                      \
     ROW(LIBC, "libc", ABILITY_METER)                                                       \
     ROW(PG_LOCK, "pg_lock", ABILITY_WOKEN)                                                 \
-    ROW(YIELD, "yield", ABILITY_IDLE | ABILITY_LOCKED)                                                      \
+    ROW(YIELD, "yield", ABILITY_IDLE | ABILITY_LOCKED)                                     \
     ROW(KERNEL, "kernel", 0)                                                               \
     ROW(PG_WAIT, "pg_wait", ABILITY_WOKEN)                                                 \
     ROW(OTHER, "other", ABILITY_IDLE) /* stands for any kind that only a newer release knows */

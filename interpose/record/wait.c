@@ -58,6 +58,11 @@ static void find_entries(struct wait *wait, const struct origin *origin)
     const struct site_entries entries = site_entries_for(origin, counts_spins);
     wait->record = entries.record;
     wait->record_ref = entry_ref(entries.record);
+    /* Under a flood of new sites, the record can be evicted as soon as it is found. */
+    if (wait->record && (wait->record_ref == 0 || wait->record->site.kind != wait->kind)) {
+        wait->record = retired_record(wait->kind);
+        wait->record_ref = entry_ref(wait->record);
+    }
     wait->detail_ref = entry_ref(entries.detail);
 }
 
@@ -170,8 +175,10 @@ static struct finished_wait figures_of(const struct wait *wait, uint64_t now, ui
 
 static void forget_evicted(struct wait *wait)
 {
-    if (entry_ref(wait->record) != wait->record_ref)
-        wait->record = retired_record(wait->kind);
+    if (entry_ref(wait->record) != wait->record_ref) {
+        struct record *heir = retired_record(wait->kind);
+        wait->record = heir ? heir : wait->record; /* a host that scribbles may leave no heir */
+    }
     if (wait->stack && entry_ref(wait->stack) != wait->stack_ref)
         wait->stack = NULL;
 }
@@ -192,7 +199,8 @@ static __attribute__((noinline)) void keep_stall(const struct wait *wait,
                           .shared = wait->queuing.shared,
                           .holder_record = wait->queuing.holder_record,
                           .lock = (uintptr_t)wait->lock,
-                          .started_ns = wait->since_ns ? wait->since_ns : wait->started_ns - wait->own_work_ns,
+                          .started_ns = wait->since_ns ? wait->since_ns
+                                                       : wait->started_ns - wait->own_work_ns,
                           .ns = finished->ns};
     stall.check = stall_check(&stall);
     wait->slot->stall = stall;

@@ -17,7 +17,7 @@
 struct wait {
     uint64_t started_ns;
     uint64_t own_work_ns; /* spent just before `started_ns`, on a stack or in the kernel */
-    uint64_t since_ns; /* when its first slice began, if it follows one that timed out; else 0 */
+    uint64_t since_ns;    /* when its first slice began, if it follows one that timed out; else 0 */
     uint64_t parked_ns;   /* 1 + the time that a parked wait has added to `stack`; 0 at first */
     uint32_t thread;      /* 0 if the wait is not recorded */
     uint32_t holder;      /* from the origin; a host that learns better may set it later */
