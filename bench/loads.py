@@ -15,7 +15,7 @@ from statistics import median
 
 from bench.arms import STOCK, WORKER, Arm
 from tests.support import BUILD, COMMAND, clean_environment, kill_group, run, spawn, wait_until
-from tests.support.postgres import POUND, Server, parent_of, tps
+from tests.support.postgres import POUND, Server, parent_of, reachable, tps
 
 CPUS = sorted(os.sched_getaffinity(0))
 PROGRAMS = BUILD / "bench-programs"
@@ -125,10 +125,14 @@ def cpu_list(cpus: Sequence[int]) -> str:
     return ",".join(map(str, cpus))
 
 
+def pinned(cpus: int) -> list[str]:
+    """What to put before a command to keep it on that many CPUs. 0 is all of them."""
+    return ["taskset", "--cpu-list", cpu_list(CPUS[:cpus])] if cpus else []
+
+
 def point(arm: Arm, conditions: Conditions, options: str, cpus: int = 0) -> dict[str, float]:
-    pin = ["taskset", "--cpu-list", cpu_list(CPUS[:cpus])] if cpus else []
     fixed = ["--lock", arm.lock, "--steps-per-us", steps_per_us()]
-    return conditions.figures(arm, [*pin, arm.program, *fixed, *options.split()])
+    return conditions.figures(arm, [*pinned(cpus), arm.program, *fixed, *options.split()])
 
 
 def uncontended(threaded: bool) -> Load:
@@ -161,6 +165,14 @@ def longest_wait(threads: int, inside: int, outside: int, cpus: int) -> Load:
         return [point(arm, conditions, options, cpus)["max_ns"] / 1e6]
 
     return simple(measure, Figure("ms", True, "longest wait"))
+
+
+def libc_lock(name: str, threads: int, cpus: int = 0) -> Load:
+    def measure(arm: Arm, conditions: Conditions) -> list[float]:
+        command = [PROGRAMS / "libc_locks", name, threads, conditions.scaled(PASS_MS // 2)]
+        return [conditions.figures(arm, [*pinned(cpus), *command])["per_second"] / 1e6]
+
+    return simple(measure, RATE)
 
 
 def starved_spinner() -> Load:
@@ -359,6 +371,30 @@ def pgbench(clients: int, script: str | None = None, builtin: str = "tpcb-like")
 
     share = [Figure("of one client's rate", name="scaling")] if script == POUND else []
     return Load([Figure("tps"), *share], prepare)
+
+
+def new_connection() -> Load:
+    """PostgreSQL itself loads the library, into each new session."""
+
+    @contextmanager
+    def prepare(arms: Sequence[Arm], conditions: Conditions) -> Iterator[Measure]:
+        def measure(arm: Arm) -> list[float]:
+            options = ["--connect", f"--transactions={conditions.scaled(30)}"]
+            output = servers[arm].pgbench(*options, script="select 1")
+            return [captured(r"average connection time = ([0-9.]+) ms", output)]
+
+        with ExitStack() as stack:
+            servers = {}
+            for arm in arms:
+                environment = conditions.environment(arm)
+                library = environment.pop("LD_PRELOAD", None)
+                server = Server(environment, settings={"autovacuum": "off"})
+                if library:
+                    server.settings["session_preload_libraries"] = reachable(library, server.folder)
+                servers[arm] = stack.enter_context(server)
+            yield measure
+
+    return Load([Figure("ms", True)], prepare)
 
 
 def select_instructions() -> Load:

@@ -15,10 +15,19 @@ LONG = (1000, 100)
 EVEN = (700, 700)
 LIGHT = (100, 5000)
 
+LIBC_LOADS = {
+    "malloc": "`malloc`, one arena",
+    "localtime": "`localtime_r`",
+    "random": "`random`",
+    "fprintf": "`fprintf`",
+    "queue": "A queue with a condition variable",
+}
+
 
 class Table(Enum):
     CONTENDED = "Contended locks"
     TAILS = "Tail latency"
+    LIBC = "glibc's own locks"
     QUIET = "Little or no contention"
     FAIRNESS = "Fairness and steadiness"
     POSTGRES = "PostgreSQL"
@@ -58,7 +67,7 @@ def contended_rows(subjects: Sequence[Arm]) -> Iterator[Row]:
     yield row("neighbour", f"{title}, busy neighbour", busy, MUTEXES)
     server = loads.request_server(8, 2)
     for name, title, load in (
-        *((f"cache-{n}", f"`cache_bench`, {n} threads", loads.cache_bench(n)) for n in (2, 8)),
+        *((f"cache-{n}", f"`cache_bench`, {n} threads", loads.cache_bench(n)) for n in (2, 6, 8)),
         *((f"kyoto-{n}", f"`kccachetest`, {n} threads", loads.kccachetest(n)) for n in (2, 8)),
         ("sysbench", "`sysbench threads`", loads.sysbench()),
         ("server-8", "Request server, 8 clients", server),
@@ -68,6 +77,17 @@ def contended_rows(subjects: Sequence[Arm]) -> Iterator[Row]:
         ("memcached", "memcached, 16 clients", loads.memcached(16)),
     ):
         yield row(name, title, load, [SPIN_THEN_PARK])
+
+
+def libc_rows(subjects: Sequence[Arm]) -> Iterator[Row]:
+    for name, title in LIBC_LOADS.items():
+        for variant, words, load in (
+            *((str(n), f"{n} threads", loads.libc_lock(name, n)) for n in (2, 6, 32)),
+            ("one-cpu", "6 threads on one CPU", loads.libc_lock(name, 6, cpus=1)),
+            ("neighbour", "busy neighbour", loads.beside_neighbour(loads.libc_lock(name, 6))),
+        ):
+            full_name = f"libc-{name}-{variant}"
+            yield Row(Table.LIBC, full_name, f"{title}, {words}", load, subjects, weight=0.25)
 
 
 def quiet_rows(subjects: Sequence[Arm]) -> Iterator[Row]:
@@ -118,6 +138,11 @@ def postgres_rows(subjects: Sequence[Arm]) -> Iterator[Row]:
 
 
 def cost_rows(subject: Arm) -> Iterator[Row]:
+    native = Arm("native", {**subject.environment, "SPINSHIM_BACKEND": "native"})
+
+    def against_stock(name: str, title: str, load: loads.Load, weight: float) -> Row:
+        return Row(Table.COST, name, title, load, [native], weight=weight, compares_builds=False)
+
     off = subject.having("profiling off", SPINSHIM_PROFILE="off")
     stacks = subject.having("stacks", SPINSHIM_STACKS="on")
     for name, title, load in (
@@ -137,11 +162,14 @@ def cost_rows(subject: Arm) -> Iterator[Row]:
         yield Row(Table.COST, name, title, load, [sampled], (), subject, 0.6, compares_builds=False)
     title = "A transaction of `pgbench -S`"
     load = loads.select_instructions()
-    arms = [preloaded("native")]
-    yield Row(Table.COST, "cost-select", title, load, arms, once=True, compares_builds=False)
+    yield Row(Table.COST, "cost-select", title, load, [native], once=True, compares_builds=False)
     title = "Advisory locks, 16 clients"
-    load = loads.pgbench(16, ADVISORY)
-    yield Row(Table.COST, "cost-advisory", title, load, [preloaded("native")], compares_builds=False)
+    yield against_stock("cost-advisory", title, loads.pgbench(16, ADVISORY), 1)
+    for name, title in LIBC_LOADS.items():
+        load = loads.libc_lock(name, 6)
+        yield against_stock(f"cost-libc-{name}", f"{title}, 6 threads", load, 0.3)
+    title = "A new connection, under `session_preload_libraries`"
+    yield against_stock("cost-connect", title, loads.new_connection(), 0.4)
     full = subject.having("`full`", SPINSHIM_PROFILE="full")
     title = "Lock and unlock, threaded"
     load = loads.uncontended(True)
@@ -171,6 +199,7 @@ def backend_rows() -> Iterator[Row]:
 def all_rows(subjects: Sequence[Arm]) -> list[Row]:
     return [
         *contended_rows(subjects),
+        *libc_rows(subjects),
         *quiet_rows(subjects),
         *fairness_rows(subjects),
         *postgres_rows(subjects),

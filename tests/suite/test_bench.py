@@ -144,7 +144,8 @@ class MakeBench(Case):
         self.assertEqual(rates[2][4], f"{product ** 0.5:.2f}")
 
     def test_the_rows_that_need_no_other_package(self):
-        rows = ["pinned", "neighbour", "starved", "cost-syscall", "cost-start-2000"]
+        libc = [f"libc-{name}-32" for name in ("malloc", "localtime", "random", "fprintf", "queue")]
+        rows = ["pinned", "neighbour", *libc, "starved", "cost-syscall", "cost-start-2000"]
         _, runs = self.measure(*rows, "--no-peers", "--length=0.01")
         self.assertEqual(list(runs), rows)
         for row in runs.values():
