@@ -119,8 +119,10 @@ static void *work(void *argument)
     take_a_cpu(worker->number);
     pthread_barrier_wait(&start);
     uint64_t calls = 0;
-    for (; !is_stopping(); calls++)
+    do {
         worker->call(worker->number);
+        calls++;
+    } while (!is_stopping());
     worker->calls = calls;
     return NULL;
 }
@@ -146,12 +148,13 @@ int main(int argc, char **argv)
     if (!log_file)
         err(1, "cannot open /dev/null");
 
-    pthread_barrier_init(&start, NULL, threads);
-    uint64_t started = now_ns();
+    pthread_barrier_init(&start, NULL, threads + 1);
     for (unsigned i = 0; i < threads; i++) {
         workers[i] = (struct worker){.call = call, .number = i};
         workers[i].thread = start_thread(work, &workers[i]);
     }
+    uint64_t started = now_ns();
+    pthread_barrier_wait(&start);
     usleep(ms * 1000);
     stop_workers();
     uint64_t took_ns = now_ns() - started;
