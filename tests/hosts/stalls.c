@@ -101,15 +101,17 @@ static void hand_over(unsigned milliseconds)
     printf("{\"holder\": %d}\n", (int)keeper.id);
 }
 
+/* For two locks in turn, since timed waits for one lock are joined. */
 static REAL_FUNCTION void retry(unsigned waits)
 {
-    (void)pthread_mutex_lock(&counter_lock);
     while (waits-- > 0) {
+        pthread_mutex_t *lock = waits % 2 ? &counter_lock : &ledger_lock;
         int64_t until_us = now_us() + 50000;
+        (void)pthread_mutex_lock(lock);
         (void)pthread_mutex_timedlock(
-            &counter_lock, &(struct timespec){until_us / 1000000, until_us % 1000000 * 1000});
+            lock, &(struct timespec){until_us / 1000000, until_us % 1000000 * 1000});
+        (void)pthread_mutex_unlock(lock);
     }
-    (void)pthread_mutex_unlock(&counter_lock);
 }
 
 static void flood(unsigned rounds)

@@ -84,7 +84,9 @@ class Counters(SceneryCase):
         scenery = self.scenery().wait("read_row", 2)
         service = self.serve("--sites", "1")
         self.outweigh(scenery, "write_row")
-        self.assertEqual(self.scrape(service).by("function", WAITS), {"write_row": 1, "(other)": 2})
+        metrics = self.scrape(service)
+        self.assertEqual(metrics.by("function", WAITS), {"write_row": 1, "(other)": 2})
+        self.assertGreater(metrics.total("site_blamed_seconds_total", function="plant_wait"), 0)
 
     def test_the_gauge_counts_a_deadlock_but_not_a_mere_hang(self):
         self.scenery().order("hang")

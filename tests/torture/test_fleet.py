@@ -23,10 +23,10 @@ box("write_row").click();
 seen.zoomed = [share("write_row"), share("read_row")];
 box("all").click();
 seen.back = share("write_row");
-const search = document.querySelector("input");
+const search = document.querySelector(".flame input");
 search.value = "_ROW";
 search.dispatchEvent(new Event("input"));
-seen.found = document.querySelector("output").textContent;
+seen.found = document.querySelector(".flame output").textContent;
 document.title = JSON.stringify(seen);
 </script>"""
 

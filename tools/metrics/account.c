@@ -53,6 +53,7 @@ void account_merge_sites(struct account *account)
         struct ledger_site *sum = &account->sites[kept - 1];
         sum->seat =
             (struct seat){sum->seat.heat + site.seat.heat, sum->seat.taken || site.seat.taken};
+        sum->waited |= site.waited;
         raise_site_counters(&sum->fresh, &site.fresh);
         raise_site_counters(&sum->shown, &site.shown);
         free(site.function);

@@ -29,6 +29,7 @@ struct ledger_site {
     char *function;
     char *lock;
     char *database; /* NULL unless it is a blocker */
+    bool waited;    /* or else it has only held its lock */
     struct seat seat;
     struct site_counters fresh; /* since the last ledger_settle() */
     struct site_counters shown;

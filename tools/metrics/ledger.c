@@ -59,7 +59,7 @@ static void add_site(struct account *account, const struct profile *profile,
     if (source->class != CLASS_CONTENTION)
         return;
     struct site_counters increase = {.values[SITE_WAITS] = source->waits,
-                                     .measured[SITE_WAITS] = true};
+                                     .measured[SITE_WAITS] = site_waited(source)};
     for (unsigned i = 0; i < FIGURE_COUNT; i++) {
         total_t value = site_figure(profile, source, (enum figure)i);
         /* A site that only held its lock shows nothing about whether spins and sleeps are seen. */
@@ -69,6 +69,7 @@ static void add_site(struct account *account, const struct profile *profile,
     struct ledger_site *site =
         account_add_site(account, source->kind, source->frame.label, source->lock_name);
     site->fresh = increase;
+    site->waited = site_waited(source);
     site->seat.heat += (double)(site_wait_ns(source) + site_role_ns(source, STACK_HOLDER));
     account->seat.heat += (double)site_wait_ns(source);
 }
@@ -84,7 +85,7 @@ static void add_blocking(struct account *account, const struct profile *profile,
     site->database =
         label_of(database_label(profile, key.database ? key.database : row->root.database).text);
     site->fresh.values[FIGURE_BLAMED_NS] = row->ns;
-    site->fresh.measured[FIGURE_BLAMED_NS] = site->fresh.measured[SITE_WAITS] = true;
+    site->fresh.measured[FIGURE_BLAMED_NS] = true;
     site->seat.heat = (double)row->ns;
     free(query);
 }
@@ -178,10 +179,11 @@ static void settle_sites(struct account *account, struct account *payee, size_t 
 {
     put_sites_in_order(account);
     struct site_counters unseated[KIND_COUNT + 1] = {0}; /* the last is for blockers */
-    size_t free_seats[] = {seats, seats};                /* which have seats of their own */
+    /* A holder has the heat of all its waiters, so holders, waiters and blockers sit apart. */
+    size_t free_seats[] = {seats, seats, seats};
     for (size_t i = 0; i < account->site_count; i++) {
         struct ledger_site *site = &account->sites[i];
-        size_t *left = &free_seats[site->database != NULL];
+        size_t *left = &free_seats[site->database ? 2 : site->waited];
         site->seat.taken = account == payee && (is_other_site(site) || *left > 0);
         *left -= site->seat.taken && !is_other_site(site);
         raise_site_counters(site->seat.taken ? &site->shown
@@ -189,9 +191,9 @@ static void settle_sites(struct account *account, struct account *payee, size_t 
                             &site->fresh);
         site->fresh = (struct site_counters){0};
     }
-    forget_sites(account, seats + KIND_COUNT + SITES_REMEMBERED);
+    forget_sites(account, COUNT_OF(free_seats) * seats + KIND_COUNT + SITES_REMEMBERED);
     for (unsigned kind = 0; kind <= KIND_COUNT; kind++) {
-        if (!unseated[kind].measured[SITE_WAITS])
+        if (!memchr(unseated[kind].measured, true, SITE_COUNTERS))
             continue;
         struct ledger_site *rest = account_add_site(
             payee, kind < KIND_COUNT ? (enum lock_kind)kind : KIND_PG_LOCK, OTHER, NULL);
