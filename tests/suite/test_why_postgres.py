@@ -60,11 +60,11 @@ class StuckBackends(PostgresCase, Looking):
         self.stuck(server, 1)
         self.assertRegex(
             self.spinshim("report", server.pid).stdout,
-            r"(?s)Holders, .*SHARE is of the .* of all the waiting.*heavyweight locks .* not here",
+            r"(?s)Holders, .*hold_lwlock.*heavyweight locks .* not here",
         )
         self.assertRegex(
             self.spinshim("report", server.pid, "--format", "html").stdout,
-            r"heavyweight locks \([\d.]+% of the waiting\) are not here; pg_blocking_pids",
+            r"heavyweight locks \([\d.]+% of the waiting\) are not here; they are the blockers",
         )
 
     def test_without_the_preload_the_holders_are_guessed(self):

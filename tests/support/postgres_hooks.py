@@ -167,7 +167,9 @@ class LightweightLocks:
         group = self.locks("ProcArrayGroupUpdate")
         self.assertGreaterEqual(total(group, "contended"), len(waiters) - 2)
         self.assertEqual({site["class"] for site in group}, {"contention"})
-        self.assert_between(total(group + self.locks("ProcArray")), bounds)
+        # The session that a report opens for its names may have queued too, as it started.
+        leaders = [site for site in self.locks("ProcArray") if site["function"] != "ProcArrayAdd"]
+        self.assert_between(total(group + leaders), bounds)
         self.assert_blamed("hold_lwlock", query_id, bounds[0])
 
     def test_a_wait_says_who_waited_for_which_partition_and_who_held_it(self):
