@@ -26,18 +26,29 @@ struct magic {
     const char *version;
 };
 
+/* The first is much the quicker to open, but a trimmed image may be without it. */
+static void *open_stock_module(void)
+{
+    static const char *const names[] = {"utf8_and_iso8859_1", "plpgsql"};
+    const char *folder = server_symbol("pkglib_path");
+    void *module = NULL;
+    for (size_t i = 0; folder && !module && i < sizeof names / sizeof *names; i++) {
+        char path[PATH_MAX] = "";
+        text_append(path, sizeof path, "%s/%s.so", folder, names[i]);
+        module = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+    }
+    return module;
+}
+
 /*
  * The server refuses a module whose magic block differs from its own, and a refusal stops it from
  * starting. This library fits any build, because it checks each layout before it relies on it. So
- * it shows the block of PL/pgSQL, which every installation has and which does nothing when opened.
+ * it shows the block of a module that every installation has and that does nothing when opened.
  */
 EXPORT const void *Pg_magic_func(void)
 {
     static struct magic ours;
-    const char *folder = server_symbol("pkglib_path");
-    char path[PATH_MAX] = "";
-    text_append(path, sizeof path, "%s/plpgsql.so", folder ? folder : "");
-    void *module = ours.length == 0 && folder ? dlopen(path, RTLD_LAZY | RTLD_LOCAL) : NULL;
+    void *module = ours.length == 0 ? open_stock_module() : NULL;
     const struct magic *(*function)(void) =
         module ? (const struct magic *(*)(void))dlsym(module, "Pg_magic_func") : NULL;
     if (!function)

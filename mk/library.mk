@@ -7,7 +7,7 @@ PATCHER := interpose/platform/patch
 BACKEND_SOURCES := $(wildcard backends/*.c backends/*/*.c)
 LIBRARY_SOURCES := $(BACKEND_SOURCES) $(filter-out $(READER_SOURCES),$(wildcard profile/*.c)) \
 	$(wildcard interpose/*.c interpose/*/*.c interpose/hosts/*/*.c interpose/record/*/*.c) \
-	$(addprefix $(PATCHER)/,patch.c calls.c takeover.c pages.c decoder.c) \
+	$(addprefix $(PATCHER)/,patch.c calls.c memo.c takeover.c pages.c decoder.c) \
 	$(firstword $(wildcard $(PATCHER)/$(TARGET_CPU).c) $(PATCHER)/generic.c)
 LIBRARY_OBJECTS := $(LIBRARY_SOURCES:%.c=$(BUILD)/library-objects/%.o)
 

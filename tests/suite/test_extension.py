@@ -1,12 +1,16 @@
 """Loading by PostgreSQL itself, and the extension's views, on a stock server."""
 
 import json
+import mmap
+import re
 import shutil
+import struct
 import subprocess
+from pathlib import Path
 
 from support import LIBRARY, finish, kill_group, wait_until
 from support.extension import bindir_with_extension, module_folder
-from support.postgres import reachable
+from support.postgres import ADVISORY, reachable
 from support.postgres_case import PostgresCase, sites_of
 
 # An index into MainLWLockArray: AutoFile, which only ALTER SYSTEM takes, in every version.
@@ -114,6 +118,27 @@ class Loading(ExtensionCase):
         server.stop()
         self.assertFalse(self.report(server.pid)["running"])
 
+    def test_later_sessions_need_no_decoder_and_trust_no_altered_plan(self):
+        server = self.start_server({"LD_DEBUG": "files"}, **SESSIONS_ONLY)
+
+        def decoders_loaded_by_now():
+            for _ in range(3):
+                server.psql("select 1")
+            return len(re.findall(r"calling init: .*libcapstone", server.log()))
+
+        at_first = decoders_loaded_by_now()
+        self.assertEqual(decoders_loaded_by_now(), at_first)
+        # Each plan has the address of its function's jump, which lies in the server's code.
+        maps = Path(f"/proc/{server.pid}/maps").read_text()
+        code = int(re.search(r"(?m)^(\w+)-\w+ r-xp .*/postgres$", maps)[1], 16)
+        with open(self.profiles()[0], "r+b") as file, mmap.mmap(file.fileno(), 0) as profile:
+            for at in range(0, 2**21, 8):
+                address, size = struct.unpack_from("=QQ", profile, at)
+                if 0 <= address - code < 2**24 and 4 <= size < 32:
+                    profile[at + 16 : at + 20] = bytes(4)
+        self.assertEqual(decoders_loaded_by_now(), at_first + 1)
+        self.assert_counts_once(server)
+
     def test_sessions_that_start_together_make_one_profile(self):
         server = self.start_server()
         gate = self.start(
@@ -159,10 +184,11 @@ class Loading(ExtensionCase):
                     server.close()
 
     def test_a_library_that_was_only_opened_changes_nothing(self):
-        # Without PL/pgSQL's magic block to go by, the server refuses the library.
-        plpgsql = module_folder(bindir_with_extension(self.bindir)) / "plpgsql.so"
-        plpgsql.rename(plpgsql.with_suffix(".away"))
-        self.addCleanup(plpgsql.with_suffix(".away").rename, plpgsql)
+        # Without another module's magic block to go by, the server refuses the library.
+        for name in ("utf8_and_iso8859_1.so", "plpgsql.so"):
+            module = module_folder(bindir_with_extension(self.bindir)) / name
+            module.rename(module.with_suffix(".away"))
+            self.addCleanup(module.with_suffix(".away").rename, module)
         server = self.start_server({"SPINSHIM_DIR": str(self.segments)})
         maps = "select pg_read_file('/proc/self/maps', 0, 1000000) ~ 'spinshim\\.[0-9]'"
         result = server.client("psql", "-XqAt", "-cload 'libspinshim.so'", f"-c{maps}")
@@ -271,10 +297,16 @@ class Views(ExtensionCase):
         wait_until(lambda: text_with("why", "waited for a lock, but moved on"), "short waits")
         self.assertTrue(text_with("report", "update totals set n = n + ?"))
 
-        # A new session must not replace what the others have found out about perf counters.
-        wait_until(lambda: not text_with("report", "too little"), "counters to be tried", 60)
+    def test_a_new_session_keeps_what_others_found_out_about_perf_counters(self):
+        server = self.start_with_views(**SESSIONS_ONLY)
+        self.start_client(server, server.pgbench_command("-c8", "-T600", script=ADVISORY))
+
+        def are_untried():
+            return "too little" in self.spinshim("report", server.pid).stdout
+
+        wait_until(lambda: not are_untried(), "counters to be tried", 60)
         server.psql("select 1")
-        self.assertFalse(text_with("report", "too little"))
+        self.assertFalse(are_untried())
 
     def test_a_stuck_lwlock_shows_its_holder(self):
         server = self.start_with_views(**SESSIONS_ONLY)
@@ -352,7 +384,7 @@ class Views(ExtensionCase):
         server.psql("create role guest; create role watcher in role pg_read_all_stats")
         server.psql("grant execute on function spinshim_reset, spinshim_set to watcher")
         views = server.psql("select viewname from pg_views where viewname ~ '^spinshim_'").split()
-        self.assertEqual(len(views), 7)
+        self.assertEqual(len(views), 10)
         for source in (*views, "spinshim_site_rows()"):
             server.psql(f"set role watcher; select * from {source}")
             refusal = self.refusal(server, f"set role guest; select * from {source}")

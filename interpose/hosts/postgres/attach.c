@@ -4,14 +4,17 @@
 #include "interpose/hosts/postgres/postgres.h"
 #include "interpose/hosts/postgres/sessions.h"
 #include "interpose/platform/imports.h"
+#include "interpose/platform/patch/memo.h"
 #include "profile/writer.h"
 
 enum {
     FIRST_NAMED_VERSION = 14,
     FIRST_HEAVY = 2,
     FIRST_LWLOCK = FIRST_HEAVY + HEAVY_PATCH_COUNT,
-    PATCHES_MAX = FIRST_LWLOCK + LWLOCK_PATCH_COUNT
+    ALL_PATCHES = FIRST_LWLOCK + LWLOCK_PATCH_COUNT
 };
+
+_Static_assert((int)ALL_PATCHES <= PATCHES_MAX, "the patcher has room for them");
 
 #define REASON_MAX sizeof((struct note *)NULL)->reason
 
@@ -82,17 +85,20 @@ void postgres_start(void)
     const struct link_map *program = object_of_program();
     if (!is_postgres(program))
         return;
-    struct patch *patches[PATCHES_MAX] = {&s_lock_patch, &spin_delay_patch};
+    struct patch *patches[ALL_PATCHES] = {&s_lock_patch, &spin_delay_patch};
     size_t count = 2;
     if (check_version(program)) {
-        count = server.version->content_lock != 0 ? PATCHES_MAX - 1 : PATCHES_MAX;
+        count = server.version->content_lock != 0 ? ALL_PATCHES - 1 : ALL_PATCHES;
         for (size_t i = FIRST_HEAVY; i < count; i++)
             patches[i] = i < FIRST_LWLOCK ? &heavy_patches[i - FIRST_HEAVY]
                                           : &lwlock_patches[i - FIRST_LWLOCK];
     }
     for (size_t i = 0; i < count; i++)
         patches[i]->target = symbol_in(program, patches[i]->name);
-    patch_functions(patches, count);
+    /* Sessions that each load the library each patch themselves. */
+    const bool is_one_of_many = segment.header && segment.server != 0;
+    patch_functions(patches, count,
+                    is_one_of_many ? common_memory("patches", count * sizeof(struct memo)) : NULL);
     for (unsigned i = 0; i < 2; i++)
         note_hook(patches[i]->name, patches[i]->obstacle ? NOTE_FAILED : NOTE_ON,
                   patches[i]->obstacle);

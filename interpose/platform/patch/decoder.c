@@ -9,7 +9,7 @@
 
 #define FIND(pointer, name) (*(void **)&(pointer) = dlsym(decoder->library, #name))
 
-const char *decoder_open(struct decoder *decoder, cs_arch arch, cs_mode mode)
+static const char *load(struct decoder *decoder, cs_arch arch, cs_mode mode)
 {
     __typeof__(cs_open) *open_handle = NULL;
     __typeof__(cs_option) *set_option = NULL;
@@ -25,6 +25,13 @@ const char *decoder_open(struct decoder *decoder, cs_arch arch, cs_mode mode)
         set_option(decoder->handle, CS_OPT_DETAIL, CS_OPT_ON) == CS_ERR_OK)
         decoder->instruction = make_instruction(decoder->handle);
     return decoder->instruction ? NULL : CAPSTONE " cannot decode this CPU's instructions";
+}
+
+const char *decoder_open(struct decoder *decoder, cs_arch arch, cs_mode mode)
+{
+    if (!decoder->instruction && !decoder->obstacle)
+        decoder->obstacle = load(decoder, arch, mode);
+    return decoder->obstacle;
 }
 
 void decoder_close(struct decoder *decoder)

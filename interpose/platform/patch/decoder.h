@@ -6,6 +6,7 @@
 #include <stdbool.h>
 
 struct decoder {
+    const char *obstacle;
     void *library;
     csh handle;
     cs_insn *instruction;
@@ -14,7 +15,7 @@ struct decoder {
     __typeof__(cs_close) *close;
 };
 
-/* Returns NULL, or why there is no decoder. Close it either way. */
+/* Loads a zeroed decoder, once. Returns NULL, or why there is none. Close it either way. */
 const char *decoder_open(struct decoder *decoder, cs_arch arch, cs_mode mode);
 void decoder_close(struct decoder *decoder);
 

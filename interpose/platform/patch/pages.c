@@ -8,7 +8,7 @@
 #define FORBIDDEN "the system forbids making new code executable"
 
 enum {
-    /* A page for every patch, since a program at a low address has no room for a longer step. */
+    /* The first steps are short, since a program at a low address has no room for a long one. */
     NEAR_TRIES = 32,
     TRIES = 88,
     SEARCH_STEP = 1 << 20
@@ -24,21 +24,31 @@ static void *map_anonymous(uintptr_t hint, size_t size)
     return mmap((void *)hint, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 }
 
-/* Below the program, because its heap grows above it. */
-const char *island_reserve(struct code *island, uintptr_t near, uintptr_t reach)
+static size_t whole_pages(size_t size)
 {
-    uintptr_t hint = getauxval(AT_PHDR) & ~(page_size() - 1);
+    return (size + page_size() - 1) & ~(page_size() - 1);
+}
+
+uintptr_t page_of(const struct code *code)
+{
+    return code->address & ~(page_size() - 1);
+}
+
+/* Below the program, because its heap grows above it. */
+uintptr_t islands_reserve(size_t size)
+{
+    const uintptr_t program = getauxval(AT_PHDR) & ~(page_size() - 1);
+    uintptr_t hint = program;
     for (unsigned tries = 0; tries < TRIES; tries++) {
-        hint -= tries < NEAR_TRIES ? page_size() : SEARCH_STEP;
-        void *page = map_anonymous(hint, page_size());
-        if (page == MAP_FAILED)
+        hint -= tries < NEAR_TRIES ? whole_pages(size) : SEARCH_STEP;
+        void *pages = map_anonymous(hint, size);
+        if (pages == MAP_FAILED)
             break;
-        island->address = (uintptr_t)page;
-        if (island->address < near && near - island->address < reach - SEARCH_STEP)
-            return NULL;
-        island_release(island);
+        if (program - (uintptr_t)pages <= (uintptr_t)TRIES * SEARCH_STEP)
+            return (uintptr_t)pages;
+        (void)munmap(pages, size);
     }
-    return "there is no free memory within a jump of it";
+    return 0;
 }
 
 static bool make_executable(void *start, size_t size)
@@ -47,15 +57,9 @@ static bool make_executable(void *start, size_t size)
     return mprotect(start, size, PROT_READ | PROT_EXEC) == 0;
 }
 
-const char *island_seal(const struct code *island)
+const char *islands_seal(uintptr_t islands, size_t size)
 {
-    memcpy((void *)island->address, island->bytes, island->size);
-    return make_executable((void *)island->address, page_size()) ? NULL : FORBIDDEN;
-}
-
-void island_release(const struct code *island)
-{
-    (void)munmap((void *)island->address, page_size());
+    return make_executable((void *)islands, size) ? NULL : FORBIDDEN;
 }
 
 /* Where some text came from. */
@@ -88,13 +92,15 @@ static void *map_from(const struct source *source, uintptr_t start, size_t size)
     return copy;
 }
 
-static const char *replace_with(void *copy, uintptr_t start, size_t size, const struct code *code)
+static const char *replace_with(void *copy, uintptr_t start, size_t size,
+                                const struct code *const *codes)
 {
     const char *obstacle = NULL;
     if (copy == MAP_FAILED)
         return "there is no memory for a copy of its page";
     memcpy(copy, (const void *)start, size);
-    memcpy((char *)copy + (code->address - start), code->bytes, code->size);
+    for (size_t i = 0; codes[i]; i++)
+        memcpy((char *)copy + (codes[i]->address - start), codes[i]->bytes, codes[i]->size);
     if (!make_executable(copy, size))
         obstacle = FORBIDDEN;
     else if (mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, (void *)start) == MAP_FAILED)
@@ -102,38 +108,43 @@ static const char *replace_with(void *copy, uintptr_t start, size_t size, const 
     if (obstacle)
         (void)munmap(copy, size);
     else
-        __builtin___clear_cache((char *)code->address, (char *)code_end(code));
+        __builtin___clear_cache((char *)start, (char *)start + size);
     return obstacle;
 }
 
-static const char *replace_text(const struct source *source, const struct code *code)
+static const char *replace_text(const struct source *source, const struct code *const *codes)
 {
-    const uintptr_t start = code->address & ~(page_size() - 1);
-    const size_t size = (code_end(code) - start + page_size() - 1) & ~(page_size() - 1);
-    if (!replace_with(map_from(source, start, size), start, size, code))
+    const uintptr_t start = page_of(codes[0]);
+    size_t size = 0;
+    for (size_t i = 0; codes[i]; i++) {
+        if (code_end(codes[i]) > start + size)
+            size = whole_pages(code_end(codes[i]) - start);
+    }
+    if (!replace_with(map_from(source, start, size), start, size, codes))
         return NULL;
-    return replace_with(map_anonymous(0, size), start, size, code);
+    return replace_with(map_anonymous(0, size), start, size, codes);
 }
 
-const char *text_replace(const struct code *code)
+const char *text_replace(const struct code *const *codes)
 {
     return replace_text(&(struct source){.path = getauxval(AT_BASE) != 0 ? "/proc/self/exe" : NULL,
                                          .bias = object_of_program()->l_addr,
                                          .headers = (const void *)getauxval(AT_PHDR),
                                          .header_count = getauxval(AT_PHNUM)},
-                        code);
+                        codes);
 }
 
 const char *text_replace_in(const struct link_map *library, const struct code *code)
 {
     /* A library is linked at address 0, with its headers first. */
     const ElfW(Ehdr) *header = (const void *)library->l_addr;
+    const struct code *const codes[] = {code, NULL};
     if (!header)
-        return replace_text(&(struct source){0}, code);
+        return replace_text(&(struct source){0}, codes);
     return replace_text(
         &(struct source){.path = library->l_name,
                          .bias = library->l_addr,
                          .headers = (const void *)(library->l_addr + header->e_phoff),
                          .header_count = header->e_phnum},
-        code);
+        codes);
 }

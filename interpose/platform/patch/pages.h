@@ -4,17 +4,18 @@
 
 #include "interpose/platform/patch/plan.h"
 
-/* Maps a writable page within `reach` of `near`, and sets the island's address. */
-const char *island_reserve(struct code *island, uintptr_t near, uintptr_t reach);
+/* Maps writable memory near the program. 0 if there is none. */
+uintptr_t islands_reserve(size_t size);
 
-/* Writes the island and makes it executable. */
-const char *island_seal(const struct code *island);
-void island_release(const struct code *island);
+/* Makes it executable instead. */
+const char *islands_seal(uintptr_t islands, size_t size);
 
-/* Puts `code` into the program's own text. */
-const char *text_replace(const struct code *code);
+uintptr_t page_of(const struct code *code);
 
-/* The same for a shared library's text. */
+/* Puts codes that begin on one page into the program's own text. The list ends with NULL. */
+const char *text_replace(const struct code *const *codes);
+
+/* Puts one into a shared library's text. */
 const char *text_replace_in(const struct link_map *library, const struct code *code);
 
 #endif

@@ -13,7 +13,14 @@
 
 #include "interpose/platform/patch/request.h"
 
-void patch_functions(struct patch *const *patches, size_t count);
+enum {
+    PATCHES_MAX = 18
+};
+
+struct memo;
+
+/* `memos` is NULL, or one for each patch, in memory that this process shares with its kin. */
+void patch_functions(struct patch *const *patches, size_t count, struct memo *memos);
 
 /* False where a compiler has inlined or cloned the callee, which takes the call past any hook. */
 bool function_calls(const struct symbol *caller, const struct symbol *callee);
