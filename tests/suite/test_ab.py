@@ -354,6 +354,83 @@ class Formats(AbCase):
         self.assertNotIn("nan", str(page.tags))
 
 
+class Commands(AbCase):
+    def compare(self, arms, *options, **run_options):
+        words = [f"--arm={name}={command}" for name, command in arms.items()]
+        return self.spinshim("ab", *words, "--warmup=0", *options, **run_options)
+
+    def test_each_arm_has_its_verdict_and_its_waiting_in_every_format(self):
+        files = [self.scratch / f"out.{ending}" for ending in ("csv", "json", "html")]
+        arms = {
+            "coarse": f"{host('scripted')} flush:2:60; echo score 10",
+            "fine": f"N=30; {host('scripted')} flush:1:1; echo score $N",
+        }
+        text = self.compare(arms, *SCORE, "-r3", *(f"-o{file}" for file in files)).stdout
+        result = json.loads(files[1].read_text())
+        (verdict,) = result["results"]
+        self.assertEqual((result["baseline"], verdict["backend"]), ("coarse", "fine"))
+        self.assertEqual((verdict["ratio"], verdict["verdict"]), (3, "better"))
+        coarse, fine = result["arms"]
+        self.assertEqual([coarse["command"], fine["command"]], list(arms.values()))
+        self.assertGreater(coarse["contended"], fine["contended"])
+        self.assertGreater(coarse["wait_ns"], 60e6)
+        self.assertRegex(coarse["worst_site"], r"^\w+ \(mutex \w+\)$")
+        (row,) = csv.DictReader(io.StringIO(files[0].read_text()))
+        for arm in (coarse, fine):
+            self.assertAlmostEqual(int(row[f"{arm['backend']} wait_ns"]), arm["wait_ns"], delta=1)
+            self.assertAlmostEqual(float(row[f"{arm['backend']} contended"]), arm["contended"])
+        for shown in (text, Page(files[2].read_text()).text):
+            shown = " ".join(shown.split())
+            self.assertIn(f"fine: {arms['fine']}", shown)
+            self.assertIn("fine is better than coarse: 3.00x", shown)
+            self.assertRegex(shown, r"coarse waited \S+ m?s a run, longest in \w+ \(mutex")
+        self.assertEqual(list(self.segments.iterdir()), [])
+
+    def test_one_backend_and_a_sweep_apply_to_every_arm(self):
+        for options, backend in (([], "native"), (["-bttas"], "ttas"), (["-bstock"], "")):
+            check = f'[ "$SPINSHIM_BACKEND" = "{backend}" ] && echo score'
+            arms = {"fixed": f"{check} 2", "swept": f"{check} {{n}}"}
+            done = self.compare(arms, *options, *SCORE, "--sweep=n=1,4", "-r2", "-fjson")
+            self.assertEqual([row["ratio"] for row in json.loads(done.stdout)["results"]], [0.5, 2])
+
+    def test_a_program_that_lost_the_library_has_no_figure(self):
+        arms = {"kept": "true", "lost": f"LD_PRELOAD= {host('scripted')} flush:1:1000"}
+        result = json.loads(self.compare(arms, "-r2", "-fjson").stdout)
+        self.assertIsNone(result["arms"][1]["wait_ns"])
+        self.assertRegex(self.notes(result), "In lost, .* ran without a profile")
+        self.assertNotIn("bottleneck", self.notes(result))
+
+    def test_names_and_commands_stay_text(self):
+        files = [self.scratch / f"out.{ending}" for ending in ("csv", "html")]
+        arms = {"@<i>\x1b[2J": "true '<i>\x1b'", 'a,"b|%s': "nonesuch"}
+        done = self.compare(arms, "-r2", *(f"-o{file}" for file in files), status=1)
+        self.assertNotIn("\x1b", done.stdout + done.stderr)
+        self.assertIn("status 127", done.stderr)
+        headings, _ = csv.reader(io.StringIO(files[0].read_text()))
+        self.assertEqual((headings[1][:5], headings[2]), ("'@<i>", 'a,"b|%s'))
+        self.assertNotIn("i", [tag for tag, _ in Page(files[1].read_text()).tags])
+
+    def test_wrong_usage_runs_nothing(self):
+        touch = f": >{self.scratch}/ran"
+        for options, message in (
+            ([], "at least two"),
+            (["--arm", "true"], "a name and a command"),
+            (["--arm", "=true"], "a name and a command"),
+            (["--arm", "b= "], "a name and a command"),
+            (["--arm", "a=true"], "two arms are named a"),
+            (["--arm", 96 * "b" + "=true"], "at most 95 bytes"),
+            (["--arm", "b=sleep", "1"], "'1' is left over"),
+            (["--arm", "b=true", *ARMS], "one -b"),
+            (["--arm", "b=true", "-bnonesuch"], "unknown backend"),
+            (["--arm", "b=true", "--kind=mutex"], "need -b"),
+            (["--arm", "b=true", "--sweep=n=1"], "no {n}"),
+        ):
+            with self.subTest(options):
+                self.assertIn(message, self.compare({"a": touch}, *options, status=2).stderr)
+                self.assertFalse((self.scratch / "ran").exists())
+        self.assertIn("give a command", self.spinshim("ab", *ARMS, status=2).stderr)
+
+
 class Target(AbCase):
     LOAD = 'printf x >"$0/requests"; read -r _ <"$0/answers"'
 
@@ -385,6 +462,14 @@ class Target(AbCase):
             # All of it is spent in a child that has exited; /proc counts in ticks of 10 ms.
             with tolerance():
                 self.assertTrue(40e6 <= run["cpu_ns"] <= 120e6, run)
+        self.assertEqual(self.rules(), self.before)
+
+    def test_commands_are_loads_and_leave_the_backend_alone(self):
+        load = self.LOAD.replace("$0", str(self.scratch))
+        load += f"; {COMMAND} report server --format json | grep -q ttas:spins=7"
+        arms = (f"--arm=once={load}", f"--arm=twice={load}; {load}")
+        done = self.spinshim("ab", *arms, "--target=server", "-r2", "-fjson")
+        self.assertEqual([arm["contended"] for arm in json.loads(done.stdout)["arms"]], [1, 2])
         self.assertEqual(self.rules(), self.before)
 
     @unittest.skipUnless(os.geteuid() == 0, "needs two users")

@@ -72,15 +72,17 @@ static int run(const struct arguments *arguments)
 
 const struct command ab_command = {
     .name = "ab",
-    .synopsis = "-b BASELINE -b CHALLENGER... [OPTION...] -- COMMAND...",
-    .summary = "compare backends on a command or a running server, with verdicts",
+    .synopsis = "-b BASELINE -b CHALLENGER... [OPTION...] -- COMMAND...\n"
+                "       spinshim ab --arm NAME=COMMAND --arm NAME=COMMAND... [OPTION...]",
+    .summary = "compare backends, settings or builds, with verdicts",
     .details =
         "Without --target, COMMAND is started under each backend; `stock` is no preload at all.\n"
         "With it, COMMAND is only the load: the target is switched before each run, and gets\n"
-        "its own backend back at the end. The metric is pgbench's tps if that is printed, and\n"
-        "otherwise wall time. A winner is named only if the 95% interval of its ratio excludes "
-        "1.\n",
+        "its own backend back at the end. With --arm, each arm is a shell command of its own.\n"
+        "The metric is pgbench's tps if that is printed, and otherwise wall time. A winner is\n"
+        "named only if the 95% interval of its ratio excludes 1.\n",
     .examples = "  spinshim ab -b stock -b adaptive -- ./job --threads 8\n"
+                "  spinshim ab --arm two='MALLOC_ARENA_MAX=2 ./job' --arm many=./job\n"
                 "  spinshim ab -b native -b backoff --target postgres -- pgbench -S -c 8 -T 10\n"
                 "  spinshim ab -b native -b backoff --kind lwlock -t postgres -- pgbench -T 10\n"
                 "  spinshim ab -b tas -b ttas --metric 'rps: (?<rps>\\d+)' \\\n"
@@ -90,6 +92,7 @@ const struct command ab_command = {
     .options =
         (const struct command_option[]){
             {"backend", 'b', "BACKEND", "an arm; the first is the baseline"},
+            {"arm", 0, "NAME=COMMAND", "an arm with its own command; one -b then applies to all"},
             {"target", 't', "TARGET", "a running program to switch"},
             {"kind", 'k', "KIND,...", KIND_HELP},
             {"site", 's', "GLOB", SITE_HELP},
@@ -105,7 +108,6 @@ const struct command ab_command = {
             {"output", 'o', "FILE", "may be repeated; without --format, its ending decides"},
             {"quiet", 'q', NULL, "no progress, and no table besides the chosen output"},
             {0}},
-    .operands_min = 1,
     .operands_max = OPERANDS_COMMAND,
     .run = run,
 };

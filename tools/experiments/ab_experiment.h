@@ -6,6 +6,7 @@
 #include "tools/experiments/ab_metric.h"
 #include "tools/experiments/arm.h"
 #include "tools/experiments/statistics.h"
+#include "tools/model/pool.h"
 
 enum cost {
     COST_WALL_NS,
@@ -14,8 +15,7 @@ enum cost {
     COST_WAIT_NS,
     COST_SWITCHABLE_NS, /* the part of the waiting that a backend can change */
     COST_LWLOCK_NS,
-    COST_OBSERVED_NS, /* the rest that is not idleness, such as futex locks; no backend changes it
-                       */
+    COST_OBSERVED_NS, /* the rest that is not known to be idleness */
     COST_COUNT
 };
 
@@ -25,8 +25,9 @@ struct run {
     size_t round;               /* from 1; 0 is a warm-up */
     double values[METRICS_MAX]; /* NAN if it failed */
     double costs[COST_COUNT];
-    char *problem; /* why it failed, or NULL */
-    char *output;  /* the end of it, if it failed */
+    const char *worst_site; /* where it waited longest; NULL if it did not wait */
+    const char *problem;    /* why it failed, or NULL */
+    const char *output;     /* the end of it, if it failed */
 };
 
 static inline bool run_counts_at(const struct run *run, size_t point)
@@ -36,31 +37,33 @@ static inline bool run_counts_at(const struct run *run, size_t point)
 
 /* One arm at one point, over the runs that count. */
 struct cell {
+    char **command; /* with the swept variable filled in */
     struct estimate values[METRICS_MAX];
     struct estimate ratios[METRICS_MAX]; /* to the first arm, round by round; above 1 is better */
     double costs[COST_COUNT];            /* means */
+    const char *worst_site;              /* that of more than half of the runs, or else NULL */
     size_t failures_in_a_row;
 };
 
-struct note_list {
-    char **texts;
-    size_t count;
+struct point {
+    const char *value; /* of the swept variable; NULL without a sweep */
+    const char *label; /* "clients=4"; empty without a sweep */
+    struct cell *cells;
+    double lock_share; /* the largest of any arm, of the waiting that the arms can change */
 };
 
-struct point {
-    char *value;    /* of the swept variable; NULL without a sweep */
-    char *label;    /* "clients=4"; empty without a sweep */
-    char **command; /* with the variable filled in */
-    struct cell *cells;
-    double lock_share; /* the largest of any arm, of waiting that a backend can change */
-    struct note_list notes;
+struct remark {
+    const struct point *point; /* NULL if it is about the whole experiment */
+    const char *text;
 };
 
 struct experiment {
-    char **command;
-    const char *target; /* NULL if each run starts the program */
-    char *variable;     /* NULL without a sweep */
-    struct arm *arms;   /* the first is the baseline */
+    struct pool *pool;    /* owns all but the lists of runs and of notes */
+    char **command;       /* empty if each arm has its own */
+    const char *target;   /* NULL if each run starts the program */
+    bool switches;        /* false if no backend was chosen */
+    const char *variable; /* NULL without a sweep */
+    struct arm *arms;     /* the first is the baseline */
     size_t arm_count;
     struct point *points;
     size_t point_count;
@@ -80,13 +83,19 @@ struct experiment {
     bool left_running;  /* a program outlived its run, so later runs got its CPU time */
     double busy_share;  /* of the CPUs, taken by other programs */
     int32_t target_pid; /* 0 without a target */
-    struct note_list notes;
+    struct remark *notes;
+    size_t note_count;
 };
 
 /* The kinds of lock that its arms apply to. */
 static inline uint32_t experiment_kinds(const struct experiment *experiment)
 {
     return switch_kinds(&experiment->arms[0].scope);
+}
+
+static inline bool compares_commands(const struct experiment *experiment)
+{
+    return experiment->arms[0].command != NULL;
 }
 
 /* Wrong usage ends the process. */
@@ -106,7 +115,7 @@ size_t experiment_comparisons(const struct experiment *experiment);
 char *experiment_busy_warning(const struct experiment *experiment);
 
 /* Adds a sentence, unless it is there already. */
-void note_add(struct note_list *notes, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+void note_add(struct experiment *experiment, const struct point *point, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
 
 #endif

@@ -1,12 +1,21 @@
+#include <stdlib.h>
+#include <string.h>
+
 #include "tools/cli/units.h"
 #include "tools/experiments/ab_formats.h"
 #include "tools/experiments/ab_wording.h"
 #include "tools/show/html_page.h"
 
-static void write_notes(FILE *out, const struct note_list *notes)
+enum {
+    VERDICT_COLUMN = 4
+};
+
+static void write_notes(FILE *out, const struct experiment *experiment, const struct point *point)
 {
-    for (size_t i = 0; i < notes->count; i++)
-        markup(out, "<p class='note'>$</p>\n", notes->texts[i]);
+    for (size_t i = 0; i < experiment->note_count; i++) {
+        if (experiment->notes[i].point == point)
+            markup(out, "<p class='note'>$</p>\n", experiment->notes[i].text);
+    }
 }
 
 static void write_legend(FILE *out, const struct experiment *experiment)
@@ -33,25 +42,21 @@ static void write_charts(FILE *out, const struct experiment *experiment, size_t 
     markup(out, "</div>\n");
 }
 
-static const char *alignment(enum column column)
-{
-    return COLUMN_ALIGNMENT[column] == 'r' ? "number" : "name";
-}
-
 static void write_table(FILE *out, const struct experiment *experiment, const struct point *point,
                         size_t metric)
 {
-    markup(out, "<div class='table'><table>\n<tr>");
-    for (enum column column = 0; column < column_count(metric); column++)
-        markup(out, "<th class='$'>$", alignment(column),
-               column_heading(experiment, metric, column));
-    for (size_t arm = 0; arm < experiment->arm_count; arm++) {
-        const char *verdict = verdict_names[estimate_verdict(&point->cells[arm].ratios[metric])];
-        markup(out, "\n<tr>");
-        for (enum column column = 0; column < column_count(metric); column++)
-            markup(out, "<td class='$'>$", column == COLUMN_VERDICT ? verdict : alignment(column),
-                   column_text(experiment, point, arm, metric, column).text);
+    struct table table = arms_table(experiment, point, metric);
+    const size_t columns = strlen(table.alignment);
+    markup(out, "<div class='table'><table>");
+    for (size_t i = 0; i < table.count; i++) {
+        const char *class = table.alignment[i % columns] == 'r' ? "number" : "name";
+        if (i >= columns && i % columns == VERDICT_COLUMN)
+            class = table.cells[i];
+        markup(out, i % columns == 0 ? "\n<tr>" : "");
+        markup(out, "<$ class='$'>$", i < columns ? "th" : "td", class, table.cells[i]);
+        free(table.cells[i]);
     }
+    free(table.cells);
     markup(out, "\n</table></div>\n");
     for (size_t arm = 1; arm < experiment->arm_count; arm++)
         markup(out, "<p>$</p>\n", verdict_phrase(experiment, point, arm, metric).text);
@@ -62,7 +67,7 @@ static void write_point(FILE *out, const struct experiment *experiment, const st
     markup(out, "<h2>$</h2>\n", point->value ? point->label : "Results");
     for (size_t metric = 0; metric < experiment->metric_count; metric++)
         write_table(out, experiment, point, metric);
-    write_notes(out, &point->notes);
+    write_notes(out, experiment, point);
 }
 
 static void write_failures(FILE *out, const struct experiment *experiment)
@@ -81,9 +86,10 @@ static void write_failures(FILE *out, const struct experiment *experiment)
 void experiment_write_html(FILE *out, const struct experiment *experiment)
 {
     page_begin(out, "Comparison");
-    markup(out, "<pre>$</pre>\n<p>$</p>\n", command_phrase(experiment).text,
-           design_phrase(experiment).text);
-    write_notes(out, &experiment->notes);
+    for (size_t arm = 0; arm < command_count(experiment); arm++)
+        markup(out, "<pre>$</pre>\n", command_phrase(experiment, arm).text);
+    markup(out, "<p>$</p>\n", design_phrase(experiment).text);
+    write_notes(out, experiment, NULL);
     write_legend(out, experiment);
     for (size_t metric = 0; metric < experiment->metric_count; metric++)
         write_charts(out, experiment, metric);

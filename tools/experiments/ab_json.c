@@ -40,13 +40,6 @@ static void put_estimate(json_t *row, const char *key, const struct estimate *es
     put(row, "rounds", count_json(estimate->count));
 }
 
-static void add_notes(json_t *list, const struct note_list *notes, const char *point)
-{
-    for (size_t i = 0; i < notes->count; i++)
-        json_array_append_new(list, json_pack("{so so}", "point", text_json(point), "text",
-                                              text_json(notes->texts[i])));
-}
-
 static void add_metric(json_t *arms, json_t *results, const struct experiment *experiment,
                        size_t index, size_t metric)
 {
@@ -57,6 +50,8 @@ static void add_metric(json_t *arms, json_t *results, const struct experiment *e
         put(row, "metric", json_string(name));
         put_estimate(row, "value", &point->cells[arm].values[metric]);
         put_costs(row, point->cells[arm].costs);
+        put(row, "worst_site", text_json(point->cells[arm].worst_site));
+        put(row, "command", text_json(experiment->arms[arm].command));
     }
     for (size_t arm = 1; arm < experiment->arm_count; arm++) {
         const struct estimate *ratio = &point->cells[arm].ratios[metric];
@@ -77,9 +72,13 @@ static void put_summaries(json_t *root, const struct experiment *experiment)
     for (size_t i = 0; i < experiment->point_count; i++) {
         for (size_t metric = 0; metric < experiment->metric_count; metric++)
             add_metric(arms, results, experiment, i, metric);
-        add_notes(notes, &experiment->points[i].notes, experiment->points[i].value);
     }
-    add_notes(notes, &experiment->notes, NULL);
+    for (size_t i = 0; i < experiment->note_count; i++) {
+        const struct remark *note = &experiment->notes[i];
+        json_array_append_new(notes, json_pack("{so so}", "point",
+                                               text_json(note->point ? note->point->value : NULL),
+                                               "text", text_json(note->text)));
+    }
     put(root, "results", results);
     put(root, "notes", notes);
     put(root, "arms", arms);

@@ -7,7 +7,6 @@
 #include <stdlib.h>
 
 #include "tools/cli/memory.h"
-#include "tools/experiments/ab_busy.h"
 #include "tools/experiments/ab_subject.h"
 #include "tools/experiments/ab_wording.h"
 #include "tools/experiments/progress.h"
@@ -45,14 +44,14 @@ static void note_failure(struct session *session, struct run *run, const struct 
 {
     struct experiment *experiment = session->experiment;
     struct point *point = &experiment->points[run->point];
-    run->problem = copy_text(child->problem);
-    run->output = output_tail(child->output ? child->output : "");
+    run->problem = pool_text(experiment->pool, child->problem);
+    run->output = pool_adopt(experiment->pool, output_tail(child->output ? child->output : ""));
     experiment->failure_count++;
     progress_clear(&session->progress);
     complain("%s: %s", run_title(experiment, run).text, run->problem);
     output_show(run->output);
     if (++point->cells[run->arm].failures_in_a_row == FAILURES_TO_GIVE_UP)
-        note_add(&point->notes, "%s was given up after %d failures in a row.",
+        note_add(experiment, point, "%s was given up after %d failures in a row.",
                  experiment->arms[run->arm].name, FAILURES_TO_GIVE_UP);
 }
 
@@ -143,7 +142,8 @@ bool experiment_run(struct experiment *experiment)
         complain("the target's backend could not be put back: %s", error);
     children_end();
     if (experiment->cut_short && children_interrupted())
-        complain("interrupted%s",
-                 experiment->target && restored ? "; the target has its own backend again" : "");
+        complain("interrupted%s", experiment->target && experiment->switches && restored
+                                      ? "; the target has its own backend again"
+                                      : "");
     return restored;
 }

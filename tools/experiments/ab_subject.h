@@ -2,15 +2,15 @@
 #ifndef SPINSHIM_TOOLS_EXPERIMENTS_AB_SUBJECT_H
 #define SPINSHIM_TOOLS_EXPERIMENTS_AB_SUBJECT_H
 
-#include "tools/experiments/ab_cpu_time.h"
 #include "tools/experiments/ab_experiment.h"
+#include "tools/experiments/cpu_time.h"
 #include "tools/target/target.h"
 
 struct subject {
     struct experiment *experiment;
     char *library; /* NULL with a target */
     struct target target;
-    int claim; /* a locked descriptor of the target's segment */
+    int claim; /* a locked descriptor of the target's segment; -1 if it is not switched */
     struct control rules_before;
     struct ids ancestors;
 };

@@ -1,7 +1,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "tools/cli/table.h"
 #include "tools/cli/text.h"
 #include "tools/experiments/ab_formats.h"
 #include "tools/experiments/ab_wording.h"
@@ -22,26 +21,17 @@ static void write_paragraph(FILE *out, const char *text)
     fprintf(out, "%s\n", rest);
 }
 
-static void write_notes(FILE *out, const struct note_list *notes)
+/* Returns whether there were any. */
+static bool write_notes(FILE *out, const struct experiment *experiment, const struct point *point)
 {
-    for (size_t i = 0; i < notes->count; i++)
-        write_paragraph(out, notes->texts[i]);
-}
-
-static void write_table(FILE *out, const struct experiment *experiment, const struct point *point,
-                        size_t metric)
-{
-    char alignment[] = COLUMN_ALIGNMENT;
-    alignment[column_count(metric)] = '\0';
-    struct table table = table_start(alignment, "");
-    for (enum column column = 0; column < column_count(metric); column++)
-        table_cell(&table, "%s", column_heading(experiment, metric, column));
-    for (size_t arm = 0; arm < experiment->arm_count; arm++) {
-        for (enum column column = 0; column < column_count(metric); column++)
-            table_cell(&table, "%s", column_text(experiment, point, arm, metric, column).text);
+    bool any = false;
+    for (size_t i = 0; i < experiment->note_count; i++) {
+        if (experiment->notes[i].point == point) {
+            write_paragraph(out, experiment->notes[i].text);
+            any = true;
+        }
     }
-    table_finish(&table, out, "  ");
-    fputc('\n', out);
+    return any;
 }
 
 /* A line for each arm, on one scale. It shows what a mean hides: an outlier, or two clusters. */
@@ -89,31 +79,34 @@ static void write_point(FILE *out, const struct experiment *experiment, size_t i
     if (point->value)
         write_paragraph(out, point->label);
     for (size_t metric = 0; metric < experiment->metric_count; metric++) {
-        write_table(out, experiment, point, metric);
+        struct table table = arms_table(experiment, point, metric);
+        table_finish(&table, out, "  ");
+        fputc('\n', out);
         write_plot(out, experiment, index, metric);
     }
     for (size_t arm = 1; arm < experiment->arm_count; arm++) {
         for (size_t metric = 0; metric < experiment->metric_count; metric++)
             write_paragraph(out, verdict_phrase(experiment, point, arm, metric).text);
     }
-    write_notes(out, &point->notes);
+    (void)write_notes(out, experiment, point);
 }
 
 void experiment_write_text(FILE *out, const struct experiment *experiment)
 {
-    fprintf(out, "Command: %s\n", text_terminal(command_phrase(experiment).text).text);
+    for (size_t arm = 0; arm < command_count(experiment); arm++)
+        fprintf(out, "%s\n", text_terminal(command_phrase(experiment, arm).text).text);
     write_paragraph(out, design_phrase(experiment).text);
     for (size_t i = 0; i < experiment->point_count; i++)
         write_point(out, experiment, i);
     fputc('\n', out);
-    write_notes(out, &experiment->notes);
+    const bool noted = write_notes(out, experiment, NULL);
     for (size_t i = 0; i < experiment->run_count; i++) {
         const struct run *run = &experiment->runs[i];
         if (run->problem)
             fprintf(out, "  %s: %s\n", text_terminal(run_title(experiment, run).text).text,
                     text_terminal(run->problem).text);
     }
-    if (experiment->notes.count > 0)
+    if (noted)
         fputc('\n', out);
     write_paragraph(out, method_phrase(experiment).text);
 }

@@ -26,12 +26,16 @@ struct phrase run_title(const struct experiment *experiment, const struct run *r
     return title;
 }
 
-struct phrase command_phrase(const struct experiment *experiment)
+struct phrase command_phrase(const struct experiment *experiment, size_t arm)
 {
     struct phrase line = {""};
+    if (compares_commands(experiment))
+        SAY(line, "%s: %s", experiment->arms[arm].name, experiment->arms[arm].command);
+    else
+        SAY(line, "Command:");
     for (char **word = experiment->command; *word; word++) {
         const char *quote = **word && !(*word)[strspn(*word, SHELL_SAFE)] ? "" : "'";
-        SAY(line, "%s%s", line.text[0] ? " " : "", quote);
+        SAY(line, " %s", quote);
         for (const char *letter = *word; *letter; letter++)
             SAY(line, "%c%s", *letter, *letter == '\'' ? "\\''" : "");
         SAY(line, "%s", quote);
@@ -57,6 +61,9 @@ struct phrase design_phrase(const struct experiment *experiment)
         SAY(design, ", %s is better", metric->lower_is_better ? "lower" : "higher");
     }
     SAY(design, ". %zu rounds", experiment->rounds);
+    if (compares_commands(experiment) && experiment->switches)
+        SAY(design, " under %s",
+            experiment->arms[0].stock ? "stock" : arm_rule(&experiment->arms[0]).text);
     if (experiment->target)
         SAY(design, " on the running target %.200s (pid %d)", experiment->target,
             experiment->target_pid);
@@ -105,49 +112,37 @@ struct phrase verdict_phrase(const struct experiment *experiment, const struct p
     return sentence;
 }
 
-const char *column_heading(const struct experiment *experiment, size_t metric, enum column column)
+static void add_ratio(struct table *table, const struct estimate *ratio, bool baseline)
 {
-    static const char *const headings[COLUMN_COUNT] = {"backend",      NULL,       "ratio",
-                                                       "95% interval", "verdict",  "waits",
-                                                       "wait time",    "CPU time", "rounds"};
-    return column == COLUMN_VALUE ? metric_name(&experiment->metrics[metric]) : headings[column];
+    table_cell(table, "%s", baseline ? "" : measured_ratio(ratio->mean).text);
+    if (baseline || isnan(ratio->low))
+        table_cell(table, "%s", "");
+    else
+        table_cell(table, "%s to %s", measured_ratio(ratio->low).text,
+                   measured_ratio(ratio->high).text);
+    table_cell(table, "%s", baseline ? "baseline" : verdict_names[estimate_verdict(ratio)]);
 }
 
-struct phrase column_text(const struct experiment *experiment, const struct point *point,
-                          size_t arm, size_t metric, enum column column)
+struct table arms_table(const struct experiment *experiment, const struct point *point,
+                        size_t metric)
 {
-    const struct cell *cell = &point->cells[arm];
-    struct phrase text = {""};
-    switch (column) {
-    case COLUMN_BACKEND:
-        SAY(text, "%s", experiment->arms[arm].name);
-        break;
-    case COLUMN_VALUE:
-        SAY(text, "%s", measured_number(cell->values[metric].mean).text);
-        break;
-    case COLUMN_RATIO:
-        SAY(text, "%s", arm > 0 ? measured_ratio(cell->ratios[metric].mean).text : "");
-        break;
-    case COLUMN_INTERVAL:
-        if (arm > 0 && !isnan(cell->ratios[metric].low))
-            SAY(text, "%s to %s", measured_ratio(cell->ratios[metric].low).text,
-                measured_ratio(cell->ratios[metric].high).text);
-        break;
-    case COLUMN_VERDICT:
-        SAY(text, "%s",
-            arm > 0 ? verdict_names[estimate_verdict(&cell->ratios[metric])] : "baseline");
-        break;
-    case COLUMN_WAITS:
-        SAY(text, "%s", measured_number(cell->costs[COST_WAITS]).text);
-        break;
-    case COLUMN_WAIT_TIME:
-        SAY(text, "%s", measured_time(cell->costs[COST_WAIT_NS]).text);
-        break;
-    case COLUMN_CPU_TIME:
-        SAY(text, "%s", measured_time(cell->costs[COST_CPU_NS]).text);
-        break;
-    default:
-        SAY(text, "%zu", cell->values[metric].count);
+    struct phrase headings = {""};
+    SAY(headings, "%s|%s|ratio|95%% interval|verdict%s",
+        compares_commands(experiment) ? "arm" : "backend",
+        metric_name(&experiment->metrics[metric]),
+        metric == 0 ? "|waits|wait time|CPU time|rounds" : "");
+    struct table table = table_start(metric == 0 ? "lrrllrrrr" : "lrrll", headings.text);
+    for (size_t arm = 0; arm < experiment->arm_count; arm++) {
+        const struct cell *cell = &point->cells[arm];
+        table_cell(&table, "%s", experiment->arms[arm].name);
+        table_cell(&table, "%s", measured_number(cell->values[metric].mean).text);
+        add_ratio(&table, &cell->ratios[metric], arm == 0);
+        if (metric > 0)
+            continue;
+        table_cell(&table, "%s", measured_number(cell->costs[COST_WAITS]).text);
+        table_cell(&table, "%s", measured_time(cell->costs[COST_WAIT_NS]).text);
+        table_cell(&table, "%s", measured_time(cell->costs[COST_CPU_NS]).text);
+        table_cell(&table, "%zu", cell->values[metric].count);
     }
-    return text;
+    return table;
 }

@@ -32,16 +32,16 @@ struct frame_text arm_rule(const struct arm *arm)
 }
 
 struct profile *arm_run(const struct arm *arm, const char *library, char *const command[],
-                        uint64_t timeout_ns, struct child *child)
+                        uint64_t timeout_ns, unsigned flags, struct child *child)
 {
     static uint64_t serial;
     char group[NAME_MAX_BYTES];
     group_format(group, ++serial);
     char *group_setting = format_text("SPINSHIM_GROUP=%s", group);
+    const bool scoped = arm->scope.kinds || arm->scope.pattern;
     char *backend_setting = arm->stock ? NULL
-                            : arm->scope.kinds || arm->scope.pattern
-                                ? format_text("SPINSHIM_RULES=%s", arm_rule(arm).text)
-                                : format_text("SPINSHIM_BACKEND=%s", arm->name);
+                                       : format_text("SPINSHIM_%s=%s", scoped ? "RULES" : "BACKEND",
+                                                     arm_rule(arm).text);
     /* An inherited choice would override the one that is being measured. */
     const char *const settings[] = {group_setting, "SPINSHIM_BACKEND", "SPINSHIM_RULES",
                                     backend_setting, NULL};
@@ -52,8 +52,7 @@ struct profile *arm_run(const struct arm *arm, const char *library, char *const 
     free(group_setting);
 
     /* Not collected during the run, which that would disturb. */
-    struct profile *profile =
-        group_finish(group_begin(group, PROFILE_NO_SYMBOLS | PROFILE_NO_STACKS));
+    struct profile *profile = group_finish(group_begin(group, flags | PROFILE_NO_STACKS));
     group_remove(group);
     return profile;
 }

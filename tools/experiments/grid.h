@@ -18,8 +18,6 @@ enum reading {
     READING_COUNT
 };
 
-extern const char *const reading_keys[READING_COUNT];
-
 struct grid_row {
     struct arm arm;
     bool lock_free;

@@ -11,6 +11,7 @@
 #include "tools/experiments/grid.h"
 #include "tools/experiments/progress.h"
 #include "tools/experiments/statistics.h"
+#include "tools/segment/snapshot.h"
 
 /* Beyond the passes themselves: a crowded spinlock takes long to let everyone finish. */
 #define SLACK_NS (120 * NS_PER_SECOND)
@@ -98,7 +99,8 @@ static bool check_unprofiled(const struct session *session, const struct arm *ar
 {
     struct child child;
     (void)unsetenv("SPINSHIM_PROFILE");
-    struct profile *profile = arm_run(arm, session->library, words, timeout_ns, &child);
+    struct profile *profile =
+        arm_run(arm, session->library, words, timeout_ns, PROFILE_NO_SYMBOLS, &child);
     (void)setenv("SPINSHIM_PROFILE", "off", 1);
     const bool attached = children_interrupted() || check_hook(profile, lock, problem);
     if (profile)
@@ -133,7 +135,8 @@ static void run_row(struct session *session, const struct setting *setting, stru
     uint64_t last_ns = (uint64_t)setting->workers * (setting->inside_ns + setting->outside_ns);
     struct child child;
     const uint64_t timeout_ns = 2 * (grid->pass_ms * 1000000 + last_ns) + SLACK_NS;
-    struct profile *profile = arm_run(&row->arm, session->library, words, timeout_ns, &child);
+    struct profile *profile =
+        arm_run(&row->arm, session->library, words, timeout_ns, PROFILE_NO_SYMBOLS, &child);
     row->failed = child.end != CHILD_DONE;
     if (!row->failed && !row->arm.stock && profiles_expected())
         row->failed = !check_hook(profile, setting->lock, child.problem);

@@ -34,9 +34,6 @@ struct axes {
     struct list outside;
 };
 
-const char *const reading_keys[READING_COUNT] = {
-    "ops_per_second", "ratio", "fairness", "p99_ns", "max_ns", "cpu_ns", "cpu_ns_per_op"};
-
 bool setting_is_uncontended(const struct setting *setting)
 {
     return strcmp(setting->workload, "uncontended") == 0;

@@ -49,5 +49,5 @@ void measured_write_csv(FILE *out, double number)
 {
     fputc(',', out);
     if (isfinite(number))
-        fprintf(out, "%.10g", number);
+        fprintf(out, number == floor(number) ? "%.15g" : "%.10g", number);
 }
