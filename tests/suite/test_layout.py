@@ -37,11 +37,6 @@ MAY_INCLUDE = {
     "tools": {"tools/commands", "tools/cli", *LIBRARY_BASE},
 }
 
-# Files through which a circle still runs. Take one out when it is mended, and add none.
-STANDING = {
-    "tools/segment/build",
-}
-
 
 def folder_of(path):
     return max((name for name in MAY_INCLUDE if path.startswith(f"{name}/")), key=len, default=None)
@@ -92,8 +87,6 @@ class Layout(unittest.TestCase):
             references = all_references(BUILD / name)
             self.assertGreater(len(references), 200)
             uses += references
-        self.assertEqual(STANDING - {user for user, _ in steps_in_circles(uses)}, set(), "mended")
-        uses = [use for use in uses if use[0].split(".")[0] not in STANDING]
         steps = [f"{a} uses {b}, by {why}" for (a, b), why in steps_in_circles(uses).items()]
         self.assertEqual("\n".join(sorted(steps)), "")
 

@@ -1,5 +1,5 @@
 /* Dealing a wrapper's time out among its callers, by sampled stacks. */
-#include "tools/segment/build.h"
+#include "tools/segment/steps.h"
 
 /* Last, since cmocka has a macro named like one of the command's functions. */
 #include "tests/support/unit.h"

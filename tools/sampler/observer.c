@@ -7,9 +7,10 @@
 
 #include "tools/cli/memory.h"
 #include "tools/cli/units.h"
+#include "tools/model/assembly.h"
 #include "tools/postgres/server.h"
 #include "tools/sampler/sampler.h"
-#include "tools/segment/build.h"
+#include "tools/segment/snapshot.h"
 
 struct observer {
     int segment; /* or -1 */

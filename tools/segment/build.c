@@ -1,4 +1,5 @@
-/* Fills a profile from a snapshot. */
+#include "tools/segment/build.h"
+
 #include <inttypes.h>
 
 #include "tools/cli/memory.h"

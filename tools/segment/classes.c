@@ -6,7 +6,7 @@
 
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
-#include "tools/segment/build.h"
+#include "tools/segment/steps.h"
 #include "tools/segment/runtimes.h"
 
 enum {

@@ -3,7 +3,7 @@
 #include "profile/control.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/units.h"
-#include "tools/segment/build.h"
+#include "tools/segment/steps.h"
 
 const char *spec_text(struct pool *pool, uint64_t packed)
 {

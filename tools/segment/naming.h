@@ -2,7 +2,7 @@
 #ifndef SPINSHIM_TOOLS_SEGMENT_NAMING_H
 #define SPINSHIM_TOOLS_SEGMENT_NAMING_H
 
-#include "tools/segment/build.h"
+#include "tools/segment/steps.h"
 #include "tools/symbols/binary.h"
 
 struct naming {

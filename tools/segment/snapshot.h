@@ -7,18 +7,7 @@
 
 #include "tools/cli/errors.h"
 #include "tools/model/model.h"
-
-enum profile_flag {
-    /*
-     * Never move figures from a wrapper to its callers by sampled stacks. Each site's figures
-     * then only grow from one snapshot to the next, as exported counters must.
-     */
-    PROFILE_NO_ESTIMATES = 1,
-    PROFILE_NO_STACKS = 2, /* leave `stacks` and `stalls` empty */
-    PROFILE_NO_SYMBOLS = 4 /* open no binary: for callers that want only totals */
-};
-
-struct snapshot;
+#include "tools/segment/reading.h"
 
 /* `file` is an open segment. NULL on failure. */
 struct snapshot *snapshot_take(int file, char error[ERROR_MAX]);

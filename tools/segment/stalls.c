@@ -7,7 +7,7 @@
 #include "tools/cli/units.h"
 #include "tools/proc/tasks.h"
 #include "tools/segment/blocking.h"
-#include "tools/segment/build.h"
+#include "tools/segment/steps.h"
 #include "tools/segment/holds.h"
 
 /* A holder that has never waited has no slot, but the kernel knows its name while it lives. */

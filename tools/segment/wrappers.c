@@ -4,7 +4,7 @@
  * deals the record out by those samples; nothing is lost or added.
  */
 #include "tools/cli/order.h"
-#include "tools/segment/build.h"
+#include "tools/segment/steps.h"
 
 enum {
     /* With this many samples, their lengths and their numbers are trusted equally. */

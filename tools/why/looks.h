@@ -4,7 +4,8 @@
 
 #include "tools/proc/futexes.h"
 #include "tools/proc/peers.h"
-#include "tools/segment/build.h"
+#include "tools/segment/snapshot.h"
+#include "tools/segment/steps.h"
 #include "tools/stacks/space.h"
 
 enum wait_source {
