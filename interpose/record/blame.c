@@ -18,15 +18,24 @@ enum {
     /* The timed and untimed sleeps of one lock are neighbours in its code. */
     SAME_CODE_BYTES = 1024,
     MOVES = 61,
-    SLOTS_COUNTED_MAX = 1 << 17
+    SLOTS_COUNTED_MAX = 1 << 17,
+    /* A count reads every slot. Thousands of threads on many locks must not pay for it squared. */
+    RECOUNT_REST_PER_SLOT_NS = 10000
 };
 
 /* What a waker leaves for its sleeper. It is copied without a lock: a torn one spoils a figure. */
-static struct baton {
+struct baton {
     _Atomic uint32_t number;
     struct turns turns;
-} batons[BATONS];
-static _Atomic uint32_t batons_made;
+};
+
+/* Shared with forks. Relaxed, as the meters are. */
+static struct common {
+    struct meter meters[1 << METER_SET_BITS][METER_WAYS];
+    _Atomic uint64_t next_recount_ns;
+    _Atomic uint32_t batons_made;
+    struct baton batons[BATONS];
+} * common;
 
 /* Those who slept on `from` at that time were moved to `to`. Relaxed: these too are only figures.
  */
@@ -52,7 +61,8 @@ static PER_THREAD struct taker {
 
 void blame_start(void)
 {
-    meters = common_memory("blame", sizeof *meters << METER_SET_BITS);
+    common = common_memory("blame", sizeof *common);
+    meters = common ? common->meters : NULL;
 }
 
 /* Forks have their private locks at equal addresses. */
@@ -80,16 +90,22 @@ static bool waits_on(const struct slot *slot, const volatile void *lock, bool sh
              system_call(SYS_getpgid, RELAXED_LOAD(&slot->thread), 0, 0, 0, 0, 0) == -ESRCH);
 }
 
+static bool recount_is_due(struct meter *meter, uint64_t now)
+{
+    return now >= RELAXED_LOAD(&common->next_recount_ns) && meter_recount_is_due(meter, now);
+}
+
 /* The slots show who really waits. True if the meter had counted more. */
 static SLOW_PATH bool recount(struct meter *meter, const volatile void *lock, uint64_t now)
 {
     const uint64_t word = RELAXED_LOAD(&meter->word);
     const bool shared = RELAXED_LOAD(&meter->key) == key_for(lock, QUEUE_SHARED);
     uint32_t waiters = 0;
-    const struct slot *slot = NULL;
-    for (unsigned i = 0;
-         i < SLOTS_COUNTED_MAX && (slot = entry_after(slot, ENTRY_SLOT, sizeof *slot)); i++)
+    uint64_t slots = 0;
+    for (const struct slot *slot = NULL;
+         slots < SLOTS_COUNTED_MAX && (slot = entry_after(slot, ENTRY_SLOT, sizeof *slot)); slots++)
         waiters += waits_on(slot, lock, shared);
+    RELAXED_STORE(&common->next_recount_ns, now + slots * RECOUNT_REST_PER_SLOT_NS);
     return meter_recount(meter, word, waiters, now);
 }
 
@@ -103,14 +119,14 @@ void blame_arrive(struct queuing *queuing, const struct origin *origin, const st
     queuing->meter = meter_arrive(queuing->key, entry_ref(record), now);
     if (!record_at(RELAXED_LOAD(&queuing->meter->victim)))
         RELAXED_STORE(&queuing->meter->victim, entry_ref(record));
-    if (meter_recount_is_due(queuing->meter, now))
+    if (recount_is_due(queuing->meter, now))
         (void)recount(queuing->meter, origin->lock, now);
 }
 
 static void inherit(const struct queuing *queuing, const struct record *record, uint64_t now)
 {
     const uint32_t number = RELAXED_LOAD(&queuing->meter->baton);
-    const struct baton *baton = &batons[number % BATONS];
+    const struct baton *baton = &common->batons[number % BATONS];
     if (number == 0 || RELAXED_LOAD(&baton->number) != number)
         return;
     struct inheritance *inheritance = inheritance_of(record->site.kind);
@@ -262,8 +278,8 @@ static SLOW_PATH uint64_t pass_on(struct charge *charge, struct record *victim, 
 {
     const struct debt *debt = charge->debt;
     struct inheritance *inheritance = inheritance_of(victim->site.kind);
-    const uint32_t number = atomic_fetch_add_explicit(&batons_made, 1, memory_order_relaxed) + 1;
-    struct baton *baton = &batons[number % BATONS];
+    const uint32_t number = atomic_fetch_add_explicit(&common->batons_made, 1, memory_order_relaxed) + 1;
+    struct baton *baton = &common->batons[number % BATONS];
     uint64_t before_ns = 0;
     struct turns turns = {0};
     if (inherits && inheritance->key != 0 && inheritance->woken_ns > debt->from_ns &&
@@ -287,7 +303,7 @@ void blame_charge(const struct debt *debt, struct origin *origin, bool inherits)
     struct record *victim = record_at(RELAXED_LOAD(&debt->meter->victim));
     struct charge charge = {.debt = debt, .lock = origin->lock};
     if (!victim || thread_is_borrowed() || !per_thread_ready() ||
-        (debt->in_doubt && meter_recount_is_due(debt->meter, debt->until_ns) &&
+        (debt->in_doubt && recount_is_due(debt->meter, debt->until_ns) &&
          recount(debt->meter, origin->lock, debt->until_ns)))
         return;
     origin->kind = (enum lock_kind)(victim->site.kind % KIND_COUNT);
