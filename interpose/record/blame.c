@@ -278,7 +278,8 @@ static SLOW_PATH uint64_t pass_on(struct charge *charge, struct record *victim, 
 {
     const struct debt *debt = charge->debt;
     struct inheritance *inheritance = inheritance_of(victim->site.kind);
-    const uint32_t number = atomic_fetch_add_explicit(&common->batons_made, 1, memory_order_relaxed) + 1;
+    const uint32_t number =
+        atomic_fetch_add_explicit(&common->batons_made, 1, memory_order_relaxed) + 1;
     struct baton *baton = &common->batons[number % BATONS];
     uint64_t before_ns = 0;
     struct turns turns = {0};

@@ -233,6 +233,14 @@ APART uint64_t quick_holder(int first_client, unsigned milliseconds)
     return caused_ns;
 }
 
+/* Its unlock is a jump, so it has no frame by then. */
+APART void leaving_holder(void)
+{
+    (void)pthread_mutex_lock(&world->mutex);
+    (void)dawdle("leaving", 0, 30);
+    (void)pthread_mutex_unlock(&world->mutex);
+}
+
 APART void bystander(void)
 {
     take(false);
@@ -302,6 +310,10 @@ int main(int argc, char **argv)
         lose_a_client(processes[0], threads[0]);
     for (int i = 0; loses && i < 15; i++)
         bystander();
+    if (strcmp(argv[3], "jump") == 0) {
+        leaving_holder();
+        collect_clients(CLIENTS);
+    }
     for (int i = 0; i < ROUNDS; i++) {
         slow_ns += slow_holder(loses, is_prompted ? 0 : 30);
         quick_ns += quick_holder(loses, is_prompted ? 0 : 10);

@@ -53,6 +53,16 @@ class Blame(Case):
             with self.subTest(lock=lock):
                 self.check(*self.plant(lock, "forks"))
 
+    def test_turns_are_passed_on_from_process_to_process(self):
+        truth, _ = self.plant("parking", "forks")
+        told = self.environment(SPINSHIM_CONTENTION="park")
+        self.check(truth, json.loads(run([COMMAND, "report", "planted", "-fjson"], env=told).stdout))
+
+    def test_a_holder_that_ends_with_a_jump_to_the_unlock(self):
+        _, report = self.plant("mutex", scene="jump")
+        self.assertGreater(blame_of(report, "leaving_holder"), SECOND / 20)
+        self.assertEqual(blame_of(report, "main"), 0)
+
     def test_under_adaptive(self):
         for lock, among in (("mutex", "threads"), ("mutex", "forks"), ("rwlock", "threads")):
             with self.subTest(lock=lock, among=among):

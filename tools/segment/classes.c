@@ -6,8 +6,8 @@
 
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
-#include "tools/segment/steps.h"
 #include "tools/segment/runtimes.h"
+#include "tools/segment/steps.h"
 
 enum {
     /* Of the waiting. A lock scores less than all, since each thread begins as an outsider. */

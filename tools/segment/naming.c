@@ -74,7 +74,7 @@ static bool arguments_name_caller(const struct site *source)
 static size_t add_place(struct naming *naming, const struct site *source, place_t place,
                         struct frame *frames, size_t count)
 {
-    const struct binary *binary = source->victim ? binary_of(naming, place) : NULL;
+    struct binary *binary = source->victim ? binary_of(naming, place) : NULL;
     const uint64_t callee = binary ? binary_callee(binary, place_address(place)) : 0;
     if (callee != 0) {
         struct frame entry[INLINE_DEPTH_MAX];

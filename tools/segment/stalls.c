@@ -7,8 +7,8 @@
 #include "tools/cli/units.h"
 #include "tools/proc/tasks.h"
 #include "tools/segment/blocking.h"
-#include "tools/segment/steps.h"
 #include "tools/segment/holds.h"
+#include "tools/segment/steps.h"
 
 /* A holder that has never waited has no slot, but the kernel knows its name while it lives. */
 static const char *name_in_proc(struct pool *pool, const struct snapshot *snapshot, int32_t pid,

@@ -7,6 +7,7 @@
 #include <search.h>
 #include <unistd.h>
 
+#include "tools/cli/input.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
 #include "tools/cli/units.h"
@@ -23,9 +24,12 @@ enum {
     OWN_LINES_PERCENT = 80
 };
 
+#define CALLEE_NOT_READ UINT64_MAX
+
 struct binary {
     char *problem;
     struct elf_file main;
+    char *path; /* by which `main` was opened */
     struct elf_file debug;
     struct debug_info *info;
     Dwfl *packed;
@@ -168,8 +172,10 @@ static bool open_candidate(struct binary *binary, const char *path, struct build
         return false;
     struct timespec changed = binary->main.status.st_ctim;
     if (id.size > 0 || (uint64_t)changed.tv_sec * NS_PER_SECOND + (uint64_t)changed.tv_nsec <=
-                           origin->started_unix_ns)
+                           origin->started_unix_ns) {
+        binary->path = copy_text(path);
         return true;
+    }
     elf_file_close(&binary->main);
     errno = ESTALE;
     return false;
@@ -222,6 +228,7 @@ static void load(struct binary *binary, const struct module_entry *module,
         binary->problem = describe_problem(error, id);
     spans_sort(&binary->functions);
     spans_sort(&binary->variables);
+    (void)gelf_getphdr(binary->main.elf, 0, &(GElf_Phdr){0}); /* reads them all, for later */
     elf_file_detach(&binary->main);
     elf_file_detach(&binary->debug);
     free(root);
@@ -257,6 +264,7 @@ void binary_close(struct binary *binary)
     dwfl_end(binary->packed);
     elf_file_close(&binary->main);
     elf_file_close(&binary->debug);
+    free(binary->path);
     free(binary->functions.items);
     free(binary->variables.items);
     free(binary->names);
@@ -280,7 +288,7 @@ static int compare_resolutions(const void *a, const void *b)
                          ((const struct resolution *)b)->address);
 }
 
-const struct resolution *binary_resolve(struct binary *binary, uint64_t return_address)
+static struct resolution *resolve(struct binary *binary, uint64_t return_address)
 {
     struct resolution key = {.address = return_address};
     struct resolution **known = tfind(&key, &binary->resolutions, compare_resolutions);
@@ -293,18 +301,29 @@ const struct resolution *binary_resolve(struct binary *binary, uint64_t return_a
     size_t count = binary->info ? debug_info_find(binary->info, call, places) : 0;
     count = count ? count : 1;
     const struct span *symbol = spans_find(&binary->functions, call);
-    if (!places[count - 1].function && symbol)
-        places[count - 1].function = name_readable(binary->names[symbol->value]);
+    char **function = &places[count - 1].function;
+    /* glibc's DWARF has inner names, such as __GI_mprotect, for functions that people know. */
+    if (symbol && (!*function ||
+                   (strncmp(*function, "__", 2) == 0 && binary->names[symbol->value][0] != '_'))) {
+        free(*function);
+        *function = name_readable(binary->names[symbol->value]);
+    }
     for (size_t i = 0; i < count; i++)
         places[i].wrapper = places[i].function && name_is_wrapper(places[i].function);
 
     struct resolution *resolution = allocate(1, sizeof *resolution + count * sizeof *places);
     resolution->address = return_address;
     resolution->count = count;
+    resolution->callee = CALLEE_NOT_READ;
     memcpy(resolution->places, places, count * sizeof *places);
     must(tsearch(resolution, &binary->resolutions, compare_resolutions));
     binary->weight += count * RESOLUTION_WEIGHT;
     return resolution;
+}
+
+const struct resolution *binary_resolve(struct binary *binary, uint64_t return_address)
+{
+    return resolve(binary, return_address);
 }
 
 /* `call` on x86-64, and `bl` on the other two. `code` is the five bytes before `next`. */
@@ -321,7 +340,22 @@ static uint64_t call_target(unsigned machine, const uint8_t *code, uint64_t next
                                                                     : 0;
 }
 
-uint64_t binary_callee(const struct binary *binary, uint64_t return_address)
+/* A binary keeps no descriptor, and is read again only if its path leads to the same file. */
+static bool read_code(const struct binary *binary, uint8_t *code, size_t size, uint64_t offset)
+{
+    struct stat status;
+    const int file = open_regular(binary->path, &status);
+    if (file < 0)
+        return false;
+    const bool read = status.st_dev == binary->main.status.st_dev &&
+                      status.st_ino == binary->main.status.st_ino &&
+                      status.st_uid == binary->main.status.st_uid &&
+                      pread(file, code, size, (off_t)offset) == (ssize_t)size;
+    (void)close(file);
+    return read;
+}
+
+static uint64_t read_callee(const struct binary *binary, uint64_t return_address)
 {
     enum {
         CALL_BYTES = 5,
@@ -334,14 +368,21 @@ uint64_t binary_callee(const struct binary *binary, uint64_t return_address)
     for (int i = 0; elf && gelf_getehdr(elf, &file) && gelf_getphdr(elf, i, &part); i++) {
         const uint64_t within = return_address - CALL_BYTES - part.p_vaddr;
         if (part.p_type != PT_LOAD || within >= part.p_filesz ||
-            pread(binary->main.file, code, sizeof code, (off_t)(part.p_offset + within)) !=
-                CALL_BYTES)
+            !read_code(binary, code, sizeof code, part.p_offset + within))
             continue;
         const uint64_t target = call_target(file.e_machine, code, return_address);
         const struct span *function = target ? spans_find(&binary->functions, target) : NULL;
         return function && target - function->start <= LOCAL_ENTRY_MAX ? function->start : 0;
     }
     return 0;
+}
+
+uint64_t binary_callee(struct binary *binary, uint64_t return_address)
+{
+    struct resolution *resolution = resolve(binary, return_address);
+    if (resolution->callee == CALLEE_NOT_READ)
+        resolution->callee = read_callee(binary, return_address);
+    return resolution->callee;
 }
 
 char *binary_variable(const struct binary *binary, uint64_t address, uint64_t *offset)

@@ -36,6 +36,7 @@ struct coverage binary_coverage(const struct binary *binary);
 
 struct resolution {
     uint64_t address;
+    uint64_t callee;              /* kept for binary_callee() */
     size_t count;                 /* at least 1 */
     struct source_place places[]; /* innermost first */
 };
@@ -44,7 +45,7 @@ struct resolution {
 const struct resolution *binary_resolve(struct binary *binary, uint64_t return_address);
 
 /* The function that the call before a return address goes to, if it is a direct one; else 0. */
-uint64_t binary_callee(const struct binary *binary, uint64_t return_address);
+uint64_t binary_callee(struct binary *binary, uint64_t return_address);
 
 /* The readable name, to free, of the variable that covers an address; NULL if none does. */
 char *binary_variable(const struct binary *binary, uint64_t address, uint64_t *offset);
