@@ -52,7 +52,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         (void)pattern_matches(control->rules[i].pattern, value);
     }
     REQUIRE(settings.mebibytes >= SEGMENT_MIB_MIN && settings.mebibytes <= SEGMENT_MIB_MAX);
-    REQUIRE(settings.event_count <= COUNTERS_MAX && strlen(settings.name) < NAME_MAX_BYTES);
+    REQUIRE(settings.perf.event_count <= COUNTERS_MAX && strlen(settings.name) < NAME_MAX_BYTES);
     free(value);
     return 0;
 }
