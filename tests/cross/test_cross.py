@@ -115,6 +115,12 @@ class Checks:
             self.assertTrue(process.stdout.readline())
             self.assertEqual(len(self.report(process.pid)["ongoing"]), ongoing, way)
 
+    def test_a_writer_sleeps_with_a_time_out_only_where_glibc_survives_that(self):
+        arguments = ("rwlock", "threads", WORKERS, 20 * MILLISECONDS)
+        result, _ = self.emulate("backoff:spins=0", "conformance", *arguments, qemu=["-strace"])
+        timed = re.search(r"REALTIME\|FUTEX_WAIT_BITSET,[23],\{tv_sec", result.stderr)
+        self.assertEqual(bool(timed), self.cpu is not PPC64LE)
+
     def test_the_harness_catches_a_broken_lock(self):
         self.emulate("ttas", "conformance", "broken", status=1)
 

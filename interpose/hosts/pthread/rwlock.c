@@ -6,6 +6,7 @@
 
 #include "backends/buckets.h"
 #include "interpose/platform/glibc.h"
+#include "interpose/platform/rwlock_bug.h"
 #include "interpose/record/blame.h"
 #include "interpose/record/holds.h"
 #include "interpose/record/wait.h"
@@ -100,7 +101,8 @@ static bool sleep_in_glibc(struct waiter *waiter)
     if (waiter_poll(waiter))
         return true;
     waiter->sleeps++;
-    if (waiter->sleep_limit_ns == 0 || waiter->deadline || access_of(waiter) == READ) {
+    if (waiter->sleep_limit_ns == 0 || waiter->deadline || access_of(waiter) == READ ||
+        TIMED_WRITER_MAY_HANG) {
         wait_natively(waiter);
         return true;
     }
