@@ -26,7 +26,8 @@ $(BUILD)/libdir: ALWAYS
 	@mkdir -p $(@D)
 	@echo '$(RELATIVE_LIBDIR)' | cmp -s - $@ || echo '$(RELATIVE_LIBDIR)' > $@
 
-$(BUILD)/spinshim.1: packaging/spinshim.1.in packaging/make-manual $(BUILD)/spinshim
+$(BUILD)/spinshim.1: packaging/spinshim.1.in packaging/make-manual docs/settings.md \
+		$(BUILD)/spinshim
 	packaging/make-manual $< $(EMULATOR) $(BUILD)/spinshim > $@
 
 # By renaming, so that a program that starts meanwhile never loads half a library.
@@ -46,7 +47,7 @@ install: all $(BUILD)/spinshim.1 ## install under PREFIX (/usr/local); honours D
 	$(INSTALL) -D -m 644 packaging/completion.bash '$(INSTALLED_COMPLETION)'
 	sed 's|@BINDIR@|$(BINDIR)|' packaging/spinshim.service.in | \
 		$(INSTALL) -D -m 644 /dev/stdin '$(INSTALLED_SERVICE)'
-	$(INSTALL) -D -m 644 -t '$(INSTALLED_DOCS)' LICENSE README.md
+	$(INSTALL) -D -m 644 -t '$(INSTALLED_DOCS)' LICENSE README.md CHANGELOG.md
 	for file in $$(find docs examples -type f); do \
 		$(INSTALL) -D -m 644 $$file '$(INSTALLED_DOCS)'/$$file || exit; done
 	$(refresh_loader)

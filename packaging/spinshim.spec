@@ -12,9 +12,9 @@ Requires: %{capstone}()(64bit)
 Suggests: libunwind, elfutils-debuginfod-client
 
 %description
-A library to preload, which records contention on pthread locks and on
-PostgreSQL's locks and can replace how they wait, and a command that
-reports on it and runs A/B tests.
+A library to preload, which records who waits for which lock and can replace
+how they wait, and a command that names the holders, explains hangs, keeps a
+history and runs A/B tests. It knows PostgreSQL's locks.
 
 %install
 mkdir -p '%{buildroot}'
@@ -23,6 +23,17 @@ cd '%{buildroot}/usr'
 gzip -9n share/man/man1/spinshim.1
 # rpmbuild looks for dependencies only in executable files.
 chmod 755 lib64/libspinshim.so
+
+# The recorder must be of the library's release, and must not outlive its package.
+%post
+if [ -d /run/systemd/system ]; then
+    systemctl daemon-reload && systemctl try-restart spinshim.service || true
+fi
+
+%preun
+if [ "$1" = 0 ] && [ -d /run/systemd/system ]; then
+    systemctl disable --now spinshim.service || true
+fi
 
 %files
 %defattr(-,root,root,755)

@@ -18,7 +18,7 @@ class Pages(support.Case):
     def test_every_link_leads_somewhere_and_the_readme_lists_every_page(self):
         readme, *pages = ROOT / "README.md", *(ROOT / "docs").glob("*.md")
         broken = []
-        for page in (readme, *pages):
+        for page in (readme, ROOT / "CHANGELOG.md", *pages):
             for path, anchor in re.findall(r"\]\(([\w./-]*)(?:#([^)]*))?\)", page.read_text()):
                 target = page.parent / path if path else page
                 if not target.exists() or (anchor and anchor not in anchors_of(target)):
@@ -75,6 +75,7 @@ class Manual(support.Case):
         described = self.page().partition("\nENVIRONMENT\n")[2]
         for variable in variables:
             self.assertRegex(described, rf"(?m)^ +{variable.decode()}$")
+        self.assertRegex(described, r"SPINSHIM_SIZE\s+The most .* The default is \d+\.")
 
     def test_completion_has_every_command_and_flag(self):
         flags = self.flags_by_command()

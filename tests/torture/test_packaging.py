@@ -75,6 +75,8 @@ class Packaging(InstallCase):
         make("deb", "deb-extension", folder=self.clone)
         (package,) = self.clone.glob(f"build/spinshim_{VERSION}_*.deb")
         self.assertRegex(run(["dpkg-deb", "--field", package, "Depends"]).stdout, "libc6.*capstone")
+        self.assertRegex(run(["dpkg-deb", "--field", package, "Depends"]).stdout, "libpq5.*libsqlite3")
+        self.assertIn("try-restart", run(["dpkg-deb", "--info", package, "postinst"]).stdout)
         self.assertIn("ldconfig", run(["dpkg-deb", "--info", package, "triggers"]).stdout)
         (extension,) = self.clone.glob(f"build/postgresql-{default_major()}-spinshim_*.deb")
         needs = run(["dpkg-deb", "--field", extension, "Depends"]).stdout
@@ -103,14 +105,14 @@ class Packaging(InstallCase):
         self.assertEqual([name for name in files if "spinshim" not in name], [])
         owners = query("--queryformat=[%{FILEUSERNAME} %{FILEMODES:perms}\\n]").splitlines()
         self.assertLessEqual(set(owners), {"root -rw-r--r--", "root -rwxr-xr-x", "root drwxr-xr-x"})
-        for needed in "libc libcapstone libdw libelf libjansson libmicrohttpd libpcre2-8 libpq".split():
+        for needed in "libc libcapstone libdw libelf libjansson libmicrohttpd libpcre2-8 libpq libsqlite3".split():
             self.assertRegex(query("--requires"), rf"(?m)^{needed}\.so\.\d+\(\)\(64bit\)$")
         self.assertNotRegex(query("--requires"), "libunwind|PRIVATE")
         self.assertNotIn("GLIBC", query("--provides"))
         self.assertIn(f"spinshim >= {VERSION}", query("--requires", extension))
 
         root = self.scratch / "root"
-        install = ["rpm", "--install", "--nodeps", f"--dbpath={self.scratch}/database"]
+        install = ["rpm", "--install", "--nodeps", "--noscripts", f"--dbpath={self.scratch}/database"]
         run([*install, "--badreloc", f"--relocate=/={root}", package, extension])
         shutil.rmtree(self.clone)
         self.assert_works(root / "usr")
