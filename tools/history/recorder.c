@@ -87,8 +87,9 @@ static void notice(const struct folder_entry *entry, void *context)
     *program = (struct followed){.inode = entry->status.st_ino,
                                  .started_unix_ns = summary->started_unix_ns,
                                  .target.file = file,
-                                 .run = {text_utf8(*name ? name : "unknown"), entry->status.st_uid,
-                                         summary->started_unix_ns / NS_PER_US},
+                                 .run = {.name = text_utf8(*name ? name : "unknown"),
+                                         .uid = entry->status.st_uid,
+                                         .started_us = summary->started_unix_ns / NS_PER_US},
                                  .listed = true};
     program->is_new =
         program->run.started_us >= recorder->new_from_us && !is_recorded(recorder, program);

@@ -82,8 +82,8 @@ static void find_threads(struct pool *pool, struct profile_holder *holder)
     const struct profile_site *site = holder->site;
     struct holder_thread *threads = allocate(site->detail_count, sizeof *threads);
     size_t count = 0;
-    for (const struct profile_detail *part = site->details;
-         part < site->details + site->detail_count; part++) {
+    for (size_t at = 0; at < site->detail_count; at++) {
+        const struct profile_detail *part = &site->details[at];
         if (part->role == STACK_HOLDER && part->thread_name && part->ns > 0)
             threads[count++] = (struct holder_thread){part->thread_name, part->ns};
     }

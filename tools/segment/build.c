@@ -206,7 +206,8 @@ void profile_add_snapshot(struct profile *profile, const struct snapshot *snapsh
     profile->stacks_used |= header->stacks_used || header->control.stacks == STACKS_ON;
     profile_add_overflow(profile, snapshot->copy);
     profile->dropped_details += header->dropped_details;
-    for (const struct note *hook = header->hooks; hook < header->hooks + NOTES_MAX; hook++) {
+    for (size_t at = 0; at < NOTES_MAX; at++) {
+        const struct note *hook = &header->hooks[at];
         if (hook->state != NOTE_UNUSED)
             profile_add_hook(profile, note_from(profile->pool, hook));
     }

@@ -142,8 +142,8 @@ static void forgive(struct profile_site *site)
 void sites_join_holders(struct profile_site *sites, const struct segment_copy *copy)
 {
     const struct timeline timeline = timeline_of(copy);
-    for (const struct stall_copy *hold = copy->stalls; hold < copy->stalls + copy->stall_count;
-         hold++) {
+    for (size_t at = 0; at < copy->stall_count; at++) {
+        const struct stall_copy *hold = &copy->stalls[at];
         if (hold->blamed_ns > 0 && hold->started_ns < copy->since_ns &&
             hold->blamed_at_ns > copy->since_ns)
             sites[hold->tally].figures[FIGURE_BLAMED_EARLIER_NS] +=

@@ -113,8 +113,8 @@ void profile_add_stalls(struct profile *profile, const struct profile_site *site
     const struct segment_copy *copy = snapshot->copy;
     size_t first = profile->stall_count;
     const struct timeline timeline = timeline_of(copy);
-    for (const struct stall_copy *source = copy->stalls; source < copy->stalls + copy->stall_count;
-         source++) {
+    for (size_t at = 0; at < copy->stall_count; at++) {
+        const struct stall_copy *source = &copy->stalls[at];
         struct profile_stall *stall = add_stall(profile, &sites[source->tally], copy, source);
         if (stall)
             find_holder(profile, sites, copy, &timeline, source, stall);

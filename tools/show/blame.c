@@ -64,8 +64,8 @@ static const char *unexplained_label(const struct profile *profile, const struct
 {
     if (lock->waiting == 0)
         return UNEXPLAINED_LABEL;
-    for (const struct profile_stall *stall = profile->stalls;
-         lock->lock && stall < profile->stalls + profile->stall_count; stall++) {
+    for (size_t at = 0; lock->lock && at < profile->stall_count; at++) {
+        const struct profile_stall *stall = &profile->stalls[at];
         if (stall->unfinished && stall->holder && order_texts(stall->wait.lock, lock->lock) == 0)
             return pool_take_text(
                 profile->pool, format_text("(unexplained, or still held, likely by thread %s)",

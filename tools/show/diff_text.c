@@ -66,7 +66,8 @@ void comparison_write_text(FILE *out, const struct comparison *comparison,
                      "was the same.\n");
     size_t shown = rows_shown(comparison->contended_count, options, ROWS_USUAL);
     struct table table = table_start("rrrrrrlll", "CHANGE||BEFORE|AFTER|WAITS|P99|KIND|LOCK|SITE");
-    for (const struct pair *pair = comparison->pairs; pair < comparison->pairs + shown; pair++) {
+    for (size_t at = 0; at < shown; at++) {
+        const struct pair *pair = &comparison->pairs[at];
         struct profile_site site = *pair_site(pair);
         site.estimated |= site.sampled || (pair->sites[BEFORE] && pair->sites[BEFORE]->estimated);
         add_change(&table, estimate_mark(site.estimated), pair->compared_ns[BEFORE],

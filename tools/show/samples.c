@@ -129,16 +129,16 @@ static void add_locks(struct samples *samples, const struct profile *profile)
         {.label = UNHELD_LABEL, .function = UNHELD_LABEL},
         {.label = UNEXPLAINED_LABEL, .function = UNEXPLAINED_LABEL}};
     const size_t lock_count = blamed_lock_count(profile);
-    for (const struct profile_holder *holder = profile->holders;
-         holder < profile->holders + profile->holder_count; holder++) {
+    for (size_t at = 0; at < profile->holder_count; at++) {
+        const struct profile_holder *holder = &profile->holders[at];
         const size_t first = samples->count;
         if (holder->lock_index >= lock_count)
             continue;
         add_site(samples, profile->pool, holder->site, STACK_HOLDER, holder->thread_count > 1);
         put_under_lock(samples, first, profile->pool, &profile->locks[holder->lock_index]);
     }
-    for (const struct profile_lock *lock = profile->locks; lock < profile->locks + lock_count;
-         lock++) {
+    for (size_t at = 0; at < lock_count; at++) {
+        const struct profile_lock *lock = &profile->locks[at];
         const size_t first = samples->count;
         struct profile_site *site = pool_adopt(profile->pool, allocate(1, sizeof *site));
         site->kind = lock->kind;

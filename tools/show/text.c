@@ -111,8 +111,8 @@ static void say_sites(const struct text_report *report)
 
 static bool has_nameless_site(const struct profile *profile, const char *module)
 {
-    for (const struct profile_site *site = profile->sites;
-         site < profile->sites + profile->site_count; site++) {
+    for (size_t at = 0; at < profile->site_count; at++) {
+        const struct profile_site *site = &profile->sites[at];
         if (site->class != CLASS_IDLE && !site->frame.function &&
             order_texts(site->frame.module, module) == 0)
             return true;
