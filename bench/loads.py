@@ -9,21 +9,18 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from statistics import median
 
 from bench.arms import STOCK, WORKER, Arm
-from tests.support import BUILD, COMMAND, clean_environment, kill_group, run, spawn, wait_until
-from tests.support.postgres import POUND, Server, parent_of, reachable, tps
+from tests.support import BUILD, clean_environment, kill_group, run, spawn
 
 CPUS = sorted(os.sched_getaffinity(0))
 PROGRAMS = BUILD / "bench-programs"
 PASS_MS = 200
 # Long enough that the slowest thousandth is dozens of requests.
 SERVER_MS = 400
-# Enough branches that eight TPC-B clients do not queue on one row.
-PGBENCH_SCALE = 8
 
 
 @dataclass(frozen=True)
@@ -307,123 +304,19 @@ def request_server(clients: int, lookups: int) -> Load:
     return simple(measure, Figure("requests/s"), TAIL)
 
 
-def memcached(clients: int) -> Load:
-    """Each arm has a server of its own. The clients run without any preload."""
-
+def leveldb_reads(threads: int) -> Load:
     @contextmanager
-    def prepare(arms: Sequence[Arm], conditions: Conditions) -> Iterator[Measure]:
-        with ExitStack() as stack:
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/dev/shm")))
-            sockets = {arm: folder / f"{number}" for number, arm in enumerate(arms)}
-            for arm, socket in sockets.items():
-                # The user matters only to root, whom memcached refuses unless it is named.
-                command = ["memcached", f"--unix-socket={socket}", "--user=root", "--threads=4"]
-                log = socket.with_suffix(".log")
-                with open(log, "w", encoding="utf-8") as errors:
-                    environment = {**clean_environment(), **conditions.environment(arm)}
-                    stack.callback(kill_group, spawn(command, env=environment, stderr=errors))
-                wait_until(socket.exists, "memcached to listen")
-                check_loaded(arm, log.read_text())
-            yield lambda arm: requests(STOCK, conditions, clients, "memcached", sockets[arm])
+    def prepare(_: Sequence[Arm], conditions: Conditions) -> Iterator[Measure]:
+        with tempfile.TemporaryDirectory(dir=conditions.segments) as data:
+            command = [PROGRAMS / "leveldb_reads", data, threads, conditions.scaled(PASS_MS)]
+            yield lambda arm: [conditions.figures(arm, command)["per_second"] / 1e6]
 
-    return Load([Figure("requests/s"), TAIL], prepare)
+    return Load([RATE], prepare)
 
 
-def check_attached(server: Server, arm: Arm, conditions: Conditions) -> None:
-    """A server that the library could not patch would measure stock PostgreSQL."""
-    if not arm.environment or arm.environment.get("SPINSHIM_PROFILE") == "off":
-        return
-    environment = {**clean_environment(), "SPINSHIM_DIR": str(conditions.segments)}
-    report = run([COMMAND, "report", "--format", "json", server.pid], env=environment).stdout
-    for hook in json.loads(report)["hooks"]:
-        needed = hook["symbol"] in ("s_lock", "postgres", "lwlock", "lwlock holders")
-        if needed and not hook["attached"]:
-            raise RuntimeError(f"{arm.name}: {hook['symbol']} is not hooked: {hook['reason']}")
-
-
-def pgbench(clients: int, script: str | None = None, builtin: str = "tpcb-like") -> Load:
-    """Each arm has a server of its own, which is idle while another arm runs."""
-
-    @contextmanager
-    def prepare(arms: Sequence[Arm], conditions: Conditions) -> Iterator[Measure]:
-        def measure(arm: Arm) -> list[float]:
-            options = [f"--client={clients}", f"--jobs={min(clients, len(CPUS))}"]
-            options.append(f"--time={conditions.scaled(1)}")
-            options += [] if script else [f"--builtin={builtin}"]
-            rate = float(tps(servers[arm].pgbench(*options, script=script)))
-            if script != POUND:
-                return [rate]
-            alone = servers[arm].pgbench(f"--transactions={conditions.scaled(500)}", script=script)
-            return [rate, rate / float(tps(alone))]
-
-        with ExitStack() as stack:
-            servers = {}
-            for arm in arms:
-                # Vacuum would run while another arm is being measured.
-                server = Server(conditions.environment(arm), settings={"autovacuum": "off"})
-                servers[arm] = stack.enter_context(server)
-                check_attached(server, arm, conditions)
-                if script == POUND:
-                    server.load_extension()
-                elif script is None:
-                    server.pgbench("--initialize", f"--scale={PGBENCH_SCALE}")
-            yield measure
-
-    share = [Figure("of one client's rate", name="scaling")] if script == POUND else []
-    return Load([Figure("tps"), *share], prepare)
-
-
-def new_connection() -> Load:
-    """PostgreSQL itself loads the library, into each new session."""
-
-    @contextmanager
-    def prepare(arms: Sequence[Arm], conditions: Conditions) -> Iterator[Measure]:
-        def measure(arm: Arm) -> list[float]:
-            options = ["--connect", f"--transactions={conditions.scaled(30)}"]
-            output = servers[arm].pgbench(*options, script="select 1")
-            return [captured(r"average connection time = ([0-9.]+) ms", output)]
-
-        with ExitStack() as stack:
-            servers = {}
-            for arm in arms:
-                environment = conditions.environment(arm)
-                library = environment.pop("LD_PRELOAD", None)
-                server = Server(environment, settings={"autovacuum": "off"})
-                if library:
-                    server.settings["session_preload_libraries"] = reachable(library, server.folder)
-                servers[arm] = stack.enter_context(server)
-            yield measure
-
-    return Load([Figure("ms", True)], prepare)
-
-
-def select_instructions() -> Load:
-    """What a backend executes for a transaction of `pgbench -S`, which timing cannot resolve.
-
-    Two sessions of different lengths are counted, so that the cost of starting one drops out.
-    """
-
+def sqlite_queries(threads: int) -> Load:
     def measure(arm: Arm, conditions: Conditions) -> list[float]:
-        transactions = conditions.scaled(400)
-        with Server(settings={"autovacuum": "off", "log_connections": "on"}) as server:
-            server.pgbench("--initialize")
-            server.stop()
-            server.environment = conditions.environment(arm)
-            counts = f"--callgrind-out-file={server.folder}/counts.%p"
-            server.command = ["valgrind", "--quiet", "--tool=callgrind", counts, *server.command]
-            server.start()
-            check_attached(server, arm, conditions)
-            files = []
-            # The first session reads the pages that the others need.
-            for length in (2 * transactions, transactions, 2 * transactions):
-                server.pgbench("-n", "-S", "--random-seed=1", f"--transactions={length}")
-                pid = re.findall(r"\[(\d+)\] LOG:  connection authorized", server.log())[-1]
-                files.append(server.folder / f"counts.{pid}")
-                wait_until(partial(has_ended, pid), "callgrind to write its counts")
-            _, short, long = (captured(r"^totals: (\d+)", file.read_text()) for file in files)
-        return [(long - short) / transactions]
+        command = [PROGRAMS / "sqlite_queries", threads, conditions.scaled(PASS_MS)]
+        return [conditions.figures(arm, command)["per_second"]]
 
-    def has_ended(pid: str) -> bool:
-        return parent_of(pid) is None
-
-    return simple(measure, Figure("instructions", True))
+    return simple(measure, Figure("queries/s"))

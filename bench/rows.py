@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
-from bench import loads
+from bench import loads, servers
 from bench.arms import MUTEXES, SPIN_THEN_PARK, SPINLOCKS, STOCK, Arm, preloaded
 from tests.support import BACKENDS, COMMAND
 from tests.support.postgres import ADVISORY, POUND, WAL_POSITION
@@ -74,7 +74,11 @@ def contended_rows(subjects: Sequence[Arm]) -> Iterator[Row]:
         ("server-16", "Request server, 16 clients, long sections", loads.request_server(16, 40)),
         ("server-neighbour", "Request server, busy neighbour", loads.beside_neighbour(server)),
         ("readrandom", "`db_bench readrandom`, 8 threads", loads.db_bench(8)),
-        ("memcached", "memcached, 16 clients", loads.memcached(16)),
+        ("memcached", "memcached, 16 clients", servers.memcached(16)),
+        ("leveldb", "LevelDB's `readrandom`, 8 threads", loads.leveldb_reads(8)),
+        ("sqlite", "SQLite, 8 threads", loads.sqlite_queries(8)),
+        ("haproxy", "HAProxy, TLS handshakes, 4 threads", servers.haproxy(4)),
+        ("mariadb", "MariaDB, `oltp_read_write`, 16 clients", servers.mariadb(16)),
     ):
         yield row(name, title, load, [SPIN_THEN_PARK])
 
@@ -116,22 +120,22 @@ def fairness_rows(subjects: Sequence[Arm]) -> Iterator[Row]:
 def postgres_rows(subjects: Sequence[Arm]) -> Iterator[Row]:
     for name, title, load in (
         *(
-            (f"pound-{n}", f"Spinlock pounding, {n} clients", loads.pgbench(n, POUND))
+            (f"pound-{n}", f"Spinlock pounding, {n} clients", servers.pgbench(n, POUND))
             for n in (2, 4, 32)
         ),
-        ("wal-32", "WAL position, 32 clients", loads.pgbench(32, WAL_POSITION)),
-        ("pgbench", "TPC-B, 8 clients", loads.pgbench(8)),
+        ("wal-32", "WAL position, 32 clients", servers.pgbench(32, WAL_POSITION)),
+        ("pgbench", "TPC-B, 8 clients", servers.pgbench(8)),
     ):
         yield Row(Table.POSTGRES, name, title, load, subjects, weight=1.4)
     backend = subjects[0].environment["SPINSHIM_BACKEND"]
     swapped = subjects[0].having("LWLocks too", SPINSHIM_RULES=f"{backend} --kind lwlock")
     for name, title, load in (
         *(
-            (f"advisory-{n}", f"Advisory locks, {n} clients", loads.pgbench(n, ADVISORY))
+            (f"advisory-{n}", f"Advisory locks, {n} clients", servers.pgbench(n, ADVISORY))
             for n in (2, 16)
         ),
-        ("tpcb", "TPC-B, 8 clients", loads.pgbench(8)),
-        ("select", "`pgbench -S`, 8 clients", loads.pgbench(8, builtin="select-only")),
+        ("tpcb", "TPC-B, 8 clients", servers.pgbench(8)),
+        ("select", "`pgbench -S`, 8 clients", servers.pgbench(8, builtin="select-only")),
     ):
         name = f"lwlock-{name}"
         yield Row(Table.POSTGRES, name, title, load, [swapped], weight=1.4, compares_builds=False)
@@ -161,15 +165,15 @@ def cost_rows(subject: Arm) -> Iterator[Row]:
         name = f"cost-sampling-{name}"
         yield Row(Table.COST, name, title, load, [sampled], (), subject, 0.6, compares_builds=False)
     title = "A transaction of `pgbench -S`"
-    load = loads.select_instructions()
+    load = servers.select_instructions()
     yield Row(Table.COST, "cost-select", title, load, [native], once=True, compares_builds=False)
     title = "Advisory locks, 16 clients"
-    yield against_stock("cost-advisory", title, loads.pgbench(16, ADVISORY), 1)
+    yield against_stock("cost-advisory", title, servers.pgbench(16, ADVISORY), 1)
     for name, title in LIBC_LOADS.items():
         load = loads.libc_lock(name, 6)
         yield against_stock(f"cost-libc-{name}", f"{title}, 6 threads", load, 0.3)
     title = "A new connection, under `session_preload_libraries`"
-    yield against_stock("cost-connect", title, loads.new_connection(), 0.4)
+    yield against_stock("cost-connect", title, servers.new_connection(), 0.4)
     full = subject.having("`full`", SPINSHIM_PROFILE="full")
     title = "Lock and unlock, threaded"
     load = loads.uncontended(True)
@@ -193,7 +197,7 @@ def backend_rows() -> Iterator[Row]:
         title = f"{work[0]} ns sections, {threads} threads"
         yield row(f"crowded-{name}", title, loads.sections(threads, *work), [*others, *SPINLOCKS])
     title = "Spinlock pounding, 4 clients"
-    yield row("backoff-pound", title, loads.pgbench(4, POUND), [preloaded("backoff")])
+    yield row("backoff-pound", title, servers.pgbench(4, POUND), [preloaded("backoff")])
 
 
 def all_rows(subjects: Sequence[Arm]) -> list[Row]:

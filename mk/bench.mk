@@ -7,9 +7,11 @@ BENCH_PEERS := $(addprefix $(BUILD)/peers/,nsync abseil ck)
 BENCH_PROGRAMS := $(patsubst bench/programs/%.c,$(BUILD)/bench-programs/%,\
 	$(wildcard bench/programs/*.c))
 # These need no other packages, so the tests use them too.
-BENCH_OWN := $(BENCH_PROGRAMS) $(BUILD)/peers/spin_then_park.so
+BENCH_OWN := $(filter-out %/leveldb_reads,$(BENCH_PROGRAMS)) $(BUILD)/peers/spin_then_park.so
 BENCH_LIBS_nsync = -lnsync
 BENCH_LIBS_abseil = $(shell $(PKG_CONFIG) --libs absl_synchronization)
+BENCH_LIBS_leveldb_reads = -lleveldb
+BENCH_LIBS_sqlite_queries = -lsqlite3
 BENCH ?=
 
 all: $(BUILD)/spinshim-bench
@@ -27,7 +29,7 @@ $(BUILD)/peers/spin_then_park.so: bench/peers/spin_then_park.c
 
 $(BENCH_PROGRAMS): $(BUILD)/bench-programs/%: $(BUILD)/bench-objects/bench/programs/%.o
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^
+	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^ $(BENCH_LIBS_$*)
 
 $(BUILD)/bench-objects/%.o: %.c
 	@mkdir -p $(@D)
@@ -38,7 +40,7 @@ $(BUILD)/bench-objects/%.o: %.cc
 	$(CXX) -I. -Wall -Wextra $(WERROR) -MMD -MP $(CPPFLAGS) $(CFLAGS) -pthread -c -o $@ $<
 
 .PHONY: bench bench-programs
-bench-programs: all $(BENCH_PEERS) $(BENCH_OWN)
+bench-programs: all $(BENCH_PEERS) $(BENCH_PROGRAMS) $(BENCH_OWN)
 
 test-programs: $(BENCH_OWN)
 
