@@ -11,7 +11,7 @@ static const struct command *const commands[] = {COMMAND_TABLE(COMMAND_ADDRESS)}
 
 static void print_help(FILE *out)
 {
-    (void)fputs("spinshim: which locks is a program waiting on, and would another way of waiting "
+    (void)fputs("spinshim: which locks does a program wait for, who holds them, and what would "
                 "help?\n\nUsage: spinshim COMMAND [ARGUMENT...]\n\nCommands:\n",
                 out);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
@@ -19,11 +19,11 @@ static void print_help(FILE *out)
     (void)fputs("\nA TARGET is a profile's name, the pid of any process in it, or a saved file.\n"
                 "Left out, it is the newest profile. SPINSHIM_DIR says where profiles live.\n"
                 "\nExamples:\n"
-                "  spinshim run -- ./server --threads 8       profile a command\n"
-                "  LD_PRELOAD=libspinshim.so postgres -D data profile a server, and meanwhile:\n"
-                "  spinshim report postgres                   see what it waits on\n"
-                "  spinshim set postgres backoff              change how it waits\n"
-                "  spinshim ab -b native -b adaptive -- ./job find out which is faster\n"
+                "  spinshim report postgres --interval 10s      see what blocks a server now\n"
+                "  spinshim report postgres --since 2h          see what happened earlier\n"
+                "  spinshim why 4242                            explain a hang\n"
+                "  spinshim run -- ./server --threads 8         profile a command\n"
+                "  spinshim ab -b native -b adaptive -- ./job   find the faster way of waiting\n"
                 "\n'spinshim COMMAND --help' tells more; 'spinshim --version' gives the version.\n",
                 out);
 }

@@ -195,8 +195,8 @@ class Doctor(support.Case):
         text = self.doctor(program)
         self.assertIn("cannot tell whether", text)
         self.assertNotIn("will work", text)
-        self.versioned_library("libc.so.6", b"2.3")
-        self.assertIn("its own glibc 2.3, and the library needs", self.doctor(program, status=1))
+        self.versioned_library("libc.so.6", b"2.27")
+        self.assertIn("its own glibc 2.27, and the library needs", self.doctor(program, status=1))
         self.versioned_library("libc.so.6", b"2.99")
         self.assertIn("ok linking dynamic, with its own glibc 2.99", self.doctor(program))
 

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from pathlib import Path
 
 from support import LIBRARY, ROOT, host, run
 from support.old_glibc import failed_hooks
@@ -99,8 +100,16 @@ class Plugins(ScenarioCase):
     def test_waits_are_placed_while_other_threads_load_and_unload(self):
         plugins = [shutil.copy(host("libplugin.so"), self.scratch / f"{n}.so") for n in range(6)]
 
+        # Without this function, a wait goes unnamed if others' dlclose() keeps it from the list.
+        libraries = run([host("plugins")], env={"LD_TRACE_LOADED_OBJECTS": "1"}).stdout
+        libc = Path(re.search(r"/\S+/libc\.so\.6", libraries)[0]).read_bytes()
+        waits = 2 * 200 * len(plugins)
+
         def check(outcome):
-            self.assertEqual(outcome.waits(function="wait_in_plugin"), 2 * 200 * len(plugins))
+            named = outcome.waits(function="wait_in_plugin")
+            unnamed = 0 if b"\0_dl_find_object\0" in libc else outcome.waits(kind="mutex", module=None)
+            self.assertEqual(named + unnamed, waits)
+            self.assertGreater(named, waits / 2)
             if outcome.variant.features != "default":
                 self.assertIn("use_plugin", outcome.sampled_functions())
 

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "backends/words.h"
 #include "tools/cli/errors.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/table.h"
@@ -167,8 +168,7 @@ size_t argument_choice(const struct arguments *arguments, const char *name,
     for (size_t i = 0; choices[i]; i++) {
         if (strcasecmp(text, choices[i]) == 0)
             return i;
-        size_t used = strlen(list);
-        (void)snprintf(list + used, sizeof list - used, "%s%s", i ? ", " : "", choices[i]);
+        text_append(list, sizeof list, "%s%s", i ? ", " : "", choices[i]);
     }
     usage_error("--%s cannot be '%s'; choose from %s", name, text, list);
 }

@@ -1,6 +1,5 @@
-#include <string.h>
-
 #include "backends/catalogue.h"
+#include "backends/words.h"
 #include "tools/cli/errors.h"
 #include "tools/cli/table.h"
 #include "tools/cli/text.h"
@@ -55,10 +54,8 @@ static void add_option(struct table *table, enum option_id id)
     const struct option_info *option = &option_catalogue[id];
     char usable[SPEC_TEXT_MAX] = "";
     for (unsigned i = 1; i < OPTION_VALUES_MAX && option->values[i]; i++) {
-        size_t used = strlen(usable);
         if (!option_obstacle(id, i))
-            (void)snprintf(usable + used, sizeof usable - used, "%s%s", used ? "|" : "=",
-                           option->values[i]);
+            text_append(usable, sizeof usable, "%s%s", usable[0] ? "|" : "=", option->values[i]);
     }
     table_cell(table, "%s%s", option->name, usable);
     if (usable[0])

@@ -7,21 +7,20 @@
 
 static int run(const struct arguments *arguments)
 {
-    struct checkup checkup = {0};
     const char *program = arguments->operands[0];
     puts("This machine, for this user");
-    checkup_machine(&checkup);
-    checkup_kernel(&checkup);
+    checkup_machine();
+    checkup_kernel();
     if (program) {
         puts("\nThe program");
-        checkup_program(&checkup, program);
+        checkup_program(program);
     }
 
-    unsigned blocked = checkup.outcomes[OUTCOME_BLOCKED];
-    unsigned limited = checkup.outcomes[OUTCOME_LIMITED];
+    unsigned blocked = checkup_count(OUTCOME_BLOCKED);
+    unsigned limited = checkup_count(OUTCOME_LIMITED);
     if (blocked > 0)
         printf("\nThere will be no profile: %u problem%s to mend.\n", blocked, plural(blocked));
-    else if (checkup.outcomes[OUTCOME_UNKNOWN] > 0)
+    else if (checkup_count(OUTCOME_UNKNOWN) > 0)
         puts("\ndoctor cannot tell whether the library will load. Try it before you rely on it.");
     else if (limited > 0)
         printf("\nspinshim will work, with %u limit%s.\n", limited, plural(limited));

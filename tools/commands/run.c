@@ -237,7 +237,7 @@ static int run(const struct arguments *arguments)
 const struct command run_command = {
     .name = "run",
     .synopsis = "[-b BACKEND] [-o FILE] [OPTION...] -- COMMAND...",
-    .summary = "run a command under the shim, and report on stderr",
+    .summary = "run a command with the library, and report on stderr",
     .details = "The report covers every program that the command starts. The exit status is the\n"
                "command's own. FILE is a saved profile, unless --format says otherwise.\n",
     .examples = "  spinshim run -- ./server --threads 8\n"

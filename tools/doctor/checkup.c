@@ -11,6 +11,13 @@ enum {
     TEXT_WIDTH = 76
 };
 
+static unsigned counts[OUTCOME_COUNT];
+
+unsigned checkup_count(enum outcome outcome)
+{
+    return counts[outcome];
+}
+
 /* Goes on from TEXT_COLUMN, and wraps between words. */
 __attribute__((format(printf, 1, 0))) static void print_wrapped(const char *format, va_list values)
 {
@@ -25,11 +32,10 @@ __attribute__((format(printf, 1, 0))) static void print_wrapped(const char *form
     puts(text);
 }
 
-void checkup_say(struct checkup *checkup, enum outcome outcome, const char *topic,
-                 const char *format, ...)
+void checkup_say(enum outcome outcome, const char *topic, const char *format, ...)
 {
     static const char *const words[OUTCOME_COUNT] = {"ok", "note", "LIMITED", "UNKNOWN", "BLOCKED"};
-    checkup->outcomes[outcome]++;
+    counts[outcome]++;
     printf("  %-8s %-11s ", words[outcome], topic);
     va_list values;
     va_start(values, format);

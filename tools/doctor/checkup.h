@@ -2,8 +2,6 @@
 #ifndef SPINSHIM_TOOLS_DOCTOR_CHECKUP_H
 #define SPINSHIM_TOOLS_DOCTOR_CHECKUP_H
 
-#include <sys/stat.h>
-
 enum outcome {
     OUTCOME_OK,
     OUTCOME_NOTE,    /* worth knowing; nothing is wrong */
@@ -13,27 +11,26 @@ enum outcome {
     OUTCOME_COUNT
 };
 
-struct checkup {
-    unsigned outcomes[OUTCOME_COUNT];
-};
+/* How often it has been said. */
+unsigned checkup_count(enum outcome outcome);
 
-void checkup_say(struct checkup *checkup, enum outcome outcome, const char *topic,
-                 const char *format, ...) __attribute__((format(printf, 4, 5)));
+void checkup_say(enum outcome outcome, const char *topic, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
 
 /* How to mend what was said last. */
 void checkup_advise(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-void checkup_machine(struct checkup *checkup);
-void checkup_kernel(struct checkup *checkup);
+void checkup_machine(void);
+void checkup_kernel(void);
 
 /* `name` is a path, or is looked up in PATH. */
-void checkup_program(struct checkup *checkup, const char *name);
+void checkup_program(const char *name);
 
-void checkup_binary(struct checkup *checkup, const char *path, int file, const struct stat *status);
+void checkup_binary(const char *path);
 
 struct libraries;
 
 /* `own` is the program's traits. */
-void checkup_locks(struct checkup *checkup, unsigned own, const struct libraries *libraries);
+void checkup_locks(unsigned own, const struct libraries *libraries);
 
 #endif

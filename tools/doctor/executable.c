@@ -4,10 +4,10 @@
 #include <elfutils/version.h>
 #include <fnmatch.h>
 #include <gelf.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "tools/cli/input.h"
 #include "tools/cli/memory.h"
 #include "tools/symbols/files.h"
 
@@ -68,15 +68,19 @@ static unsigned trait_of(const struct clue *clues, const char *name)
     return 0;
 }
 
-static unsigned symbol_traits(Elf *elf, Elf_Scn *section, size_t strings)
+static void read_symbols(Elf *elf, Elf_Scn *section, size_t strings, struct executable *executable)
 {
-    unsigned traits = 0;
     Elf_Data *data = elf_getdata(section, NULL);
     GElf_Sym symbol;
-    for (int i = 0; data && gelf_getsym(data, i, &symbol); i++)
-        traits |= trait_of(symbol.st_shndx == SHN_UNDEF ? imports : exports,
-                           elf_strptr(elf, strings, symbol.st_name));
-    return traits;
+    for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
+        const char *name = elf_strptr(elf, strings, symbol.st_name);
+        executable->traits |= trait_of(symbol.st_shndx == SHN_UNDEF ? imports : exports, name);
+        /* Each version that a library defines is a symbol too. */
+        const char *version =
+            name && fnmatch("GLIBC_[0-9]*", name, 0) == 0 ? name + strlen("GLIBC_") : "";
+        if (strverscmp(version, executable->glibc) > 0)
+            (void)snprintf(executable->glibc, sizeof executable->glibc, "%s", version);
+    }
 }
 
 static unsigned dynamic_traits(Elf_Scn *section)
@@ -120,24 +124,23 @@ static unsigned code_traits(Elf_Scn *section, unsigned machine)
     return 0;
 }
 
-static unsigned section_traits(Elf *elf, unsigned machine)
+static void read_sections(Elf *elf, struct executable *executable)
 {
     /* Without section headers nothing rules an auditor out. */
-    unsigned traits = elf_nextscn(elf, NULL) ? 0 : TRAIT_AUDITED;
+    executable->traits = elf_nextscn(elf, NULL) ? 0 : TRAIT_AUDITED;
     size_t names = 0;
     (void)elf_getshdrstrndx(elf, &names);
     GElf_Shdr header;
     for (Elf_Scn *section = elf_nextscn(elf, NULL); section && gelf_getshdr(section, &header);
          section = elf_nextscn(elf, section)) {
-        traits |= trait_of(sections, elf_strptr(elf, names, header.sh_name));
+        executable->traits |= trait_of(sections, elf_strptr(elf, names, header.sh_name));
         if (header.sh_type == SHT_DYNSYM)
-            traits |= symbol_traits(elf, section, header.sh_link);
+            read_symbols(elf, section, header.sh_link, executable);
         if (header.sh_type == SHT_DYNAMIC)
-            traits |= dynamic_traits(section);
+            executable->traits |= dynamic_traits(section);
         if (header.sh_flags & SHF_EXECINSTR)
-            traits |= code_traits(section, machine);
+            executable->traits |= code_traits(section, executable->machine);
     }
-    return traits;
 }
 
 static void read_build_id(Elf *elf, struct module_entry *module)
@@ -151,52 +154,44 @@ static void read_build_id(Elf *elf, struct module_entry *module)
 }
 
 /* Also makes sure that the file holds all that the kernel would load. */
-static bool read_segments(Elf *elf, int file, size_t count, char loader[PATH_MAX])
+static bool read_segments(const struct elf_file *file, size_t count, char loader[PATH_MAX])
 {
-    uint64_t size = (uint64_t)lseek(file, 0, SEEK_END);
+    const uint64_t size = (uint64_t)file->status.st_size;
     for (size_t i = 0; i < count; i++) {
         GElf_Phdr segment;
-        if (!gelf_getphdr(elf, (int)i, &segment))
+        if (!gelf_getphdr(file->elf, (int)i, &segment))
             return false;
         if (segment.p_type == PT_LOAD && segment.p_filesz > 0 &&
             (segment.p_offset > size || segment.p_filesz > size - segment.p_offset))
             return false;
         if (segment.p_type == PT_INTERP &&
             (segment.p_filesz >= PATH_MAX ||
-             pread(file, loader, segment.p_filesz, (off_t)segment.p_offset) <= 0))
+             pread(file->file, loader, segment.p_filesz, (off_t)segment.p_offset) <= 0))
             return false;
     }
     return true;
 }
 
-bool executable_read(int file, struct executable *executable)
+bool executable_read(const char *path, struct executable *executable)
 {
-    (void)elf_version(EV_CURRENT);
-    Elf *elf = elf_begin(file, ELF_C_READ, NULL);
+    struct elf_file file;
     GElf_Ehdr header;
     memset(executable, 0, sizeof *executable);
-    bool valid = elf && gelf_getehdr(elf, &header) &&
-                 read_segments(elf, file, header.e_phnum, executable->loader);
+    const bool valid = elf_file_open(&file, path, (struct build_id){0}) &&
+                       gelf_getehdr(file.elf, &header) &&
+                       read_segments(&file, header.e_phnum, executable->loader);
     if (valid) {
+        executable->status = file.status;
         executable->machine = header.e_machine;
         executable->bits = header.e_ident[EI_CLASS] == ELFCLASS64 ? 64 : 32;
         executable->big_endian = header.e_ident[EI_DATA] == ELFDATA2MSB;
-        executable->traits = section_traits(elf, header.e_machine);
+        read_sections(file.elf, executable);
         if (header.e_type == ET_EXEC || executable->loader[0])
             executable->traits |= TRAIT_PROGRAM;
-        read_build_id(elf, &executable->module);
+        read_build_id(file.elf, &executable->module);
     }
-    (void)elf_end(elf);
+    elf_file_close(&file);
     return valid;
-}
-
-bool executable_read_path(const char *path, struct executable *executable)
-{
-    int file = open_regular(path, &(struct stat){0});
-    bool whole = file >= 0 && executable_read(file, executable);
-    if (file >= 0)
-        (void)close(file);
-    return whole;
 }
 
 const char *executable_cpu(const struct executable *executable)

@@ -4,6 +4,7 @@
 
 #include <limits.h>
 #include <stdbool.h>
+#include <sys/stat.h>
 
 #include "profile/entries.h"
 
@@ -29,13 +30,14 @@ struct executable {
     unsigned bits;
     bool big_endian;
     unsigned traits;
+    struct stat status;
+    char glibc[16];             /* the newest version of glibc that it defines, if it is one */
     struct module_entry module; /* only the build id is filled in */
     char loader[PATH_MAX];      /* empty if it is linked statically */
 };
 
 /* False if the file is not ELF, or is cut short. */
-bool executable_read(int file, struct executable *executable);
-bool executable_read_path(const char *path, struct executable *executable);
+bool executable_read(const char *path, struct executable *executable);
 
 const char *executable_cpu(const struct executable *executable);
 

@@ -58,73 +58,72 @@ static bool make_code(void *unused)
     return page != MAP_FAILED && mprotect(page, size, PROT_READ | PROT_EXEC) == 0;
 }
 
-static void check_patching(struct checkup *checkup)
+static void check_patching(void)
 {
     if (in_child(make_code, NULL) == 0) {
-        checkup_say(checkup, OUTCOME_OK, "patching", "new code may be made executable");
+        checkup_say(OUTCOME_OK, "patching", "new code may be made executable");
         return;
     }
-    checkup_say(checkup, OUTCOME_LIMITED, "patching",
+    checkup_say(OUTCOME_LIMITED, "patching",
                 "new code may not be made executable, so PostgreSQL's locks and glibc's own "
                 "cannot be hooked");
     checkup_advise("lift the ban: MemoryDenyWriteExecute=no in systemd, execmem in SELinux");
 }
 
-static void say_denied(struct checkup *checkup, int cause)
+static void say_denied(int cause)
 {
     char level[16] = "unknown";
     long number;
     if (kernel_setting("kernel/perf_event_paranoid", &number))
         (void)snprintf(level, sizeof level, "%d", (int)number);
-    checkup_say(checkup, OUTCOME_LIMITED, "perf",
-                "no counters, such as cycles: %s (perf_event_paranoid is %s)",
-                cause == PROBE_KILLED ? "perf_event_open kills its caller" : strerror(cause),
-                level);
+    checkup_say(
+        OUTCOME_LIMITED, "perf", "no counters, such as cycles: %s (perf_event_paranoid is %s)",
+        cause == PROBE_KILLED ? "perf_event_open kills its caller" : strerror(cause), level);
     if (cause == EACCES || cause == EPERM)
         checkup_advise("sysctl kernel.perf_event_paranoid=2");
     else
         checkup_advise("use a kernel that was built with CONFIG_PERF_EVENTS");
 }
 
-void checkup_kernel(struct checkup *checkup)
+void checkup_kernel(void)
 {
-    check_patching(checkup);
+    check_patching();
     bool filtered = prctl(PR_GET_SECCOMP) > 0;
     if (filtered && word_is(word_of(getenv("SPINSHIM_SECCOMP")), "probe")) {
-        checkup_say(checkup, OUTCOME_NOTE, "seccomp",
+        checkup_say(OUTCOME_NOTE, "seccomp",
                     "a filter is in force, so the library tries its optional system calls in a "
                     "forked child and leaves out those that fail, as perf counters often do");
         return;
     }
     if (filtered) {
         checkup_say(
-            checkup, OUTCOME_LIMITED, "seccomp",
+            OUTCOME_LIMITED, "seccomp",
             "a filter is in force, so the library keeps to the system calls that a forked child "
             "has tried; where it cannot tell that forking is allowed, it uses only futex");
         checkup_advise("under a container's default filter, set SPINSHIM_SECCOMP=probe");
         return;
     }
-    checkup_say(checkup, OUTCOME_OK, "seccomp", "no filter here (a service may have its own)");
+    checkup_say(OUTCOME_OK, "seccomp", "no filter here (a service may have its own)");
 
     int cause = probe(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK, false);
     if (cause != 0) {
-        say_denied(checkup, cause);
+        say_denied(cause);
         return;
     }
-    checkup_say(checkup, OUTCOME_OK, "perf", "task-clock tells CPU burnt from time asleep");
+    checkup_say(OUTCOME_OK, "perf", "task-clock tells CPU burnt from time asleep");
 
     cause = probe(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES, false);
     if (cause == 0) {
-        checkup_say(checkup, OUTCOME_OK, "perf", "hardware counters, such as cycles");
+        checkup_say(OUTCOME_OK, "perf", "hardware counters, such as cycles");
     } else {
-        checkup_say(checkup, OUTCOME_NOTE, "perf", "no cycles or instructions: %s",
+        checkup_say(OUTCOME_NOTE, "perf", "no cycles or instructions: %s",
                     cause == ENOENT || cause == EOPNOTSUPP || cause == PROBE_KILLED
                         ? "this machine shows no PMU"
                         : strerror(cause));
         checkup_advise("in a virtual machine, turn on the hypervisor's virtual PMU");
     }
     if (probe(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES, true) != 0) {
-        checkup_say(checkup, OUTCOME_NOTE, "perf",
+        checkup_say(OUTCOME_NOTE, "perf",
                     "no events that happen in the kernel, such as context-switches");
         checkup_advise("sysctl kernel.perf_event_paranoid=1");
     }

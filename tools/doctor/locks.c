@@ -33,14 +33,14 @@ static bool is_glibc(const char *path)
     return found;
 }
 
-static void say_unseen(struct checkup *checkup, const char *who, unsigned traits, unsigned *said)
+static void say_unseen(const char *who, unsigned traits, unsigned *said)
 {
     for (const struct runtime *runtime = runtimes; runtime < runtimes + COUNT_OF(runtimes);
          runtime++) {
         if (!(traits & runtime->trait))
             continue;
         if (!(*said & runtime->trait)) {
-            checkup_say(checkup, OUTCOME_LIMITED, "locks", "%s %s", who, runtime->finding);
+            checkup_say(OUTCOME_LIMITED, "locks", "%s %s", who, runtime->finding);
             checkup_advise("%s", runtime->advice);
         }
         /* Each file that calls futex itself has locks of its own; a runtime is named once. */
@@ -49,36 +49,36 @@ static void say_unseen(struct checkup *checkup, const char *who, unsigned traits
     }
 }
 
-void checkup_locks(struct checkup *checkup, unsigned own, const struct libraries *libraries)
+void checkup_locks(unsigned own, const struct libraries *libraries)
 {
     const unsigned hooked = TRAIT_PTHREAD_LOCKS | TRAIT_SYSCALL;
     unsigned said = 0;
     unsigned linked = 0;
-    say_unseen(checkup, "it", own, &said);
+    say_unseen("it", own, &said);
     for (size_t i = 0; i < libraries->count; i++) {
         struct executable library;
-        if (is_glibc(libraries->paths[i]) || !executable_read_path(libraries->paths[i], &library))
+        if (is_glibc(libraries->paths[i]) || !executable_read(libraries->paths[i], &library))
             continue;
         char *who = format_text("its library %s", basename(libraries->paths[i]));
-        say_unseen(checkup, who, library.traits, &said);
+        say_unseen(who, library.traits, &said);
         free(who);
         linked |= library.traits;
     }
     if (libraries->problem) {
-        checkup_say(checkup, OUTCOME_LIMITED, "locks", "its libraries were not checked: %s",
+        checkup_say(OUTCOME_LIMITED, "locks", "its libraries were not checked: %s",
                     libraries->problem);
         checkup_advise("run doctor with the LD_LIBRARY_PATH that the program is started with");
     }
     if (own & TRAIT_PTHREAD_LOCKS)
-        checkup_say(checkup, OUTCOME_OK, "locks", "it calls libc's lock functions");
+        checkup_say(OUTCOME_OK, "locks", "it calls libc's lock functions");
     else if (linked & TRAIT_PTHREAD_LOCKS)
-        checkup_say(checkup, OUTCOME_OK, "locks", "its libraries call libc's lock functions");
+        checkup_say(OUTCOME_OK, "locks", "its libraries call libc's lock functions");
     if (own & TRAIT_SYSCALL)
-        checkup_say(checkup, OUTCOME_NOTE, "locks",
+        checkup_say(OUTCOME_NOTE, "locks",
                     "it calls syscall(), as the locks of Rust and Abseil do: such waits are "
                     "recorded, but no backend changes them");
     if ((own & TRAIT_THREADS) && !((own | linked) & hooked) && !said) {
-        checkup_say(checkup, OUTCOME_LIMITED, "locks",
+        checkup_say(OUTCOME_LIMITED, "locks",
                     "it starts threads but calls no lock function, so any locks that it has are "
                     "its own, and pass no hook");
         checkup_advise("use a CPU profiler such as perf for locks that only spin");

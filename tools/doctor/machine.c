@@ -50,7 +50,7 @@ static bool starts_with(const char *text, const char *prefix)
 }
 
 /* The library is the only judge of its settings, so its complaints are passed on. */
-static void say_complaints(struct checkup *checkup, char *output)
+static void say_complaints(char *output)
 {
     char *rest = NULL;
     bool any = false;
@@ -59,52 +59,50 @@ static void say_complaints(struct checkup *checkup, char *output)
             starts_with(line, COMPLAINT "SPINSHIM_DIR:"))
             continue;
         any = true;
-        checkup_say(checkup, OUTCOME_LIMITED, "settings", "%s", line + strlen(COMPLAINT));
+        checkup_say(OUTCOME_LIMITED, "settings", "%s", line + strlen(COMPLAINT));
         checkup_advise("correct it, or unset it");
     }
     struct word rules = word_of(getenv("SPINSHIM_RULES"));
     if (!any && rules.length > 0)
-        checkup_say(checkup, OUTCOME_OK, "settings", "SPINSHIM_RULES: %.*s", (int)rules.length,
-                    rules.start);
+        checkup_say(OUTCOME_OK, "settings", "SPINSHIM_RULES: %.*s", (int)rules.length, rules.start);
 }
 
-static void check_library(struct checkup *checkup)
+static void check_library(void)
 {
     char error[ERROR_MAX];
     char *path = find_library(error);
     bool ran = false;
     char *output = NULL;
-    if (path && executable_read_path(path, &(struct executable){0}))
+    if (path && executable_read(path, &(struct executable){0}))
         output = try_preloading(path, &ran);
     else if (path)
         set_error(error, "%s is damaged, or you may not read it", path);
 
     if (!output) {
-        checkup_say(checkup, OUTCOME_BLOCKED, "library", "%s", error);
+        checkup_say(OUTCOME_BLOCKED, "library", "%s", error);
         checkup_advise("run make, or install spinshim again");
     } else if (!ran || strstr(output, "cannot be preloaded")) {
-        checkup_say(checkup, OUTCOME_BLOCKED, "library", "%s does not load with glibc %s: %.*s",
-                    path, gnu_get_libc_version(), (int)strcspn(output, "\n"), output);
+        checkup_say(OUTCOME_BLOCKED, "library", "%s does not load with glibc %s: %.*s", path,
+                    gnu_get_libc_version(), (int)strcspn(output, "\n"), output);
         checkup_advise("build spinshim on this system, and keep it off noexec mounts");
     } else {
-        checkup_say(checkup, OUTCOME_OK, "library", "%s loads with glibc %s", path,
-                    gnu_get_libc_version());
-        say_complaints(checkup, output);
+        checkup_say(OUTCOME_OK, "library", "%s loads with glibc %s", path, gnu_get_libc_version());
+        say_complaints(output);
     }
     free(output);
     free(path);
 }
 
 /* Loaded as the library would load it, so that a missing dependency shows too. */
-static bool check_loadable(struct checkup *checkup, enum outcome missing, const char *topic,
-                           const char *name, const char *otherwise)
+static bool check_loadable(enum outcome missing, const char *topic, const char *name,
+                           const char *otherwise)
 {
     void *handle = dlopen(name, RTLD_NOW | RTLD_LOCAL);
     if (!handle) {
-        checkup_say(checkup, missing, topic, "%s (%s)", otherwise, dlerror());
+        checkup_say(missing, topic, "%s (%s)", otherwise, dlerror());
         return false;
     }
-    checkup_say(checkup, OUTCOME_OK, topic, "%s", name);
+    checkup_say(OUTCOME_OK, topic, "%s", name);
     (void)dlclose(handle);
     return true;
 }
@@ -120,14 +118,14 @@ static int try_creating(const char *folder)
     return errno;
 }
 
-static void check_folder(struct checkup *checkup)
+static void check_folder(void)
 {
     const struct home home = folder_home(segment_folder());
     const char *folder = home.path;
     struct statfs system = {0};
     int cause = statfs(folder, &system) == 0 ? try_creating(folder) : errno;
     if (cause != 0) {
-        checkup_say(checkup, OUTCOME_BLOCKED, "folder", "cannot make a profile in %s: %s", folder,
+        checkup_say(OUTCOME_BLOCKED, "folder", "cannot make a profile in %s: %s", folder,
                     strerror(cause));
         checkup_advise(
             "set SPINSHIM_DIR to a folder on a tmpfs that the program's user may write to");
@@ -136,51 +134,44 @@ static void check_folder(struct checkup *checkup)
     const uint64_t largest = (uint64_t)SEGMENT_MIB_DEFAULT << 20;
     const uint64_t room = folder_spare(&system, HOST_PERCENT_TO_GROW);
     if (system.f_blocks > 0 && room < largest) {
-        checkup_say(checkup, room < SMALLEST_USEFUL_SIZE ? OUTCOME_BLOCKED : OUTCOME_LIMITED,
-                    "folder",
+        checkup_say(room < SMALLEST_USEFUL_SIZE ? OUTCOME_BLOCKED : OUTCOME_LIMITED, "folder",
                     "%s has only %s free beyond what is left to the host; a profile takes up to %s",
                     folder, human_bytes(room).text, human_bytes(largest).text);
         checkup_advise("run spinshim clean, enlarge it (Docker: --shm-size), or set SPINSHIM_DIR");
     } else if (!folder_is_in_memory(&system)) {
-        checkup_say(checkup, OUTCOME_BLOCKED, "folder", "%s is not in memory", folder);
+        checkup_say(OUTCOME_BLOCKED, "folder", "%s is not in memory", folder);
         checkup_advise("set SPINSHIM_DIR to a folder on a tmpfs");
     } else if (home.tag[0]) {
-        checkup_say(checkup, OUTCOME_NOTE, "folder",
+        checkup_say(OUTCOME_NOTE, "folder",
                     "%s is on a disk, so its profiles are kept in %s; the program and the command "
                     "must share that",
                     segment_folder(), folder);
     } else {
-        checkup_say(checkup, OUTCOME_OK, "folder", "%s is writable and in memory", folder);
+        checkup_say(OUTCOME_OK, "folder", "%s is writable and in memory", folder);
     }
 }
 
-static void check_settings(struct checkup *checkup)
+void checkup_machine(void)
 {
-    if (word_is(word_of(getenv("SPINSHIM_PROFILE")), "off")) {
-        checkup_say(checkup, OUTCOME_BLOCKED, "settings", "SPINSHIM_PROFILE is off");
-        checkup_advise("unset it, unless only the backend is wanted");
-    }
-}
-
-void checkup_machine(struct checkup *checkup)
-{
-    check_library(checkup);
-    check_folder(checkup);
-    if (!check_loadable(checkup, OUTCOME_LIMITED, "decoder", DECODER,
+    check_library();
+    check_folder();
+    if (!check_loadable(OUTCOME_LIMITED, "decoder", DECODER,
                         "without Capstone, PostgreSQL's spinlocks cannot be hooked"))
         checkup_advise("install Capstone (Debian: libcapstone%d)", CS_API_MAJOR);
     if (word_is(word_of(getenv("SPINSHIM_UNWINDER")), "libunwind") &&
-        !check_loadable(checkup, OUTCOME_NOTE, "unwinder", "libunwind-x86_64.so.8",
+        !check_loadable(OUTCOME_NOTE, "unwinder", "libunwind-x86_64.so.8",
                         "without libunwind for x86-64, stacks come from the built-in unwinder"))
         checkup_advise("install libunwind (Debian: libunwind8)");
-    if (server_is_named() &&
-        !check_loadable(checkup, OUTCOME_NOTE, "debuginfod", DEBUGINFOD_LIBRARY,
-                        "DEBUGINFOD_URLS is set, but has no effect"))
+    if (server_is_named() && !check_loadable(OUTCOME_NOTE, "debuginfod", DEBUGINFOD_LIBRARY,
+                                             "DEBUGINFOD_URLS is set, but has no effect"))
         checkup_advise("install libdebuginfod (Debian: libdebuginfod1)");
     if (!rust_names_available()) {
-        checkup_say(checkup, OUTCOME_NOTE, "symbols", "this build cannot demangle Rust's names");
+        checkup_say(OUTCOME_NOTE, "symbols", "this build cannot demangle Rust's names");
         checkup_advise(
             "build spinshim with libiberty (Debian: libiberty-dev; RHEL: binutils-devel)");
     }
-    check_settings(checkup);
+    if (word_is(word_of(getenv("SPINSHIM_PROFILE")), "off")) {
+        checkup_say(OUTCOME_BLOCKED, "settings", "SPINSHIM_PROFILE is off");
+        checkup_advise("unset it, unless only the backend is wanted");
+    }
 }

@@ -1,6 +1,5 @@
 /* Finds the executable that a name leads to, through PATH and through scripts. */
 #include <errno.h>
-#include <fcntl.h>
 #include <glob.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -8,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "tools/cli/input.h"
 #include "tools/doctor/checkup.h"
 #include "tools/symbols/program.h"
 
@@ -16,9 +16,9 @@ enum {
     SCRIPT_DEPTH_MAX = 5   /* the kernel allows four scripts, and `env` adds a step */
 };
 
-static void say_not_found(struct checkup *checkup, const char *name)
+static void say_not_found(const char *name)
 {
-    checkup_say(checkup, OUTCOME_BLOCKED, "program", "there is no '%s' in PATH", name);
+    checkup_say(OUTCOME_BLOCKED, "program", "there is no '%s' in PATH", name);
     glob_t found = {0};
     if (strcmp(name, "postgres") == 0 &&
         glob("/usr/lib/postgresql/*/bin/postgres", 0, NULL, &found) == 0)
@@ -45,43 +45,34 @@ static const char *interpreter_in(char *line, bool *clears_environment)
     return first;
 }
 
-static void say_script(struct checkup *checkup, const char *path, const char *interpreter,
-                       bool clears_environment)
+static void say_script(const char *path, const char *interpreter, bool clears_environment)
 {
-    checkup_say(checkup, OUTCOME_NOTE, "script",
+    checkup_say(OUTCOME_NOTE, "script",
                 "%s is run by %s; each program that it starts gets a profile of its own", path,
                 interpreter);
     checkup_advise("if it only starts the real program, run doctor on that one");
     if (access(path, X_OK) != 0) {
-        checkup_say(checkup, OUTCOME_BLOCKED, "script", "this user may not execute it");
+        checkup_say(OUTCOME_BLOCKED, "script", "this user may not execute it");
         checkup_advise("give it execute permission, or run doctor on its interpreter");
     }
     if (clears_environment) {
-        checkup_say(checkup, OUTCOME_BLOCKED, "script", "its #! line clears the environment");
+        checkup_say(OUTCOME_BLOCKED, "script", "its #! line clears the environment");
         checkup_advise("set LD_PRELOAD in the script");
     }
     if (strcmp(basename(path), "pg_ctlcluster") == 0) {
-        checkup_say(checkup, OUTCOME_BLOCKED, "script", "pg_ctlcluster clears the environment");
+        checkup_say(OUTCOME_BLOCKED, "script", "pg_ctlcluster clears the environment");
         checkup_advise("set LD_PRELOAD in /etc/postgresql/VERSION/CLUSTER/environment");
     }
 }
 
 /* If the file is a script, returns true and leaves its interpreter in `next`. */
-static bool check_file(struct checkup *checkup, const char *path, char next[SCRIPT_LINE_MAX])
+static bool check_file(const char *path, char next[SCRIPT_LINE_MAX])
 {
-    /* Opening a device can itself have effects, so the type is looked at first. */
-    struct stat status;
-    bool exists = stat(path, &status) == 0;
-    if (exists && !S_ISREG(status.st_mode)) {
-        checkup_say(checkup, OUTCOME_BLOCKED, "program", "%s is not a regular file", path);
-        checkup_advise("name an executable file");
-        return false;
-    }
-    int file = exists ? open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC) : -1;
+    int file = open_regular(path, &(struct stat){0});
     if (file < 0) {
-        checkup_say(checkup, OUTCOME_BLOCKED, "program", "cannot read %s: %s", path,
-                    strerror(errno));
-        checkup_advise("check the path, and run doctor as a user who may read the file");
+        checkup_say(OUTCOME_BLOCKED, "program", "cannot read %s: %s", path,
+                    errno == EINVAL ? "not a regular file" : strerror(errno));
+        checkup_advise("name an executable file, and run doctor as a user who may read it");
         return false;
     }
     char line[SCRIPT_LINE_MAX] = "";
@@ -90,30 +81,30 @@ static bool check_file(struct checkup *checkup, const char *path, char next[SCRI
     if (pread(file, line, sizeof line - 1, 0) > 2 && strncmp(line, "#!", 2) == 0)
         interpreter = interpreter_in(line, &clears_environment);
     if (interpreter) {
-        say_script(checkup, path, interpreter, clears_environment);
+        say_script(path, interpreter, clears_environment);
         (void)snprintf(next, SCRIPT_LINE_MAX, "%s", interpreter);
     } else {
-        checkup_binary(checkup, path, file, &status);
+        checkup_binary(path);
     }
     (void)close(file);
     return interpreter != NULL;
 }
 
-void checkup_program(struct checkup *checkup, const char *name)
+void checkup_program(const char *name)
 {
     char interpreter[SCRIPT_LINE_MAX];
     for (int depth = 0; depth <= SCRIPT_DEPTH_MAX; depth++) {
         char *path = program_path(name);
         if (!path) {
-            say_not_found(checkup, name);
+            say_not_found(name);
             return;
         }
-        bool is_script = check_file(checkup, path, interpreter);
+        bool is_script = check_file(path, interpreter);
         free(path);
         if (!is_script)
             return;
         name = interpreter;
     }
-    checkup_say(checkup, OUTCOME_BLOCKED, "script", "its #! lines never lead to a program");
+    checkup_say(OUTCOME_BLOCKED, "script", "its #! lines never lead to a program");
     checkup_advise("name an executable in the #! line");
 }

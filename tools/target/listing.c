@@ -1,6 +1,5 @@
 #include "tools/target/listing.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <limits.h>
 #include <pwd.h>
@@ -8,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "backends/words.h"
 #include "tools/cli/input.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
@@ -17,15 +17,11 @@
 const char *segment_folder(void)
 {
     static char folder[PATH_MAX];
-    const char *setting = getenv("SPINSHIM_DIR");
-    while (setting && isspace((unsigned char)*setting))
-        setting++;
-    size_t length = setting ? strnlen(setting, sizeof folder - 1) : 0;
-    while (length > 0 && isspace((unsigned char)setting[length - 1]))
-        length--;
-    if (length == 0)
+    const struct word setting = word_of(getenv("SPINSHIM_DIR"));
+    if (setting.length == 0)
         return FOLDER_DEFAULT;
-    *(char *)mempcpy(folder, setting, length) = '\0';
+    /* It is never emptied first, since other threads may be reading the same text there. */
+    memcpy(folder, setting.start, setting.length < PATH_MAX ? setting.length : PATH_MAX - 1);
     return folder;
 }
 
