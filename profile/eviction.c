@@ -5,9 +5,10 @@
 #include "profile/blocking.h"
 #include "profile/figures.h"
 
-/* Apart from a claim, all is relaxed: figures guard no other memory, and the rest are hints. */
+/* Apart from what says otherwise, all is relaxed: figures guard no other memory, and the rest are hints. */
 #define LOAD(object) atomic_load_explicit(object, memory_order_relaxed)
-#define TAKE(object) (LOAD(object) ? atomic_exchange_explicit(object, 0, memory_order_relaxed) : 0)
+/* It looks after the entry has gone, so an adder is either seen here or sees that. */
+#define TAKE(object) (atomic_load(object) ? atomic_exchange_explicit(object, 0, memory_order_relaxed) : 0)
 
 /* What an entry is worth if it is in use, at least; and if it cannot go. */
 #define IN_USE (UINT64_C(1) << 63)
@@ -115,6 +116,7 @@ static void bequeath_histogram(struct histogram_entry *histogram, struct record 
         entry_publish_unlisted(&histogram->entry);
         return;
     }
+    (void)atomic_exchange(&histogram->entry.ref, 0); /* first, as in evict() */
     struct histogram_entry *into = record_histogram(heir, id);
     for (unsigned bucket = 0; into && bucket < HISTOGRAM_BUCKETS; bucket++)
         counter_add(&into->counts[bucket], TAKE(&histogram->counts[bucket]));

@@ -201,26 +201,48 @@ uint32_t module_number(uint64_t key, void (*fill)(struct module_entry *, const v
     return number <= MODULES_MAX ? number : 0;
 }
 
-void record_sample(struct record *record, enum histogram_id id, uint64_t value)
+/*
+ * If the histogram is evicted meanwhile, the count may have come too late for the heir. Whatever of
+ * it is still there is then taken back, and returned. Sequentially consistent, like the eviction.
+ */
+static uint64_t add_or_take_back(struct record *record, enum histogram_id id, unsigned bucket,
+                                 uint64_t count)
 {
-    struct histogram_entry *histogram = record_histogram(record, id);
-    if (histogram)
-        counter_add(&histogram->counts[histogram_bucket(value)], 1);
+    const ref_t ref = atomic_load_explicit(&record->histograms[id], memory_order_relaxed);
+    struct histogram_entry *histogram = entry_at(ref, sizeof *histogram);
+    if (!histogram)
+        return count;
+    uint64_t there = atomic_fetch_add(&histogram->counts[bucket], count) + count;
+    if (atomic_load(&histogram->entry.ref) == ref)
+        return 0;
+    while (!atomic_compare_exchange_weak(&histogram->counts[bucket], &there,
+                                         there > count ? there - count : 0))
+        continue;
+    return there > count ? count : there;
 }
 
-/* One addition for each bucket, however often it is listed. It may run on a nearly full stack. */
-static void record_samples(struct record *record, enum histogram_id id, uint8_t *buckets,
-                           unsigned count)
+void record_sample(struct record *record, enum histogram_id id, uint64_t value)
 {
-    struct histogram_entry *histogram = record_histogram(record, id);
-    while (histogram && count > 0) {
+    (void)add_or_take_back(record, id, histogram_bucket(value), 1);
+}
+
+/*
+ * One addition for each bucket, however often it is listed. `heir` may be NULL. This may run on a
+ * nearly full stack.
+ */
+static void record_samples(struct record *record, struct record *heir, enum histogram_id id,
+                           uint8_t *buckets, unsigned count)
+{
+    while (count > 0) {
         const uint8_t bucket = buckets[0];
         unsigned others = 0;
         for (unsigned i = 1; i < count; i++) {
             buckets[others] = buckets[i];
             others += buckets[i] != bucket;
         }
-        counter_add(&histogram->counts[bucket], count - others);
+        const uint64_t left = add_or_take_back(record, id, bucket, count - others);
+        if (left > 0 && heir)
+            (void)add_or_take_back(heir, id, bucket, left);
         count = others;
     }
 }
@@ -258,11 +280,9 @@ static uint32_t record_alike(const struct finished_wait *waits, uint32_t left)
     ADD(SPIN_POLICY_NS), ADD(BACK_OFF_POLICY_NS), ADD(SLEEP_POLICY_NS);
     record_raise(record, FIGURE_MAX_NS, figures[FIGURE_MAX_NS]);
     detail_add(detail_at(first.detail), count, figures[FIGURE_WAIT_NS]);
-    record_samples(record, HISTOGRAM_SPIN, spins, with_spins);
-    /* Last, since it makes the waits count. Only an eviction can have taken the histogram. */
-    record = record_histogram(record, HISTOGRAM_WAIT) ? record : retired_record(first.kind);
-    if (record)
-        record_samples(record, HISTOGRAM_WAIT, times, count);
+    record_samples(record, NULL, HISTOGRAM_SPIN, spins, with_spins);
+    /* Last, since it makes the waits count. */
+    record_samples(record, retired_record(first.kind), HISTOGRAM_WAIT, times, count);
     return rest;
 }
 

@@ -33,7 +33,7 @@ enum kind_ability {
     ROW(SEM, "sem", ABILITY_IDLE | ABILITY_METER)                                          \
     ROW(COND, "cond", ABILITY_IDLE | ABILITY_LOCKED | ABILITY_METER)                       \
     ROW(FUTEX, "futex", ABILITY_IDLE | ABILITY_METER)                                      \
-    ROW(LIBC, "libc", ABILITY_METER)                                                       \
+    ROW(LIBC, "libc", ABILITY_SWITCH | ABILITY_METER)                                      \
     ROW(PG_LOCK, "pg_lock", ABILITY_WOKEN)                                                 \
     ROW(YIELD, "yield", ABILITY_IDLE | ABILITY_LOCKED)                                     \
     ROW(KERNEL, "kernel", 0)                                                               \

@@ -39,6 +39,7 @@ void choice_prepare(struct waiter *waiter, const struct origin *origin, bool sha
 {
     waiter->lock = (void *)origin->lock;
     waiter->started_ns = now;
+    waiter->shared = shared;
     if (waiter->spec.backend == BACKEND_native)
         return;
     (void)per_thread_ready(); /* a backend keeps only guesses there */

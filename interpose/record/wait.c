@@ -58,8 +58,9 @@ static void find_entries(struct wait *wait, const struct origin *origin)
     const struct site_entries entries = site_entries_for(origin, counts_spins);
     wait->record = entries.record;
     wait->record_ref = entry_ref(entries.record);
-    /* Under a flood of new sites, the record can be evicted as soon as it is found. */
-    if (wait->record && (wait->record_ref == 0 || wait->record->site.kind != wait->kind)) {
+    /* Under a flood of new sites, the record can be evicted as soon as it is found, or before. */
+    if (wait->record ? wait->record_ref == 0 || wait->record->site.kind != wait->kind
+                     : RELAXED_LOAD(&segment.header->tick) > 0) {
         wait->record = retired_record(wait->kind);
         wait->record_ref = entry_ref(wait->record);
     }
@@ -239,10 +240,10 @@ static SLOW_PATH void end_slice(const struct wait *wait, struct finished_wait *f
     }
 }
 
-void wait_end(struct wait *wait, uint64_t spins, uint64_t sleeps, bool timed_out)
+uint64_t wait_end(struct wait *wait, uint64_t spins, uint64_t sleeps, bool timed_out)
 {
     if (wait->thread == 0)
-        return;
+        return 0;
     const uint64_t now = system_now();
     struct finished_wait finished = figures_of(wait, now, spins, sleeps);
     forget_evicted(wait);
@@ -268,6 +269,7 @@ void wait_end(struct wait *wait, uint64_t spins, uint64_t sleeps, bool timed_out
     counters_end(&wait->counting, wait->record, now, finished.ns + OWN(brief_ns));
     OWN(brief_ns) = 0;
     level_leave(&wait->level);
+    return now;
 }
 
 int wait_end_unseen(struct wait *wait, int status)

@@ -43,9 +43,10 @@ void wait_begin(struct wait *wait, const struct origin *origin);
 
 /*
  * `spins` and `sleeps` may be UNSEEN. A host whose wait can be left by longjmp may keep `wait` off
- * the stack, and call this afterwards; otherwise such a wait counts as abandoned.
+ * the stack, and call this afterwards; otherwise such a wait counts as abandoned. Returns the time
+ * at which it ended, or 0 if it is not recorded.
  */
-void wait_end(struct wait *wait, uint64_t spins, uint64_t sleeps, bool timed_out);
+uint64_t wait_end(struct wait *wait, uint64_t spins, uint64_t sleeps, bool timed_out);
 
 /* For a wait that the host's own code made, with `status` as it returned. Returns that. */
 int wait_end_unseen(struct wait *wait, int status);

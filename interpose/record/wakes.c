@@ -2,7 +2,6 @@
 
 #include "interpose/platform/glibc.h"
 #include "interpose/platform/per_thread.h"
-#include "interpose/record/callers.h"
 
 enum {
     /* Words that share an entry blur each other's evidence, so there are many more than threads. */
@@ -110,11 +109,11 @@ void wakes_note_attempt(const volatile void *word)
     wakes_note_taker(word);
 }
 
-static uint16_t place_hash(const struct origin *origin)
+static uint16_t place_hash(const struct site *site)
 {
-    uintptr_t sum = (uintptr_t)origin->caller;
-    for (unsigned i = 0; i < PLACE_CALLERS && i < origin->caller_count; i++)
-        sum = sum * 31 + origin->callers[i];
+    place_t sum = site->caller;
+    for (unsigned i = 0; i < PLACE_CALLERS; i++)
+        sum = sum * 31 + site->callers[i];
     return hash_of(sum);
 }
 
@@ -139,18 +138,15 @@ static bool goes_on(struct run *run, uint64_t now)
 
 void sleep_begin(struct sleep *sleep, const struct origin *origin, bool looks_held)
 {
-    sleep->is_followed = kind_has(origin->kind, ABILITY_IDLE) && per_thread_ready();
-    if (!sleep->is_followed) {
-        wait_begin(&sleep->wait, origin);
+    struct wait *wait = &sleep->wait;
+    wait_begin(wait, origin);
+    sleep->ended_ns = 0;
+    sleep->is_followed = wait->thread != 0 && wait->record &&
+                         kind_has(origin->kind, ABILITY_IDLE) && per_thread_ready();
+    if (!sleep->is_followed)
         return;
-    }
-    uintptr_t callers[CALLERS_MAX];
-    struct origin whole = *origin;
-    whole.callers = callers;
-    whole.caller_count = callers_find(origin->caller, callers, CALLERS_MAX);
-
     struct word *word = word_at(origin->lock);
-    const uint16_t place = place_hash(&whole);
+    const uint16_t place = place_hash(&wait->record->site);
     OWN(own_places)[place % MEMORY_SLOTS] = place;
     RELAXED_STORE(&word->place, place);
     RELAXED_STORE(&word->sleeper, (uint16_t)thread_id());
@@ -159,31 +155,35 @@ void sleep_begin(struct sleep *sleep, const struct origin *origin, bool looks_he
     sleep->breaks = RELAXED_LOAD(&breaks[place % PLACES]);
     sleep->broadcasts = RELAXED_LOAD(&word->broadcasts);
     sleep->looks_held = looks_held;
-    const uint16_t outsiders = RELAXED_LOAD(&word->outsiders);
-
-    struct wait *wait = &sleep->wait;
-    wait_begin(wait, &whole);
-    if (wait->thread == 0 || !wait->record)
-        return;
     struct run *run = run_of(origin->kind);
     if (run->word != origin->lock || run->record != wait->record_ref ||
         !goes_on(run, wait->started_ns - wait->own_work_ns))
         *run = (struct run){.word = origin->lock,
                             .record = wait->record_ref,
-                            .outsiders = outsiders,
+                            .outsiders = RELAXED_LOAD(&word->outsiders),
                             .looks_held = true};
     record_add(wait->record, FIGURE_FUTILE_WAKES, run->after_broadcast);
+}
+
+void sleep_stop(struct sleep *sleep, uint64_t sleeps, enum sleep_ending ending)
+{
+    if (sleep->wait.thread == 0 || sleep->ended_ns != 0)
+        return;
+    sleep->wait.cut_short = ending == SLEEP_CUT_SHORT;
+    sleep->ended_ns = wait_end(&sleep->wait, UNSEEN, sleeps, ending == SLEEP_TIMED_OUT);
 }
 
 void sleep_end(struct sleep *sleep, uint64_t sleeps, enum sleep_ending ending)
 {
     struct wait *wait = &sleep->wait;
-    wait->cut_short = ending == SLEEP_CUT_SHORT;
-    wait_end(wait, UNSEEN, sleeps, ending == SLEEP_TIMED_OUT);
-    if (wait->thread == 0 || !wait->record || !sleep->is_followed)
+    if (wait->thread == 0)
         return;
-    const uint64_t now = system_now();
-    const uint64_t ns = now - wait->started_ns;
+    const bool was_stopped = sleep->ended_ns != 0;
+    sleep_stop(sleep, sleeps, ending);
+    if (!sleep->is_followed || !record_at(wait->record_ref))
+        return;
+    const uint64_t now = was_stopped ? system_now() : sleep->ended_ns;
+    const uint64_t ns = sleep->ended_ns - wait->started_ns;
     const struct word *word = word_at(wait->lock);
     const bool woken = ending == SLEEP_WOKEN;
     const bool by_broadcast = woken && RELAXED_LOAD(&word->broadcasts) != sleep->broadcasts;

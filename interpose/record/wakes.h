@@ -18,6 +18,7 @@
 
 struct sleep {
     struct wait wait;
+    uint64_t ended_ns;   /* 0 until it has been stopped */
     uint16_t broadcasts; /* the word's count when it began */
     uint16_t place;
     uint16_t breaks; /* the place's count when it began */
@@ -34,6 +35,9 @@ enum sleep_ending {
 /* `looks_held`: a futex's word has a value that locks use to say that they are taken. */
 void sleep_begin(struct sleep *sleep, const struct origin *origin, bool looks_held);
 void sleep_end(struct sleep *sleep, uint64_t sleeps, enum sleep_ending ending);
+
+/* Before sleep_end(), for a sleep whose thread has another wait to make before it can return. */
+void sleep_stop(struct sleep *sleep, uint64_t sleeps, enum sleep_ending ending);
 
 /* For a thread that took the word without having to sleep. */
 void wakes_note_taker(const volatile void *word);

@@ -1,7 +1,7 @@
 /*
  * glibc's own locks are words that hold 0 when free, 1 when taken, and 2 when somebody may be
  * asleep. A thread that finds one taken calls __lll_lock_wait_private, or for a mutex
- * __lll_lock_wait. Both are replaced here by the same loop with a record around it. So are their
+ * __lll_lock_wait. Both are replaced here by a recorded wait with the chosen backend. So are their
  * twins for a release that finds 2, __lll_lock_wake_private and __lll_lock_wake, for the blame.
  *
  * This runs inside malloc, stdio and the loader, so it may use none of them.
@@ -12,7 +12,7 @@
 #include <sys/syscall.h>
 
 #include "interpose/hosts/libc/libc.h"
-#include "interpose/hosts/pthread/store_unlock.h"
+#include "interpose/hosts/pthread/cond.h"
 #include "interpose/platform/glibc.h"
 #include "interpose/platform/patch/takeover.h"
 #include "interpose/record/callers.h"
@@ -21,7 +21,6 @@
 #include "profile/writer.h"
 
 enum {
-    SLEPT_ON = 2,
     /* From glibc's wait for a mutex to a hook of this library, by the longest way. */
     FRAMES_TO_HOOK = 3,
     /* dlopen is the deepest of glibc's callers. */
@@ -51,39 +50,16 @@ static bool is_glibcs(uintptr_t address)
     return within(&in_libc, address) || within(&in_loader, address);
 }
 
-/* Acquire: this takes the lock. */
-static bool take(_Atomic uint32_t *word)
-{
-    return atomic_exchange_explicit(word, SLEPT_ON, memory_order_acquire) == 0;
-}
-
-/* Returns how often it slept. */
-static uint64_t sleep_until_taken(_Atomic uint32_t *word, bool is_mutex, bool shared)
-{
-    for (uint64_t sleeps = 0;;) {
-        const long operation = shared ? FUTEX_WAIT : FUTEX_WAIT_PRIVATE;
-        const bool woken =
-            (is_mutex && marks_can_be_lost(shared)
-                 ? sleep_while_marked(word, SLEPT_ON, shared, FUTEX_ANYONE, NULL)
-                 : system_call(SYS_futex, (long)word, operation, SLEPT_ON, 0, 0, 0)) == 0;
-        sleeps += woken;
-        if (take(word))
-            return sleeps;
-        if (woken)
-            blame_note_wake(word);
-    }
-}
-
-/* Whether the program called glibc itself. Otherwise a hook did, and is timing this wait. */
-static bool bypassed_hooks(const void *caller)
+/* The first return address beyond glibc, or 0 if it is too far to be a hook's. */
+static uintptr_t entrance(const void *caller)
 {
     uintptr_t frames[FRAMES_TO_HOOK];
     const unsigned depth = callers_find(caller, frames, FRAMES_TO_HOOK);
     for (unsigned i = 0; i < depth; i++) {
         if (!is_glibcs(frames[i]))
-            return !within(&in_library, frames[i]);
+            return frames[i];
     }
-    return depth == FRAMES_TO_HOOK;
+    return 0;
 }
 
 /* The site is the program's call into glibc. The innermost function that is known names the lock.
@@ -104,30 +80,46 @@ static SLOW_PATH void wait_recorded(_Atomic uint32_t *word, bool is_mutex, bool 
         site = 0;
     const unsigned beyond = depth - site - 1;
     const uint32_t name_key = name ? (uint32_t)((uintptr_t)name - in_library.start) : 0;
-    struct wait wait;
-    wait_begin(&wait,
-               &(struct origin){.kind = is_mutex && !name ? KIND_MUTEX : KIND_LIBC,
-                                .caller = (const void *)frames[site],
-                                .lock = word,
-                                .queue = queue_of(shared),
-                                .lock_name = name,
-                                .event = name_key,
-                                .callers = frames + site + 1,
-                                .caller_count = beyond < CALLERS_MAX ? beyond : CALLERS_MAX});
-    wait_end(&wait, 0, sleep_until_taken(word, is_mutex, shared), false);
+    const struct origin origin = {.kind = is_mutex && !name ? KIND_MUTEX : KIND_LIBC,
+                                  .caller = (const void *)frames[site],
+                                  .lock = word,
+                                  .queue = queue_of(shared),
+                                  .lock_name = name,
+                                  .event = name_key,
+                                  .callers = frames + site + 1,
+                                  .caller_count = beyond < CALLERS_MAX ? beyond : CALLERS_MAX};
+    (void)wait_with_backend(&(struct waiter){.protocol = &word_protocol}, &origin, shared);
+}
+
+/* Acquire: this takes the lock. A thread that has not slept owes nobody a mark. */
+static bool take_if_free(_Atomic uint32_t *word)
+{
+    uint32_t seen = RELAXED_LOAD(word);
+    return seen == MUTEX_FREE &&
+           atomic_compare_exchange_strong_explicit(word, &seen, MUTEX_HELD, memory_order_acquire,
+                                                   memory_order_relaxed);
 }
 
 static inline void wait_for(_Atomic uint32_t *word, bool is_mutex, bool shared, const void *caller)
 {
-    if (RELAXED_LOAD(word) != SLEPT_ON && take(word))
+    const struct call call = OWN(own_call);
+    if (take_if_free(word))
         return;
+    if ((modes() & (MODE_OFF | MODE_SAMPLING)) || (call.mutex == word && !call.cond_wait && levels_are_open())) {
+        (void)word_wait_plainly(word, shared);
+        return;
+    }
     /* On POWER the call comes through a function of this library. */
     uintptr_t outer;
     if (within(&in_library, (uintptr_t)caller) && callers_find(caller, &outer, 1) == 1)
         caller = (const void *)outer;
-    if (!segment.header || (modes() & (MODE_OFF | MODE_SAMPLING)) ||
-        (is_mutex && (!bypassed_hooks(caller) || wait_is_shown_for(word))))
-        (void)sleep_until_taken(word, is_mutex, shared);
+    const uintptr_t from = is_mutex ? entrance(caller) : 0;
+    const bool from_hook = within(&in_library, from);
+    if (from_hook && call.mutex == word)
+        cond_relock(call.cond_wait, shared);
+    else if (from_hook || (from == 0 && call.mutex == word) ||
+             (is_mutex && wait_is_shown_for(word)))
+        (void)word_wait_plainly(word, shared);
     else
         wait_recorded(word, is_mutex, shared, caller);
 }
@@ -187,12 +179,12 @@ static struct range range_around(uintptr_t address)
                           (uintptr_t)found.dlfo_map_end - (uintptr_t)found.dlfo_map_start};
 }
 
-/* Given a free lock, it must take it and mark it as the loop above does. */
+/* Given a free lock, it must take it and mark it as word_wait_plainly() does. */
 static bool behaves_as_expected(uintptr_t function)
 {
     _Atomic uint32_t word = 0;
     ((void (*)(_Atomic uint32_t *, int))function)(&word, 0);
-    return word == SLEPT_ON;
+    return word == MUTEX_SLEPT_ON;
 }
 
 /* A function that is not exported: it follows its twin, and `caller` calls it. */

@@ -1,21 +1,27 @@
 /*
- * Condition waits stay glibc's, and are only timed. A cancelled wait unwinds straight through these
- * frames and is not recorded; nothing that they leave behind points into the stack.
+ * Condition waits stay glibc's, and are only timed. If the mutex is taken when one ends, the rest is
+ * a wait for that mutex, with its backend. A cancelled wait unwinds straight through these frames.
  */
+#include "interpose/hosts/pthread/cond.h"
+
 #include <errno.h>
 
-#include "interpose/platform/glibc.h"
+#include "backends/buckets.h"
 #include "interpose/record/holds.h"
 #include "interpose/record/wakes.h"
 
 struct cond_wait {
     struct sleep sleep;
     struct hold hold;
+    pthread_mutex_t *mutex;
+    const void *caller;
+    struct deadline deadline; /* without a time if there is none */
 };
 
 /* In the word that glibc calls `__wrefs`. */
 enum {
     COND_SHARED = 1,
+    COND_MONOTONIC = 2,
     COND_ONE_WAITER = 8
 };
 
@@ -54,11 +60,23 @@ static ALWAYS_INLINE void note_signal(const void *cond, bool wakes_all)
         blame_signaller(cond, CALLER());
 }
 
-static void begin(struct cond_wait *wait, const void *cond, void *mutex, const void *caller)
+static clockid_t clock_of(const void *cond)
+{
+    return state_of(cond) & COND_MONOTONIC ? CLOCK_MONOTONIC : CLOCK_REALTIME;
+}
+
+static void begin(struct cond_wait *wait, const void *cond, void *mutex, clockid_t clock,
+                  const struct timespec *time, const void *caller)
 {
     wait->sleep.wait.thread = 0;
     wait->hold.lock = NULL;
-    if ((modes() & MODE_OFF) || !segment.header)
+    wait->mutex = mutex;
+    wait->caller = caller;
+    wait->deadline = (struct deadline){clock, time};
+    if (modes() & MODE_OFF)
+        return;
+    call_note(modes_hint() & MODE_CHAINED ? NULL : mutex, wait);
+    if (!segment.header)
         return;
     if (thread_modes & MODE_HOLDING)
         hold_suspend(&wait->hold, mutex);
@@ -70,8 +88,28 @@ static void begin(struct cond_wait *wait, const void *cond, void *mutex, const v
                 false);
 }
 
+void cond_relock(struct cond_wait *wait, bool shared)
+{
+    pthread_mutex_t *mutex = wait->mutex;
+    call_note(NULL, NULL);
+    sleep_stop(&wait->sleep, UNSEEN,
+               wait->deadline.time && system_has_passed(&wait->deadline) ? SLEEP_TIMED_OUT
+                                                                         : SLEEP_WOKEN);
+    const struct origin origin = {.kind = KIND_MUTEX,
+                                  .caller = wait->caller,
+                                  .lock = mutex,
+                                  .holder = (uint32_t)RELAXED_LOAD(mutex_owner(mutex)),
+                                  .queue = queue_of(shared)};
+    struct waiter waiter = {.protocol = &relock_protocol,
+                            .reservation = reservation_for(mutex, shared)};
+    (void)wait_with_backend(&waiter, &origin, shared);
+    if (mutex_is_counted(mutex))
+        mutex_count(mutex);
+}
+
 static int end(struct cond_wait *wait, int status, int timed_out)
 {
+    call_note(NULL, NULL);
     sleep_end(&wait->sleep, UNSEEN,
               status == 0           ? SLEEP_WOKEN
               : status == timed_out ? SLEEP_TIMED_OUT
@@ -97,7 +135,7 @@ ONLY_VERSION(pthread_cond_broadcast, "GLIBC_2.3.2");
 EXPORT int pthread_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex)
 {
     struct cond_wait wait;
-    begin(&wait, cond, mutex, CALLER());
+    begin(&wait, cond, mutex, CLOCK_REALTIME, NULL, CALLER());
     return end(&wait, next()->pthread_cond_wait(cond, mutex), ETIMEDOUT);
 }
 
@@ -105,7 +143,7 @@ EXPORT int pthread_cond_timedwait(pthread_cond_t *cond, pthread_mutex_t *mutex,
                                   const struct timespec *time)
 {
     struct cond_wait wait;
-    begin(&wait, cond, mutex, CALLER());
+    begin(&wait, cond, mutex, clock_of(cond), time, CALLER());
     return end(&wait, next()->pthread_cond_timedwait(cond, mutex, time), ETIMEDOUT);
 }
 
@@ -113,14 +151,14 @@ EXPORT int pthread_cond_clockwait(pthread_cond_t *cond, pthread_mutex_t *mutex, 
                                   const struct timespec *time)
 {
     struct cond_wait wait;
-    begin(&wait, cond, mutex, CALLER());
+    begin(&wait, cond, mutex, clock, time, CALLER());
     return end(&wait, next()->pthread_cond_clockwait(cond, mutex, clock, time), ETIMEDOUT);
 }
 
 EXPORT int cnd_wait(cnd_t *cond, mtx_t *mutex)
 {
     struct cond_wait wait;
-    begin(&wait, cond, mutex, CALLER());
+    begin(&wait, cond, mutex, CLOCK_REALTIME, NULL, CALLER());
     return end(&wait, next()->cnd_wait(cond, mutex), thrd_timedout);
 }
 
@@ -128,7 +166,7 @@ EXPORT int cnd_timedwait(cnd_t *restrict cond, mtx_t *restrict mutex,
                          const struct timespec *restrict time)
 {
     struct cond_wait wait;
-    begin(&wait, cond, mutex, CALLER());
+    begin(&wait, cond, mutex, CLOCK_REALTIME, time, CALLER());
     return end(&wait, next()->cnd_timedwait(cond, mutex, time), thrd_timedout);
 }
 

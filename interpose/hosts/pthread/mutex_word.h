@@ -17,7 +17,7 @@
 #include "backends/waiter.h"
 #include "interpose/hosts/pthread/store_unlock.h"
 #include "interpose/platform/glibc.h"
-#include "interpose/platform/state.h"
+#include "interpose/platform/per_thread.h"
 
 enum {
     MUTEX_FREE,
@@ -47,6 +47,15 @@ enum {
 };
 
 extern HIDDEN const struct protocol mutex_protocol;
+
+/* For the mutex of a condition wait that is ending. glibc sets the owner afterwards. */
+extern HIDDEN const struct protocol relock_protocol;
+
+/* For a word with no mutex around it, as most of glibc's own locks are. It has no reservation. */
+extern HIDDEN const struct protocol word_protocol;
+
+/* Takes the word as glibc's own loop does. Returns how often it slept. */
+uint64_t word_wait_plainly(_Atomic uint32_t *word, bool shared);
 
 static inline _Atomic uint32_t *mutex_word(pthread_mutex_t *mutex)
 {
@@ -138,6 +147,22 @@ static inline bool mutex_release(pthread_mutex_t *mutex, bool shared)
     }
     return atomic_exchange_explicit(mutex_word(mutex), MUTEX_FREE, memory_order_release) >
            MUTEX_HELD;
+}
+
+/*
+ * glibc waits for a mutex in one function, which interpose/hosts/libc/locks.c replaces. A hook that
+ * calls glibc leaves this note, so that the replacement knows whose wait it is making. A thread
+ * that is cancelled or jumps out leaves it behind, so it is only believed with other evidence.
+ */
+extern HIDDEN PER_THREAD struct call {
+    const void *mutex;
+    struct cond_wait *cond_wait; /* NULL if the hook called to lock, and is timing that itself */
+} own_call;
+
+static inline void call_note(const void *mutex, struct cond_wait *cond_wait)
+{
+    if (per_thread_ready())
+        OWN(own_call) = (struct call){mutex, cond_wait};
 }
 
 /* The next library's lock function for this deadline, which may be NULL. */

@@ -26,6 +26,7 @@ static const struct event_choice *wanted;
 /* Wiped by every kind of fork, as the counters' own pages are. NULL when counters are off. */
 static struct lease *leases;
 static _Atomic bool refused; /* relaxed: it only ever turns true */
+static _Atomic uint64_t opening_since_ns;
 
 static PER_THREAD struct lease *own_lease;
 
@@ -105,32 +106,54 @@ bool leases_are_possible(void)
     return leases && !RELAXED_LOAD(&refused) && system_allows(SYS_perf_event_open);
 }
 
-static void take_any(void *moment, long thread)
+static struct lease *seize_any(uint64_t now)
 {
-    const uint64_t now = *(const uint64_t *)moment;
     for (struct lease *lease = leases; lease < leases + LEASES_MAX; lease++) {
-        uint32_t owner = RELAXED_LOAD(&lease->owner);
-        if ((owner != 0 && RELAXED_LOAD(&lease->used_ns) + LEASE_IDLE_NS > now) ||
-            !seize(lease, owner))
-            continue;
-        close_counters(lease);
-        OWN(own_lease) = open_counters(lease, thread) ? lease : NULL;
-        if (!OWN(own_lease))
-            close_counters(lease);
-        let_go(lease, OWN(own_lease) ? thread_id() : 0, now);
-        return;
+        const uint32_t owner = RELAXED_LOAD(&lease->owner);
+        if ((owner == 0 || RELAXED_LOAD(&lease->used_ns) + LEASE_IDLE_NS <= now) &&
+            seize(lease, owner))
+            return lease;
     }
+    return NULL;
+}
+
+static void reopen(void *lease, long thread)
+{
+    close_counters(lease);
+    if (open_counters(lease, thread))
+        OWN(own_lease) = lease;
+    else
+        close_counters(lease);
+}
+
+/*
+ * Opening counters changes the address space, which holds up every page fault of the program. So
+ * a thread that finds another at it goes without, or a crowd would wait for minutes.
+ */
+static const char *take_alone(uint64_t now)
+{
+    /* Relaxed: the leases have their own ordering, and this only spaces the attempts. */
+    uint64_t since = RELAXED_LOAD(&opening_since_ns);
+    if (since + LEASE_IDLE_NS > now ||
+        !atomic_compare_exchange_strong_explicit(&opening_since_ns, &since, now,
+                                                 memory_order_relaxed, memory_order_relaxed))
+        return NULL;
+    struct lease *lease = seize_any(now);
+    const bool ran = !lease || apart_run(reopen, lease);
+    if (lease)
+        let_go(lease, OWN(own_lease) ? thread_id() : 0, now);
+    RELAXED_STORE(&opening_since_ns, 0);
+    return ran ? NULL : APART_NEEDS;
 }
 
 bool lease_take(uint64_t now)
 {
     if (!leases_are_possible() || !sandbox_enter())
         return false;
-    const char *obstacle = NULL;
-    if (!wanted->events_named && !apart_is_alone())
-        obstacle = "a program with threads gets counters only if SPINSHIM_PERF names them";
-    else if (!apart_run(take_any, &now))
-        obstacle = APART_NEEDS;
+    const char *obstacle =
+        wanted->events_named || apart_is_alone()
+            ? take_alone(now)
+            : "a program with threads gets counters only if SPINSHIM_PERF names them";
     if (obstacle && !counter_is_on(0))
         note_all(state_when_unavailable(), obstacle);
     sandbox_leave();
