@@ -78,7 +78,7 @@ struct waiter {
     uint32_t random;
     uint32_t numa_node;
     uint32_t thread;
-    int status; /* 0 when acquired, ETIMEDOUT, or the host's own error */
+    int status;  /* 0 when acquired, ETIMEDOUT, or the host's own error */
     bool shared; /* between processes */
     bool gave_up;
     uint8_t policy;

@@ -5,10 +5,12 @@
 #include "profile/blocking.h"
 #include "profile/figures.h"
 
-/* Apart from what says otherwise, all is relaxed: figures guard no other memory, and the rest are hints. */
+/* Apart from what says otherwise, all is relaxed: figures guard no other memory, and the rest are
+ * hints. */
 #define LOAD(object) atomic_load_explicit(object, memory_order_relaxed)
 /* It looks after the entry has gone, so an adder is either seen here or sees that. */
-#define TAKE(object) (atomic_load(object) ? atomic_exchange_explicit(object, 0, memory_order_relaxed) : 0)
+#define TAKE(object) \
+    (atomic_load(object) ? atomic_exchange_explicit(object, 0, memory_order_relaxed) : 0)
 
 /* What an entry is worth if it is in use, at least; and if it cannot go. */
 #define IN_USE (UINT64_C(1) << 63)

@@ -1,6 +1,7 @@
 /*
  * interpose/hosts/pthread/mutex_word.c beside glibc's own waiters, on one futex word.
  *
+ * The same steps serve a mutex, its relock after a condition wait, and glibc's own locks.
  * A backend only chooses when to try and when to sleep, so it is modelled as any sequence of the
  * two. A lost wake-up leaves a thread asleep for ever, which SPIN reports as an invalid end state.
  * With SHARED, one waiter may die, but not between its wake-up and its next swap: glibc's own
@@ -110,6 +111,7 @@ active[THREADS] proctype thread() {
        if
        :: compare_and_swap(HELD)
        :: skip /* the mutex is reserved, so it goes straight to the backend */
+       :: swap(SLEPT_ON) /* glibc's relock after a condition wait */
        fi;
        if
        :: got

@@ -9,6 +9,7 @@
 #include "backends/arch/arch.h"
 #include "backends/buckets.h"
 #include "interpose/hosts/pthread/mutex_word.h"
+#include "interpose/record/blame.h"
 
 enum {
     THREADS = 4,
@@ -24,6 +25,19 @@ static _Thread_local int own_id;
 void glibc_resolve(void)
 {
     abort();
+}
+
+/* It keeps no figures, and makes no calls to glibc that would need a note. */
+THREAD_LOCAL uintptr_t own_offset;
+
+bool per_thread_claim(void)
+{
+    return false;
+}
+
+void blame_note_wake(const volatile void *lock)
+{
+    (void)lock;
 }
 
 static struct contest {

@@ -3,7 +3,7 @@
 import json
 import shutil
 
-from support import LIBRARY, Case, host, run
+from support import BACKENDS, LIBRARY, Case, host, run
 
 LIBC_HOOK = "glibc's own locks"
 
@@ -137,6 +137,45 @@ class Glibc(HiddenCase):
                 _, report = self.profile("sleepers", function, MALLOC_ARENA_MAX="1")
                 found = {(s["kind"], s["lock"]) for s in report["sites"] if s["function"] == function}
                 self.assertIn(("libc", lock), found)
+
+    def test_its_locks_take_every_backend(self):
+        for backend in BACKENDS:
+            with self.subTest(backend):
+                spec = backend if backend == "native" else f"{backend}:spins=100"
+                waited_ns, report = self.profile("sleepers", "stream_lock", SPINSHIM_BACKEND=spec)
+                self.assert_top(report, "libc", "stream_lock", "stdio stream")
+                self.assert_measured(waited_ns, report)
+                self.assertEqual(bool(report["sites"][0]["spins"]), backend != "native")
+
+    def test_a_rule_for_the_kind_selects_them(self):
+        for kind, spins in (("libc", True), ("mutex", False)):
+            with self.subTest(kind):
+                _, report = self.profile("sleepers", "stream_lock", SPINSHIM_RULES=f"ttas --kind {kind}")
+                self.assertEqual(bool(report["sites"][0]["spins"]), spins)
+
+    def test_the_relock_after_a_condition_wait_is_contention_on_the_mutex(self):
+        for ending, variety, backend in (
+            ("signal", "normal", "native"),
+            ("signal", "errorcheck", "adaptive"),
+            ("time_out", "recursive", "ttas"),
+        ):
+            with self.subTest(ending=ending, backend=backend):
+                waited_ns, report = self.profile("relock", ending, variety, SPINSHIM_BACKEND=backend)
+                self.assert_top(report, "mutex", "consume", "queue_lock")
+                self.assert_measured(waited_ns, report)
+                relock = report["sites"][0]
+                self.assertEqual((relock["contended"], bool(relock["spins"])), (1, backend != "native"))
+                self.assertEqual(report["holders"][0]["function"], "produce")
+                (cond,) = [site for site in report["sites"] if site["kind"] == "cond"]
+                self.assertEqual((cond["contended"], cond["timeouts"]), (1, ending == "time_out"))
+                self.assertLess(cond["wait_ns"], waited_ns)
+
+    def test_a_cancelled_condition_wait_gets_its_mutex_back(self):
+        for backend in ("native", "adaptive"):
+            with self.subTest(backend):
+                waited_ns, report = self.profile("relock", "cancel", "errorcheck", SPINSHIM_BACKEND=backend)
+                self.assertEqual(report["sites"][0]["lock"], "queue_lock")
+                self.assert_measured(waited_ns, report)
 
     def test_a_mutex_that_glibc_waits_for_counts_once(self):
         waited_ns, report = self.profile("sleepers", "elastic_lock", backend="native")

@@ -3,8 +3,9 @@
 import os
 import re
 import shutil
+import threading
 import unittest
-from itertools import product
+from itertools import cycle, product
 from pathlib import Path
 
 import support
@@ -27,6 +28,9 @@ FEWEST_USABLE = 150
 # Most of them sleep, so many run at once, and their own 20 s limit is stretched to match.
 AT_ONCE = 16
 TIMEOUT_FACTOR = 10
+SWITCH_SECONDS = 0.05
+SWITCHED = {"SPINSHIM_BACKEND": "adaptive"}
+ALL_VARIANTS = {**VARIANTS, "live switching": SWITCHED}
 
 
 def unpack(archive, source):
@@ -64,6 +68,15 @@ def build(archive, programs):
 
 
 class Glibc(support.Case):
+    def switch_until(self, over, segments):
+        """Takes the test's first program round all the backends, for as long as it runs."""
+        for backend in cycle(support.BACKENDS):
+            if over.wait(SWITCH_SECONDS):
+                return
+            first = min(segments.iterdir(), key=lambda path: int(path.name.split(".")[1]), default=None)
+            if first and run([support.COMMAND, "set", first, backend], status=None).returncode == 0:
+                self.switches.append(backend)
+
     def attempt(self, program, settings):
         """Runs one test; returns its result, and whether the library made a segment in it."""
         segments = self.temporary_folder(self.segments)
@@ -74,7 +87,15 @@ class Glibc(support.Case):
             TIMEOUTFACTOR=str(TIMEOUT_FACTOR),
             **shim,
         )
+        over = threading.Event()
+        switcher = threading.Thread(target=self.switch_until, args=(over, segments))
+        if settings is SWITCHED:
+            switcher.start()
+            self.addCleanup(over.set)
         result = run([program], env=environment, status=None, timeout=600, cwd=self.scratch)
+        over.set()
+        if settings is SWITCHED:
+            switcher.join()
         loaded = any(segments.iterdir())
         shutil.rmtree(segments)
         return result, loaded
@@ -95,11 +116,12 @@ class Glibc(support.Case):
 
         # In turn, since two runs of one program would share its named semaphores.
         def attempt_all(program):
-            return {name: self.attempt(program, settings) for name, settings in VARIANTS.items()}
+            return {name: self.attempt(program, settings) for name, settings in ALL_VARIANTS.items()}
 
+        self.switches = []
         results = in_parallel(attempt_all, usable, AT_ONCE)
-        passed = dict.fromkeys(VARIANTS, 0)
-        for program, variant in product(usable, VARIANTS):
+        passed = dict.fromkeys(ALL_VARIANTS, 0)
+        for program, variant in product(usable, ALL_VARIANTS):
             result, loaded = results[program][variant]
             with self.subTest(program=program.name, variant=variant):
                 self.assertEqual(result.returncode, 0, result.stdout[-2000:] + result.stderr)
@@ -107,3 +129,5 @@ class Glibc(support.Case):
                 passed[variant] += 1
         for variant, count in passed.items():
             tell(f"glibc: {count} of {len(usable)} pass under {variant}")
+        tell(f"glibc: the backend was switched {len(self.switches)} times")
+        self.assertEqual(set(self.switches), set(support.BACKENDS))

@@ -105,7 +105,8 @@ static inline void wait_for(_Atomic uint32_t *word, bool is_mutex, bool shared, 
     const struct call call = OWN(own_call);
     if (take_if_free(word))
         return;
-    if ((modes() & (MODE_OFF | MODE_SAMPLING)) || (call.mutex == word && !call.cond_wait && levels_are_open())) {
+    if ((modes() & (MODE_OFF | MODE_SAMPLING)) ||
+        (call.mutex == word && !call.cond_wait && levels_are_open())) {
         (void)word_wait_plainly(word, shared);
         return;
     }

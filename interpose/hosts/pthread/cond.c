@@ -1,6 +1,7 @@
 /*
- * Condition waits stay glibc's, and are only timed. If the mutex is taken when one ends, the rest is
- * a wait for that mutex, with its backend. A cancelled wait unwinds straight through these frames.
+ * Condition waits stay glibc's, and are only timed. If the mutex is taken when one ends, the rest
+ * is a wait for that mutex, with its backend. A cancelled wait unwinds straight through these
+ * frames.
  */
 #include "interpose/hosts/pthread/cond.h"
 
