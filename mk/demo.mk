@@ -6,7 +6,7 @@ demo: ## install missing packages, build, compare two backends and explain an in
 	@$(MAKE) -s $(SUBMAKE_FLAGS) all
 	@SPINSHIM_BUILD=$(abspath $(BUILD)) exec $(PYTHON) -m scripts.demo
 
-pictures: ## install missing packages, and redraw docs/pictures; PICTURES="top flame ab" picks some
+pictures: ## install missing packages, and redraw docs/pictures; PICTURES="top flame ab page" picks some
 	@scripts/set-up build demo pictures
 	@$(MAKE) -s $(SUBMAKE_FLAGS) all
 	@SPINSHIM_BUILD=$(abspath $(BUILD)) exec $(PYTHON) -m scripts.pictures $(PICTURES)

@@ -4,6 +4,7 @@ import html
 import os
 import re
 import shlex
+import subprocess
 import sys
 import tempfile
 import time
@@ -11,8 +12,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.support import COMMAND, LIBRARY, ROOT, kill_group, run, spawn, wait_until
+from tests.support import COMMAND, LIBRARY, ROOT, finish, kill_group, run, spawn, wait_until
+from tests.support.browser import Browser
 from tests.support.postgres import POUND, Server, hand_over
+from tests.support.scenery import Service
 
 FOLDER = ROOT / "docs" / "pictures"
 COLUMNS, LINES = 118, 32
@@ -30,21 +33,21 @@ span {{ color: var(--ink, #dde1e6); }}
 ONLY_THE_FLAME_GRAPH = """<style>
 main > :not(.flame), .flame ~ .flame { display: none; } .flame h2 { margin-top: 0; }
 </style>"""
-BROWSER = (
-    *("chromium", "--headless", "--disable-gpu", "--no-first-run", "--hide-scrollbars"),
-    *("--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"),
-    *["--no-sandbox"] * (os.geteuid() == 0),
-)
+
+
+def photograph_address(address: str, path: Path, width: int, height: int) -> None:
+    with tempfile.TemporaryDirectory() as scratch, Browser(Path(scratch), width, height) as browser:
+        shot = Path(scratch, "page.png")
+        browser.open(address)
+        browser.photograph(shot)
+        run(["pngquant", "--force", "--strip", "--nofs", "--output", path, "96", shot])
+    print(f"{path}: {path.stat().st_size // 1024} KiB")
 
 
 def photograph(page: str, name: str, width: int, height: int) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        source, shot = Path(scratch, "page.html"), Path(scratch, "page.png")
-        source.write_text(page, encoding="utf-8")
-        options = [f"--window-size={width},{height}", f"--user-data-dir={scratch}/user"]
-        run([*BROWSER, *options, f"--screenshot={shot}", source.as_uri()])
-        run(["pngquant", "--force", "--strip", "--nofs", "--output", FOLDER / name, "96", shot])
-    print(f"{FOLDER / name}: {(FOLDER / name).stat().st_size // 1024} KiB")
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".html") as source:
+        print(page, file=source, flush=True)
+        photograph_address(Path(source.name).as_uri(), FOLDER / name, width, height)
 
 
 def terminal_page(screen: str) -> str:
@@ -112,7 +115,39 @@ def ab(server: Server, environment: dict[str, str]) -> None:
     photograph(page, "ab.png", 1200, 720)
 
 
-PICTURES = {picture.__name__: picture for picture in (top, flame, ab)}
+def page(server: Server, environment: dict[str, str]) -> None:
+    def leave_open(application: str, statement: str, seconds: int) -> None:
+        named = {**environment, "PGAPPNAME": application}
+        session = spawn(["psql", "-Xq"], env=named, stdin=subprocess.PIPE)
+        print(f"begin; {statement};", file=session.stdin, flush=True)
+        time.sleep(seconds)
+        finish(session, input="commit;")
+
+    server.stop()
+    server.settings["shared_preload_libraries"] = "pg_stat_statements"
+    server.start().psql("create extension pg_stat_statements")
+    server.pgbench("--initialize", "--scale=4")
+    command = [COMMAND, "serve", "--listen=0", f"--history={server.folder}/history.db"]
+    recorder = spawn(command, env=environment)
+    clients = [spawn(server.pgbench_command("--client=6", "--time=600"), env=environment)]
+    try:
+        address = Service(recorder).address
+        time.sleep(30)
+        clients.append(spawn(server.pgbench_command("-n", "-c12", "-R60", "-T20"), env=environment))
+        time.sleep(4)
+        leave_open("nightly-close", "update pgbench_branches set bbalance = 0 where bid = 1", 12)
+        time.sleep(24)
+        run([COMMAND, "set", "postgres", "adaptive"], env=environment)
+        time.sleep(25)
+        leave_open("migration", "alter table pgbench_accounts add column note text", 7)
+        time.sleep(22)
+        photograph_address(f"http://{address}/?since=2m&by=holder", FOLDER.parent / "page.png", 1400, 860)
+    finally:
+        for process in (recorder, *clients):
+            kill_group(process)
+
+
+PICTURES = {picture.__name__: picture for picture in (top, flame, ab, page)}
 
 
 def main(names: list[str]) -> int:

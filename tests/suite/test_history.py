@@ -6,13 +6,11 @@ import resource
 import shutil
 import sqlite3
 import stat
-import subprocess
 import time
 from contextlib import closing
 
-from support import finish, host, kill_group, run, wait_until
+from support import host, kill_group, run
 from support.history import HistoryCase
-from support.scenery import read_line
 
 FORMATS = "text json csv folded pprof openmetrics html trace".split()
 
@@ -67,25 +65,6 @@ class Incidents(HistoryCase):
                 if name != "pprof":
                     self.assertIn("serve_customer", (self.scratch / name).read_text())
         self.assertEqual(self.report(self.scratch / "json")["incidents"][0], first["incidents"][0])
-
-    def session(self, server, name):
-        command = [server.bindir / "psql", "-XqAt"]
-        environment = {**server.client_environment(), "PGAPPNAME": name}
-        return self.start(command, env=environment, stdin=subprocess.PIPE)
-
-    def pile_up(self, server, name, held, wanted, waiters):
-        holder = self.session(server, name)
-        print(f"begin; {held}; select pg_backend_pid();", file=holder.stdin, flush=True)
-        pid = int(read_line(holder))
-        clients = [self.start_client(server, server.psql_command(wanted)) for _ in range(waiters)]
-        count = "select count(*) from pg_stat_activity where wait_event_type = 'Lock'"
-        wait_until(lambda: server.psql(count) == str(waiters), "the pile-up")
-        self.next_look()
-        self.next_look()
-        finish(holder, input="commit;")
-        for client in clients:
-            finish(client)
-        return pid
 
     def test_postgres_names_its_blockers_after_the_tables_and_the_server_have_gone(self):
         recorder = self.record()

@@ -263,7 +263,7 @@ class Routes(SceneryCase):
             (f"/folded?profile={saved}", 404, b"no profile"),
             ("/folded?seconds=-1", 400, b"seconds"),
             ("/folded?seconds=601", 400, b"up to 600"),
-            ("/folded?view=all", 400, b"waiters, holders or idle"),
+            ("/folded?view=all", 400, b"holders, idle or unknown"),
         ):
             response = service.request(path)
             self.assertEqual(response.status, status, path)

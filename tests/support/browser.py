@@ -15,7 +15,7 @@ FLAGS = (
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     *["--no-sandbox"] * (os.geteuid() == 0),
 )
-ENTER, SHIFT, LEFT, END = "\ue007", "\ue008", "\ue012", "\ue010"
+TAB, ENTER, SHIFT, LEFT, END = "\ue004", "\ue007", "\ue008", "\ue012", "\ue010"
 
 
 class Browser:
@@ -41,6 +41,9 @@ class Browser:
         return self
 
     def __exit__(self, *_):
+        self.close()
+
+    def close(self):
         kill_group(self.driver)
 
     def call(self, path, **body):
@@ -72,9 +75,14 @@ class Browser:
         found = f"[...document.querySelectorAll({json.dumps(selector)})]"
         return self.value(f"{found}.filter(e => e.checkVisibility()).map(e => e.textContent)")
 
+    def box(self, selector):
+        """Where the element is, after scrolling to it."""
+        element = f"document.querySelector({json.dumps(selector)})"
+        return self.value(f"{element}.scrollIntoView({{block: 'center'}}), {element}.getBoundingClientRect()")
+
     def drag(self, selector, begin=0.5, end=0.5):
         """Between two fractions of the element's width. The pointer then leaves it."""
-        box = self.value(f"document.querySelector({json.dumps(selector)}).getBoundingClientRect()")
+        box = self.box(selector)
         y = round(box["y"] + box["height"] / 2)
         first, last = ({"type": "pointerMove", "x": round(box["x"] + box["width"] * part), "y": y}
                        for part in (begin, end))

@@ -51,6 +51,25 @@ class HistoryCase(PostgresCase):
         print(line, file=program.stdin, flush=True)
         self.assertEqual(read_line(program).strip(), "done")
 
+    def session(self, server, name):
+        command = [server.bindir / "psql", "-XqAt"]
+        environment = {**server.client_environment(), "PGAPPNAME": name}
+        return self.start(command, env=environment, stdin=subprocess.PIPE)
+
+    def pile_up(self, server, name, held, wanted, waiters):
+        holder = self.session(server, name)
+        print(f"begin; {held}; select pg_backend_pid();", file=holder.stdin, flush=True)
+        pid = int(read_line(holder))
+        clients = [self.start_client(server, server.psql_command(wanted)) for _ in range(waiters)]
+        count = "select count(*) from pg_stat_activity where wait_event_type = 'Lock'"
+        wait_until(lambda: server.psql(count) == str(waiters), "the pile-up")
+        self.next_look()
+        self.next_look()
+        finish(holder, input="commit;")
+        for client in clients:
+            finish(client)
+        return pid
+
     def between(self, name, since, until="now"):
         return self.report(name, "--since", since, "--until", until)
 

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "tools/cli/memory.h"
-#include "tools/cli/order.h"
 #include "tools/cli/text.h"
 #include "tools/cli/units.h"
 #include "tools/history/history.h"
@@ -46,16 +45,14 @@ struct profile *range_profile(const struct arguments *arguments, const char *nam
 static void point_to_history(const char *name, uint64_t started_us)
 {
     char ignored[ERROR_MAX];
-    size_t count = 0;
     struct history *history = history_open(NULL, ignored);
-    struct history_program *programs = history ? history_programs(history, &count, ignored) : NULL;
-    for (size_t i = 0; programs && i < count; i++) {
-        if (order_texts(programs[i].name, name) == 0 &&
-            programs[i].period.from_us + US_PER_SECOND < started_us)
+    if (!history)
+        return;
+    for (const struct history_program *known = history_programs(history); known->name; known++) {
+        if (strcmp(known->name, name) == 0 && known->first_started_us + US_PER_SECOND < started_us)
             printf("\nThe history has earlier runs: spinshim report %s --since 24h\n",
                    text_terminal(name).text);
     }
-    free(programs);
     history_close(history);
 }
 

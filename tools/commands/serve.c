@@ -108,9 +108,12 @@ static int serve(struct service *service, int listener, struct history_limits li
     (void)signal(SIGXFSZ, SIG_IGN);
 
     char error[ERROR_MAX];
+    bool taken = false;
     struct recorder *recorder =
-        service->history ? recorder_start(service->history, limits, error) : NULL;
-    if (service->history && !recorder)
+        service->history ? recorder_start(service->history, limits, &taken, error) : NULL;
+    if (taken && listener >= 0)
+        complain("%s, so this one only shows it", error);
+    else if (service->history && !recorder)
         return fail("%s", error);
     struct MHD_Daemon *server =
         listener < 0
@@ -195,10 +198,11 @@ const struct command serve_command = {
     .summary = "record a history, and export every profile to Prometheus and pprof",
     .details =
         "Serves the profiles that you may read, until Ctrl-C or SIGTERM:\n"
-        "  /                        a list of them\n"
+        "  /                        a live chart of their waiting, and any range's report\n"
         "  /metrics                 all of them, for Prometheus\n"
         "  /debug/pprof/contention  one of them, for pprof; /folded and /report likewise\n"
-        "The last three take ?profile=NAME, &seconds=N and &view=waiters|holders|idle|unknown.\n",
+        "The last three take ?profile=NAME, &seconds=N and &view=waiters|holders|idle|unknown,\n"
+        "and with a history &since=WHEN and &until=WHEN.\n",
     .examples = "  spinshim serve\n"
                 "  spinshim serve --history history.db --listen none\n"
                 "  go tool pprof -top 'http://" LISTEN_DEFAULT

@@ -171,7 +171,8 @@ static bool claim(struct database *database, char error[ERROR_MAX])
     if (pread(database->lock, header, sizeof header, 0) != 0 &&
         !check_version(path, ntohl(header[APPLICATION_WORD]), ntohl(header[VERSION_WORD]), error))
         return false;
-    if (flock(database->lock, LOCK_EX | LOCK_NB) != 0)
+    database->taken = flock(database->lock, LOCK_EX | LOCK_NB) != 0;
+    if (database->taken)
         return set_error(error, "another 'spinshim serve' is writing the history %s", path);
     (void)fchmod(database->lock, S_IRUSR | S_IWUSR);
     return true;

@@ -10,12 +10,17 @@
 
 #define HISTORY_DEFAULT "/var/lib/spinshim/history.db"
 
+/* The order of incidents_of(), for the table of incidents. */
+#define WORST_FIRST \
+    " ORDER BY min(wait_ns, (longest_until_unix_us - longest_from_unix_us) * 1000 * waiters) DESC"
+
 /* After a failure, statements do nothing and give no rows. So the caller asks once, at the end. */
 struct database {
     sqlite3 *handle;
     char *path;
     int lock;     /* the recorder's descriptor, or -1 */
     int failure;  /* SQLite's code for the first one, or 0 */
+    bool taken;   /* it could not be opened, because another recorder has it */
     bool damaged; /* by the last failure that was told of */
     char problem[ERROR_MAX / 2];
     json_t *rows; /* of the last statement */
@@ -46,10 +51,15 @@ static inline const char *column_text(const json_t *row, const char *name)
     return json_string_value(json_object_get(row, name));
 }
 
-/* A column of the first row; 0 without one. */
+/* A column of the first row; 0 or NULL without one. */
 static inline uint64_t first_number(const json_t *rows, const char *name)
 {
     return column_number(json_array_get(rows, 0), name);
+}
+
+static inline const char *first_text(const json_t *rows, const char *name)
+{
+    return column_text(json_array_get(rows, 0), name);
 }
 
 #endif

@@ -18,7 +18,7 @@ struct history *history_open(const char *path, char error[ERROR_MAX])
 {
     const char *usual = getenv("SPINSHIM_HISTORY");
     struct history *history = allocate(1, sizeof *history);
-    history->texts = profile_new();
+    history->texts = pool_new();
     usual = usual && *usual ? usual : HISTORY_DEFAULT;
     if (database_open(&history->database, path ? path : usual, false, error))
         return history;
@@ -31,31 +31,25 @@ void history_close(struct history *history)
     if (!history)
         return;
     database_close(&history->database);
-    profile_free(history->texts);
+    pool_release(history->texts);
     free(history);
 }
 
-struct history_program *history_programs(struct history *history, size_t *count,
-                                         char error[ERROR_MAX])
+const struct history_program *history_programs(struct history *history)
 {
-    const json_t *rows =
-        sql(&history->database,
-            "SELECT name, min(from_unix_us) AS from_unix_us, max(until_unix_us) AS until_unix_us,"
-            " count(*) AS runs, (SELECT CAST(total(wait_ns) / 1000 AS INTEGER) FROM intervals"
-            "  WHERE parent IS NULL AND name = runs.name) AS wait_us"
-            " FROM runs WHERE name > '' GROUP BY name ORDER BY wait_us DESC, until_unix_us DESC",
-            NULL);
-    struct history_program *programs = allocate(json_array_size(rows), sizeof *programs);
-    for (*count = 0; *count < json_array_size(rows); ++*count) {
-        const json_t *row = json_array_get(rows, *count);
-        programs[*count] = (struct history_program){
-            pool_text(history->texts->pool, column_text(row, "name")), period_of(row),
-            column_number(row, "runs"), (double)column_number(row, "wait_us") * NS_PER_US};
+    char ignored[ERROR_MAX];
+    const json_t *rows = sql(&history->database,
+                             "SELECT name, min(from_unix_us) AS first_us FROM runs"
+                             " WHERE name > '' GROUP BY name ORDER BY name",
+                             NULL);
+    struct history_program *programs = allocate(json_array_size(rows) + 1, sizeof *programs);
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const json_t *row = json_array_get(rows, i);
+        programs[i] = (struct history_program){pool_text(history->texts, column_text(row, "name")),
+                                               column_number(row, "first_us")};
     }
-    if (database_finish(&history->database, error))
-        return programs;
-    free(programs);
-    return NULL;
+    (void)database_finish(&history->database, ignored);
+    return pool_adopt(history->texts, programs);
 }
 
 /*
@@ -103,7 +97,7 @@ static struct profile *calm_profile(struct history *history, const char *name, s
                            " ORDER BY from_unix_us < ?2 DESC, until_unix_us DESC LIMIT 1",
                            "[s I]", name, range.until_us),
                        0),
-        history->texts->pool);
+        history->texts);
     if (profile)
         profile_finish(profile);
     return profile;
@@ -117,7 +111,7 @@ static void name_query(struct database *database, struct profile *profile, json_
     json_object_set_new_nocheck(asked, decimal(id).text, json_true());
     const json_t *rows = sql(database, "SELECT text FROM queries WHERE id = ?1", "[I]", id);
     profile_add_name(profile, (struct profile_name){NAME_QUERY, 0, id,
-                                                    column_text(json_array_get(rows, 0), "text")});
+                                                    first_text(rows, "text")});
 }
 
 static void name_queries(struct database *database, struct profile *profile)
@@ -181,15 +175,14 @@ static void describe_runs(struct database *database, const char *name, struct pr
                      "Several programs of this name ran at once, and are added up. SPINSHIM_NAME "
                      "tells them apart.");
     rows = sql(database,
-               "SELECT min(unix_us), old_backend || ', then ' || (SELECT group_concat(new_backend, "
-               "', then ')"
+               "SELECT min(unix_us), old_backend || ', then ' ||"
+               " (SELECT group_concat(new_backend, ', then ')"
                "  FROM (SELECT new_backend FROM switches WHERE name = ?1 AND unix_us >= ?2"
                "  AND unix_us < ?3 ORDER BY unix_us LIMIT 20)) AS backends"
                " FROM switches WHERE name = ?1 AND unix_us >= ?2 AND unix_us < ?3",
                "O", key);
-    if (column_text(json_array_get(rows, 0), "backends"))
-        profile->backend_history =
-            pool_text(profile->pool, column_text(json_array_get(rows, 0), "backends"));
+    if (first_text(rows, "backends"))
+        profile->backend_history = pool_text(profile->pool, first_text(rows, "backends"));
     json_decref(key);
 }
 
@@ -217,7 +210,7 @@ static struct profile *read_range(struct history *history, const char *name, str
                      clock_time(range.from_us).text, clock_time(range.until_us).text);
     profile->saved = true;
     profile->timeline.range = range;
-    range_describe(database, name, &profile->timeline, profile);
+    range_describe(database, name, &profile->timeline, profile->pool);
     account_for_gaps(profile);
     describe_runs(database, name, profile);
     name_queries(database, profile);

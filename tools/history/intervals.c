@@ -20,20 +20,36 @@ static json_int_t as_integer(total_t figure)
     return figure < INT64_MAX ? (json_int_t)figure : INT64_MAX;
 }
 
-/* The heaviest come first, and only they get a share of their own. */
 static void add_share(json_t *shares, const char *label, total_t ns)
 {
-    const json_t *known = json_object_get(shares, label);
-    if (ns > 0 && (known || json_object_size(shares) < SHARES_MAX))
-        json_object_set_new(shares, label,
-                            json_integer(as_integer(ns + (uint64_t)json_integer_value(known))));
+    const uint64_t known_ns = (uint64_t)json_integer_value(json_object_get(shares, label));
+    if (ns > 0)
+        json_object_set_new(shares, label, json_integer(as_integer(ns + known_ns)));
 }
 
+/* Keeps the heaviest, and empties `shares`. */
 static void set_shares(json_t *row, const char *column, json_t *shares)
 {
-    char *text = must(json_dumps(shares, JSON_COMPACT));
+    json_t *kept = json_object();
+    while (json_object_size(kept) < SHARES_MAX && json_object_size(shares) > 0) {
+        const char *label;
+        const char *heaviest = NULL;
+        json_t *ns;
+        json_t *most = NULL;
+        json_object_foreach(shares, label, ns)
+        {
+            if (json_integer_value(ns) > json_integer_value(most)) {
+                heaviest = label;
+                most = ns;
+            }
+        }
+        json_object_set(kept, heaviest, most);
+        json_object_del(shares, heaviest);
+    }
+    char *text = must(json_dumps(kept, JSON_COMPACT));
     json_object_set_new(row, column, json_string(text));
     json_object_clear(shares);
+    json_decref(kept);
     free(text);
 }
 
@@ -48,17 +64,18 @@ static void share_by_lock(json_t *shares, const struct profile *profile)
     }
 }
 
+/* A blocker goes by its application and statement, since a pool's sessions are all alike. */
 static void share_by_holder(json_t *shares, const struct profile *profile)
 {
-    struct blockers blockers = blockers_of(&profile->blocking);
-    for (size_t i = 0; i < blockers.count && i < SHARES_MAX / 2; i++) {
-        const struct blocking *sum = &blockers.items[i].sum;
-        const char *name = sum->root.gid ? sum->root.gid : sum->root.application;
-        char *label = format_text("%d%s%s", sum->root.pid, name ? " " : "", name ? name : "");
-        add_share(shares, label, sum->ns);
+    for (size_t i = 0; i < profile->blocking.row_count; i++) {
+        const struct blocking_session *root = &profile->blocking.rows[i].root;
+        const char *name = root->gid ? root->gid : root->application;
+        char *label = root->query_id
+                          ? format_text("%s: %" PRId64, name ? name : "session", root->query_id)
+                          : format_text("%s %" PRId32, name ? name : "session", root->pid);
+        add_share(shares, label, profile->blocking.rows[i].ns);
         free(label);
     }
-    blockers_free(&blockers);
     for (size_t i = 0; i < profile->holder_count; i++) {
         const struct profile_holder *holder = &profile->holders[i];
         if (profile->locks[holder->lock_index].class == CLASS_CONTENTION)

@@ -15,7 +15,7 @@ const char *range_name(struct history *history, const char *target, struct perio
                        char error[ERROR_MAX])
 {
     struct database *database = &history->database;
-    const char *wanted = pool_text(history->texts->pool, target);
+    const char *wanted = pool_text(history->texts, target);
     const json_t *row = json_array_get(
         wanted ? sql(database,
                      "SELECT name, from_unix_us, until_unix_us, ?1 NOT IN (name, program) AS one"
@@ -23,14 +23,14 @@ const char *range_name(struct history *history, const char *target, struct perio
                      " ORDER BY name = ?1 DESC, from_unix_us < ?2 DESC, until_unix_us DESC LIMIT 1",
                      "[s I]", wanted, range->until_us)
                : sql(database,
-                     "SELECT name FROM (SELECT name, max(until_unix_us) AS seen_us FROM runs GROUP "
-                     "BY name) AS r"
+                     "SELECT name FROM (SELECT name, max(until_unix_us) AS seen_us"
+                     "  FROM runs GROUP BY name) AS r"
                      " ORDER BY (SELECT total(wait_ns) FROM intervals WHERE parent IS NULL"
                      "  AND name = r.name AND until_unix_us > ?1 AND from_unix_us < ?2) DESC,"
                      " seen_us DESC LIMIT 1",
                      "[I I]", range->from_us, range->until_us),
         0);
-    const char *name = pool_text(history->texts->pool, column_text(row, "name"));
+    const char *name = pool_text(history->texts, column_text(row, "name"));
     const struct period run = period_of(row);
     if (column_number(row, "one")) {
         const uint64_t length_us = overlap_us(*range, run);
@@ -44,13 +44,11 @@ const char *range_name(struct history *history, const char *target, struct perio
     }
     if (name)
         return name;
-    const char *names = column_text(
-        json_array_get(
-            sql(database,
-                "SELECT group_concat(name, ', ') AS names FROM (SELECT name FROM runs"
-                " GROUP BY name ORDER BY sum(until_unix_us - from_unix_us) DESC LIMIT 8)",
-                NULL),
-            0),
+    const char *names = first_text(
+        sql(database,
+            "SELECT group_concat(name, ', ') AS names FROM (SELECT name FROM runs"
+            " GROUP BY name ORDER BY sum(until_unix_us - from_unix_us) DESC LIMIT 8)",
+            NULL),
         "names");
     if (names)
         set_error(error, "the history %s has no program named '%s'; it has %s", database->path,
@@ -175,22 +173,23 @@ static void add_marks(struct database *database, const json_t *key,
 }
 
 void range_describe(struct database *database, const char *name, struct profile_timeline *timeline,
-                    struct profile *owner)
+                    struct pool *pool)
 {
+    struct profile owner = {.pool = pool};
     json_t *key = json_pack("[I I s i]", timeline->range.from_us, timeline->range.until_us, name,
                             INCIDENTS_MAX);
     const json_t *rows = sql(database,
                              "SELECT * FROM incidents WHERE name = ?3 AND" OVERLAPS
-                             " ORDER BY wait_ns DESC LIMIT ?4",
+                             WORST_FIRST " LIMIT ?4",
                              "O", key);
     timeline->incidents =
-        pool_adopt(owner->pool, allocate(json_array_size(rows), sizeof *timeline->incidents));
+        pool_adopt(pool, allocate(json_array_size(rows), sizeof *timeline->incidents));
     for (size_t i = 0; i < json_array_size(rows); i++) {
-        struct loading loading = {.profile = owner};
+        struct loading loading = {.profile = &owner};
         mapping_read(&loading, json_array_get(rows, i), incident_keys,
                      &timeline->incidents[timeline->incident_count]);
         timeline->incident_count += !loading.problem[0];
     }
-    add_marks(database, key, timeline, owner->pool);
+    add_marks(database, key, timeline, pool);
     json_decref(key);
 }

@@ -7,7 +7,7 @@
 
 struct history {
     struct database database;
-    struct profile *texts; /* an empty profile, whose pool has what lasts until the close */
+    struct pool *texts; /* what lasts until the close */
 };
 
 /* The program's name in the history, or NULL. A pid or "name.pid" also narrows the range to its
@@ -22,9 +22,9 @@ const char *range_name(struct history *history, const char *target, struct perio
 json_t *range_intervals(struct database *database, const char *name, struct period range,
                         uint64_t longest_us);
 
-/* Fills in the incidents and marks of the timeline's range. `owner` gets the lists and texts. */
+/* Fills in the incidents and marks of the timeline's range. `pool` gets the lists and texts. */
 void range_describe(struct database *database, const char *name, struct profile_timeline *timeline,
-                    struct profile *owner);
+                    struct pool *pool);
 
 static inline struct period period_of(const json_t *row)
 {

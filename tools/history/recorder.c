@@ -229,7 +229,7 @@ static void look(struct recorder *recorder)
     memcpy(recorder->trouble, error, ERROR_MAX);
 }
 
-struct recorder *recorder_start(const char *path, struct history_limits limits,
+struct recorder *recorder_start(const char *path, struct history_limits limits, bool *taken,
                                 char error[ERROR_MAX])
 {
     struct recorder *recorder = allocate(1, sizeof *recorder);
@@ -240,6 +240,7 @@ struct recorder *recorder_start(const char *path, struct history_limits limits,
     (void)mallopt(M_TRIM_THRESHOLD, REUSED_BYTES);
     if (!database_open(database, path, true, error) &&
         !(database->damaged && start_afresh(database, error))) {
+        *taken = database->taken;
         database_close(database);
         free(recorder);
         return NULL;

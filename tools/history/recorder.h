@@ -6,8 +6,11 @@
 
 struct recorder;
 
-/* It holds the file from now on, and begins with a first look. NULL on failure. */
-struct recorder *recorder_start(const char *path, struct history_limits limits,
+/*
+ * It holds the file from now on, and begins with a first look. NULL on failure, and `taken` says
+ * whether that is only because another recorder holds the file.
+ */
+struct recorder *recorder_start(const char *path, struct history_limits limits, bool *taken,
                                 char error[ERROR_MAX]);
 
 /*

@@ -159,7 +159,7 @@ void history_fit(struct database *database, uint64_t bytes)
     if (bytes_used(database) > bytes - step) {
         sql(database,
             "DELETE FROM incidents WHERE rowid IN"
-            " (SELECT rowid FROM incidents ORDER BY wait_ns DESC LIMIT -1 OFFSET ?1)",
+            " (SELECT rowid FROM incidents" WORST_FIRST " LIMIT -1 OFFSET ?1)",
             "[I]", bytes / BYTES_PER_INCIDENT);
         sql(database,
             "DELETE FROM queries WHERE id IN"

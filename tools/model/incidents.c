@@ -9,6 +9,7 @@
 
 enum {
     ALIKE_FACTOR = 4,
+    JOSTLE_US = 100000,
     STATEMENT_WIDTH = 200
 };
 
@@ -22,6 +23,12 @@ static bool are_near(struct period a, struct period b, uint64_t slack_us)
     return a.from_us <= b.until_us + slack_us && b.from_us <= a.until_us + slack_us;
 }
 
+static bool is_for_a_row(const struct incident *incident)
+{
+    return strcmp(incident->kind, kind_names[KIND_PG_LOCK]) == 0 &&
+           (strcmp(incident->lock, "tuple") == 0 || strcmp(incident->lock, "transactionid") == 0);
+}
+
 /* The sessions in one chain of PostgreSQL's wait for locks of different types. */
 static bool share_a_lock(const struct incident *a, const struct incident *b)
 {
@@ -30,7 +37,7 @@ static bool share_a_lock(const struct incident *a, const struct incident *b)
     if (a->holder && b->holder && strcmp(a->kind, kind_names[KIND_PG_LOCK]) == 0 &&
         a->holder == b->holder)
         return true;
-    return order_texts(a->lock, b->lock) == 0 &&
+    return (order_texts(a->lock, b->lock) == 0 || (is_for_a_row(a) && is_for_a_row(b))) &&
            (!a->relation || !b->relation || strcmp(a->relation, b->relation) == 0);
 }
 
@@ -40,6 +47,8 @@ static bool belongs_to(const struct incident *lesser, const struct incident *gre
     if (!are_near(lesser->period, greater->period, INCIDENT_PAUSE_US) ||
         !share_a_lock(lesser, greater))
         return false;
+    if (is_for_a_row(greater) && length_of(greater->longest) < JOSTLE_US)
+        return true; /* a busy row has another holder for each wait */
     const bool same_holder = order_texts(lesser->held_in, greater->held_in) == 0;
     if ((are_near(lesser->longest, greater->longest, 0) ||
          (are_near(lesser->period, greater->period, 0) && (same_holder || !lesser->held_in))) &&
@@ -77,10 +86,16 @@ static int longest_first(const void *left, const void *right)
                             order_numbers(a->period.from_us, b->period.from_us));
 }
 
+/* The waiting at its height, so that hours of brief waits do not outrank a pile-up. */
+static total_t harm_of(const struct incident *incident)
+{
+    const total_t height = (total_t)length_of(incident->longest) * NS_PER_US * incident->waiters;
+    return height < incident->wait_ns ? height : incident->wait_ns;
+}
+
 static int worst_first(const void *left, const void *right)
 {
-    return FIRST_DIFFERENCE(order_numbers(((const struct incident *)right)->wait_ns,
-                                          ((const struct incident *)left)->wait_ns),
+    return FIRST_DIFFERENCE(order_numbers(harm_of(right), harm_of(left)),
                             longest_first(left, right));
 }
 
@@ -101,7 +116,6 @@ size_t incidents_join(struct incident *incidents, size_t count)
                 incidents[count++] = incidents[i];
         }
     }
-    sort(incidents, count, sizeof *incidents, worst_first);
     return count;
 }
 
@@ -217,5 +231,6 @@ struct incident *incidents_of(const struct profile *profile, size_t *count)
         find_cause(profile, &incidents[i]);
     }
     free(stalls);
+    sort(incidents, *count, sizeof *incidents, worst_first);
     return incidents;
 }

@@ -16,7 +16,7 @@ struct incident *incidents_of(const struct profile *profile, size_t *count);
 /* That of one stall alone, without its cause. */
 struct incident incident_of(const struct profile *profile, const struct profile_stall *stall);
 
-/* Joins those that belong together, and puts the worst first. Returns how many are left. */
+/* Joins those that belong together. Returns how many are left. */
 size_t incidents_join(struct incident *incidents, size_t count);
 
 #endif

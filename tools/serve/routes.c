@@ -199,7 +199,7 @@ static struct profile *profile_from_folder(struct request *request)
     return profile;
 }
 
-/* Only from the history that this service records, never from the machine's usual one. */
+/* Only from the history that this service was given, never from the machine's usual one. */
 static struct profile *profile_from_history(struct request *request)
 {
     struct chart_source *source = &request->source;
@@ -212,8 +212,6 @@ static struct profile *profile_from_history(struct request *request)
     else if (!(profile = history_profile(source->history, parameter(request, "profile"),
                                          source->range, request->problem)))
         request->status = MHD_HTTP_NOT_FOUND;
-    else
-        source->range = profile->timeline.range;
     return profile;
 }
 
@@ -237,7 +235,7 @@ static void answer_profile(struct request *request)
     }
 #endif
     if (view == VIEW_COUNT)
-        refuse(request, MHD_HTTP_BAD_REQUEST, "view must be waiters, holders or idle");
+        refuse(request, MHD_HTTP_BAD_REQUEST, "view must be waiters, holders, idle or unknown");
     else if (read_range(request, parameter(request, "since")))
         profile = request->source.range.until_us ? profile_from_history(request)
                                                  : profile_from_folder(request);

@@ -11,7 +11,7 @@ struct service {
     pthread_mutex_t lock; /* held by whoever uses `watch`, `windows` or the profile model */
     struct watch watch;
     unsigned windows;    /* requests that are waiting for their `seconds` to pass */
-    const char *history; /* the path of the one that is being recorded, or NULL */
+    const char *history; /* the path of the one that was given, or NULL */
     atomic_bool stopping;
 };
 

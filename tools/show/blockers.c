@@ -200,10 +200,13 @@ void say_blockers(const struct text_report *report)
 void blockers_write_html(FILE *out, const struct profile *profile,
                          const struct format_options *options)
 {
-    const size_t most = rows_shown(SIZE_MAX, options, ROWS_USUAL);
-    char *lines = blockers_lines(profile, most, most);
-    if (lines[0])
-        markup(out, "<h2>Blockers</h2>\n<pre style=\"white-space: pre-wrap\">$</pre>\n", lines);
+    char *lines = blockers_lines(profile, rows_shown(SIZE_MAX, options, BLOCKERS_USUAL),
+                                 rows_shown(SIZE_MAX, options, ROWS_USUAL));
+    markup(out, lines[0] ? "<h2>Blockers</h2>\n" : "");
+    /* Indented lines are a chain, and those with "It" are the statements of the one above. */
+    for (char *rest = lines, *line; (line = strsep(&rest, "\n")) && line[0];)
+        markup(out, "<p class=\"$\">$</p>\n",
+               line[0] == ' ' || strncmp(line, "It", 2) == 0 ? "chain" : "blocker", line);
     free(lines);
 }
 

@@ -31,11 +31,14 @@ static void write_heading(FILE *out, const struct profile *profile)
     markup(out, "<span>backend <b>$</b></span>", profile_backends(profile));
     for (size_t i = 1; i < profile->rule_count; i++)
         markup(out, "<span>rule <b>$</b></span>", rule_text(&profile->rules[i]).text);
-    markup(out, "<span>$ <b>$</b></span><span><b>$</b></span></p>\n",
-           profile->window ? "window from" : "started", date,
-           profile->saved     ? "saved"
-           : profile->running ? "running"
-                              : "finished");
+    if (profile->timeline.range.until_us)
+        markup(out, "<span>from <b>$</b></span></p>\n", date);
+    else
+        markup(out, "<span>$ <b>$</b></span><span><b>$</b></span></p>\n",
+               profile->window ? "window from" : "started", date,
+               profile->saved     ? "saved"
+               : profile->running ? "running"
+                                  : "finished");
     for (size_t i = 0; profile_caveat(profile, i).text[0]; i++)
         markup(out, "<p class=\"warning\">$</p>\n", profile_caveat(profile, i).text);
 }
@@ -173,8 +176,8 @@ void report_write(FILE *out, const struct profile *profile, const struct format_
     size_t most = options->top ? options->top : SITES_DEFAULT;
     struct profile *grouped = profile_regroup(profile, GROUP_BY_CALL_SITE);
     write_heading(out, profile);
-    timeline_write(out, profile, source);
     write_totals(out, profile);
+    timeline_write(out, profile, source);
     write_ongoing(out, profile, options);
     explanations_write_html(out, profile);
     blockers_write_html(out, profile, options);
@@ -184,7 +187,7 @@ void report_write(FILE *out, const struct profile *profile, const struct format_
                     ? "<h2>Who waits</h2><p class=\"hint\">Width is time spent waiting, shared out "
                       "by sampled stacks. Callers are above, and the lock is at the bottom.</p>"
                     : "<h2>Who waits</h2><p class=\"hint\">Width is time spent waiting. "
-                      "SPINSHIM_STACKS=on adds the callers, and who is to blame.</p>");
+                      "SPINSHIM_STACKS=on adds the callers.</p>");
     write_sites(out, grouped, most);
     write_setup(out, profile);
     profile_free(grouped);

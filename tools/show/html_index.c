@@ -1,5 +1,4 @@
 /* The front page of `spinshim serve`: the choice of a program and a range, and their report. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "tools/cli/units.h"
@@ -51,17 +50,15 @@ static void write_programs(FILE *out, const struct front_page *page)
     char ignored[ERROR_MAX];
     const struct profile *shown = page->profile;
     struct listing listing = {0};
-    size_t count = 0;
-    struct history_program *programs =
-        page->source.history ? history_programs(page->source.history, &count, ignored) : NULL;
     if (!page->source.history)
         (void)listing_read(&listing, ignored);
     markup(out, "<select id=\"profile\" name=\"profile\" aria-label=\"Program\">");
     if (!shown)
         write_option(out, "", "Any program", true);
-    for (size_t i = 0; programs && i < count; i++)
-        write_option(out, programs[i].name, programs[i].name,
-                     shown && strcmp(programs[i].name, shown->name) == 0);
+    for (const struct history_program *known =
+             page->source.history ? history_programs(page->source.history) : NULL;
+         known && known->name; known++)
+        write_option(out, known->name, known->name, shown && strcmp(known->name, shown->name) == 0);
     for (size_t i = 0; i < listing.count; i++) {
         const struct listed_segment *segment = &listing.segments[i];
         if (segment->readable)
@@ -70,7 +67,6 @@ static void write_programs(FILE *out, const struct front_page *page)
     }
     markup(out, "</select>\n");
     listing_free(&listing);
-    free(programs);
 }
 
 void index_write(FILE *out, const struct front_page *page)

@@ -7,14 +7,11 @@
 
 struct chart_source {
     struct history *history; /* NULL to chart the profile's stalls */
-    struct period range;     /* for stalls, all 0 means the time that they cover */
+    struct period range;     /* that was asked for; all 0 if none was */
     enum chart_by by;        /* the chart that is shown first */
 };
 
 void timeline_write(FILE *out, const struct profile *profile, const struct chart_source *source);
-
-/* Bars before `lost_until_us` are shaded, as too low. */
-void bars_write(FILE *out, const struct chart *chart, enum chart_by by, uint64_t lost_until_us);
 
 /* All of the HTML report that is below its title. */
 void report_write(FILE *out, const struct profile *profile, const struct format_options *options,

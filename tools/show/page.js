@@ -117,7 +117,11 @@ function go(changes) {
 }
 
 function zoomTo(from, until) {
-  const text = (ms) => new Date(ms).toISOString().replace(".000", "");
+  // By the server's clock, as the chart is.
+  const ahead = one(".plot").dataset.zone * 1000;
+  const iso = (ms) => new Date(ms).toISOString();
+  const zone = ahead ? (ahead < 0 ? "-" : "+") + iso(Math.abs(ahead)).slice(11, 16) : "Z";
+  const text = (ms) => iso(ms + ahead).replace(/(\.000)?Z/, zone);
   go({since: text(Math.min(from, Date.now() - 1000)), until: text(Math.ceil(until))});
 }
 
@@ -126,7 +130,7 @@ const isLive = () => !new URLSearchParams(location.search).get("until");
 
 // An update would take away what the reader is using.
 const isBusy = () => document.hidden || !getSelection().isCollapsed ||
-  one(".chosen, .zoomed, .found, details[open], :is(.flame, #since, #until, .incidents):focus-within, :is(select:open)");
+  one(".chosen, .zoomed, .found, :is(.flame, .sites, .incidents):has(:focus-visible), #since:focus, #until:focus, :is(select:open)");
 
 // A slow answer makes the next request wait longer, so the page costs its server little.
 function plan(tookMs = 0) {
@@ -150,6 +154,9 @@ async function load(asked = false) {
   }
   if (!asked && isBusy()) return pause();
   const focused = document.activeElement.id;
+  const title = (details) => all(".name", details).map((name) => name.textContent).join();
+  const open = new Map(all("details").map((details) => [title(details), details.open]));
+  for (const details of all("details", page)) details.open = open.get(title(details)) ?? details.open;
   one("main").replaceWith(one("main", page));
   document.title = page.title;
   shownAt = new Date();

@@ -21,12 +21,12 @@ static void write_queries(FILE *out, const struct profile *profile,
 {
     markup(out,
            "<h2>Queries <small>$ in all</small></h2><p class=\"hint\">$</p>\n"
-           "<table><tr><th>Query id<th>Database<th>User" NUMBER_HEADING
+           "<table class=\"queries\"><tr><th>Query id<th>Database<th>User" NUMBER_HEADING
            "Waited<th>Mostly for" NUMBER_HEADING "Others waited<th>While it held<th>Query\n",
            human_count(findings->queries.count).text, queries_help(profile, findings, shown));
     for (size_t i = 0; i < shown; i++) {
         const struct part_sum *sum = &findings->queries.items[i];
-        markup(out, "<tr><td>$<td>$<td>$" NUMBER "<td>$" NUMBER "<td>$<td>$\n",
+        markup(out, "<tr><td>$<td>$<td>$" NUMBER "<td>$" NUMBER "<td>$<td><code>$</code>\n",
                number_or_dash(sum->key.query_id).text,
                database_label(profile, sum->key.database).text,
                user_label(profile, sum->key.user).text, sum_time(sum).text, sum->lock,
