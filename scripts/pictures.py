@@ -132,7 +132,9 @@ def page(server: Server, environment: dict[str, str]) -> None:
     clients = [spawn(server.pgbench_command("--client=6", "--time=600"), env=environment)]
     try:
         address = Service(recorder).address
-        time.sleep(30)
+        time.sleep(3)
+        since = time.strftime("%T")
+        time.sleep(20)
         clients.append(spawn(server.pgbench_command("-n", "-c12", "-R60", "-T20"), env=environment))
         time.sleep(4)
         leave_open("nightly-close", "update pgbench_branches set bbalance = 0 where bid = 1", 12)
@@ -140,8 +142,8 @@ def page(server: Server, environment: dict[str, str]) -> None:
         run([COMMAND, "set", "postgres", "adaptive"], env=environment)
         time.sleep(25)
         leave_open("migration", "alter table pgbench_accounts add column note text", 7)
-        time.sleep(22)
-        photograph_address(f"http://{address}/?since=2m&by=holder", FOLDER.parent / "page.png", 1400, 860)
+        time.sleep(12)
+        photograph_address(f"http://{address}/?since={since}&by=holder", FOLDER.parent / "page.png", 1400, 940)
     finally:
         for process in (recorder, *clients):
             kill_group(process)

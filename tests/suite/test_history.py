@@ -68,12 +68,8 @@ class Incidents(HistoryCase):
 
     def test_postgres_names_its_blockers_after_the_tables_and_the_server_have_gone(self):
         recorder = self.record()
-        settings = {"shared_preload_libraries": "pg_stat_statements"}
-        server = self.server(self.shim(), settings=settings)
-        server.psql(
-            "create extension pg_stat_statements; create table orders as select 1 id;"
-            "create table stock as select 1 id"
-        )
+        server = self.server_with_statements()
+        server.psql("create table orders as select 1 id; create table stock as select 1 id")
         update = "update orders set id = 31337"
         cron = self.pile_up(server, "cron", update, update, 4)
         middle = self.next_look()
@@ -99,6 +95,22 @@ class Incidents(HistoryCase):
         self.assertIn("update orders set id = $1", [name["text"] for name in first["names"]])
         self.assertNotIn("id = 31337", json.dumps(first))
         self.assert_add_up([first, second], self.between("postgres", "1h"))
+
+    def test_the_jostle_on_a_busy_row_is_one_incident_and_a_pile_up_outranks_it(self):
+        run([host("night")], env=self.preloaded(), input="books 1 1\n")
+        profile = self.report("night")
+        stall = {**profile["stalls"][0], "kind": "pg_lock", "holder_frame": None}
+        began = stall["started_unix_us"]
+        jostle = [
+            {**stall, "lock": ("tuple", "transactionid")[n % 2], "holder": 100 + n, "thread": n % 4,
+             "started_unix_us": began + n * 10_000, "wait_ns": (2, 40)[n % 3 > 0] * 10**6}
+            for n in range(300)
+        ]
+        pile_up = {**stall, "lock": "relation", "holder": 7, "wait_ns": 10**9}
+        (self.scratch / "saved").write_text(json.dumps({**profile, "stalls": [pile_up, *jostle]}))
+        text = self.spinshim("report", self.scratch / "saved").stdout
+        lines = text.split("incidents, worst first")[1].split("\n\n")[0].splitlines()[2:]
+        self.assertEqual([" relation " in line for line in lines], [True, False], text)
 
 
 class Recording(HistoryCase):

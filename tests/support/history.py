@@ -51,6 +51,11 @@ class HistoryCase(PostgresCase):
         print(line, file=program.stdin, flush=True)
         self.assertEqual(read_line(program).strip(), "done")
 
+    def server_with_statements(self):
+        server = self.server(self.shim(), settings={"shared_preload_libraries": "pg_stat_statements"})
+        server.psql("create extension pg_stat_statements")
+        return server
+
     def session(self, server, name):
         command = [server.bindir / "psql", "-XqAt"]
         environment = {**server.client_environment(), "PGAPPNAME": name}
@@ -65,6 +70,9 @@ class HistoryCase(PostgresCase):
         wait_until(lambda: server.psql(count) == str(waiters), "the pile-up")
         self.next_look()
         self.next_look()
+        # A server that is too slow to answer is asked again later.
+        named = f"select 1 from queries where text like '{held.split()[0]} %'"
+        wait_until(lambda: self.rows(named), "the statement's text")
         finish(holder, input="commit;")
         for client in clients:
             finish(client)

@@ -63,8 +63,8 @@ class Prometheus(SceneryCase, HistoryCase):
 
     def test_each_query_of_the_dashboard_has_an_answer(self):
         self.scenery().order("churn")
-        self.start([host("hangs"), "semaphore"], env=self.preloaded())
-        server = self.server(self.shim())
+        run([host("slowness"), "yield", "0.3"], env=self.preloaded())  # which is of unknown class
+        server = self.server_with_statements()
         server.psql("create table stock ()")
         query = self.start_prometheus(self.serve("--history", self.file))
         self.pile_up(server, "migration", "lock table stock", "table stock", 2)
@@ -217,9 +217,12 @@ class Chromium(SceneryCase, HistoryCase):
         self.assertIn("<svg onload=x>", browser.texts(".chart li span")[0])
         self.assertIn("<i>", browser.texts("#profile")[0])
         browser.click(".setup summary")
-        scenery.wait("flush_table", 1, 300)
+        colour = "getComputedStyle(document.querySelector('.chart li[title*=svg]'), ':before').background"
+        before = browser.value(colour)
+        scenery.wait("flush_table", 1, 900)
         wait_until(lambda: "flush_table" in browser.texts(".sites .name b"), "an update")
         self.assertEqual(browser.value("document.querySelector('.setup').open"), True)
+        self.assertEqual(browser.value(colour), before)
         browser.click("[title='The last 1h']")  # which sends the program's name back
         wait_until(lambda: browser.texts("[aria-pressed=true]") == ["1h"], "the last hour")
         self.assertIn("flush_table", browser.texts(".sites .name b"))
@@ -229,10 +232,9 @@ class Chromium(SceneryCase, HistoryCase):
 
     def test_a_blocker_with_hostile_names_is_shown_from_another_recorders_file(self):
         self.record()
-        settings = {"shared_preload_libraries": "pg_stat_statements"}
-        server = self.server(self.shim(), settings=settings)
+        server = self.server_with_statements()
         table, application = '"<img src=x>"', "</script><marquee>"
-        server.psql(f"create extension pg_stat_statements; create table {table} as select 1 id")
+        server.psql(f"create table {table} as select 1 id")
         update = f"update {table} set id = 31337"
         self.pile_up(server, application, update, update, 3)
         self.next_look()
@@ -243,6 +245,6 @@ class Chromium(SceneryCase, HistoryCase):
             browser.click(f"[for=by-{by}]")
             self.assertIn(label, browser.texts(".chart li span")[0])
         self.assertIn(application, browser.texts(".blocker")[0])
-        self.assertIn("<img src=x>", browser.texts(".chain")[1])
+        self.assertRegex(browser.texts(".chain")[-1], "<- .* want.*<img src=x>")
         self.assertNotIn("id = 31337", browser.texts("main")[0])
         self.assert_sound()

@@ -41,11 +41,11 @@ static double blame_long_holds(struct chart *chart, struct period period, double
 static void add_interval(struct history *history, struct chart *chart, const json_t *row,
                          enum chart_by by)
 {
-    const json_t *rows =
-        sql(&history->database,
-            "SELECT wait_ns, CASE ?2 WHEN 'lock' THEN by_lock WHEN 'holder' THEN by_holder"
-            " WHEN 'query' THEN by_query ELSE by_relation END AS shares FROM intervals WHERE id = ?1",
-            "[I s]", column_number(row, "id"), chart_by_names[by]);
+    const json_t *rows = sql(
+        &history->database,
+        "SELECT wait_ns, CASE ?2 WHEN 'lock' THEN by_lock WHEN 'holder' THEN by_holder"
+        " WHEN 'query' THEN by_query ELSE by_relation END AS shares FROM intervals WHERE id = ?1",
+        "[I s]", column_number(row, "id"), chart_by_names[by]);
     json_t *shares = json_loads(first_text(rows, "shares"), 0, NULL);
     double rest_ns = (double)first_number(rows, "wait_ns");
     const char *label;

@@ -110,8 +110,7 @@ static void name_query(struct database *database, struct profile *profile, json_
         return;
     json_object_set_new_nocheck(asked, decimal(id).text, json_true());
     const json_t *rows = sql(database, "SELECT text FROM queries WHERE id = ?1", "[I]", id);
-    profile_add_name(profile, (struct profile_name){NAME_QUERY, 0, id,
-                                                    first_text(rows, "text")});
+    profile_add_name(profile, (struct profile_name){NAME_QUERY, 0, id, first_text(rows, "text")});
 }
 
 static void name_queries(struct database *database, struct profile *profile)

@@ -44,12 +44,12 @@ const char *range_name(struct history *history, const char *target, struct perio
     }
     if (name)
         return name;
-    const char *names = first_text(
-        sql(database,
-            "SELECT group_concat(name, ', ') AS names FROM (SELECT name FROM runs"
-            " GROUP BY name ORDER BY sum(until_unix_us - from_unix_us) DESC LIMIT 8)",
-            NULL),
-        "names");
+    const char *names =
+        first_text(sql(database,
+                       "SELECT group_concat(name, ', ') AS names FROM (SELECT name FROM runs"
+                       " GROUP BY name ORDER BY sum(until_unix_us - from_unix_us) DESC LIMIT 8)",
+                       NULL),
+                   "names");
     if (names)
         set_error(error, "the history %s has no program named '%s'; it has %s", database->path,
                   wanted, names);
@@ -178,9 +178,11 @@ void range_describe(struct database *database, const char *name, struct profile_
     struct profile owner = {.pool = pool};
     json_t *key = json_pack("[I I s i]", timeline->range.from_us, timeline->range.until_us, name,
                             INCIDENTS_MAX);
+    /* A statement is only an id if its text was learned later. */
     const json_t *rows = sql(database,
-                             "SELECT * FROM incidents WHERE name = ?3 AND" OVERLAPS
-                             WORST_FIRST " LIMIT ?4",
+                             "SELECT *, coalesce((SELECT substr(text, 1, 200) FROM queries"
+                             "  WHERE id = held_in), held_in) AS held_in"
+                             " FROM incidents WHERE name = ?3 AND" OVERLAPS WORST_FIRST " LIMIT ?4",
                              "O", key);
     timeline->incidents =
         pool_adopt(pool, allocate(json_array_size(rows), sizeof *timeline->incidents));

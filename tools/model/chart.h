@@ -1,4 +1,5 @@
-/* Contention over time, in layers. `wait_ns` over `recorded_ns` is the average number of waiters. */
+/* Contention over time, in layers. `wait_ns` over `recorded_ns` is the average number of waiters.
+ */
 #ifndef SPINSHIM_TOOLS_MODEL_CHART_H
 #define SPINSHIM_TOOLS_MODEL_CHART_H
 

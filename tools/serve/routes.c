@@ -199,6 +199,17 @@ static struct profile *profile_from_folder(struct request *request)
     return profile;
 }
 
+/* The page's list has each name as it is shown, which is with control characters spelled out. */
+static const char *program_shown_as(struct history *history, const char *shown)
+{
+    for (const struct history_program *known = history_programs(history); shown && known->name;
+         known++) {
+        if (strcmp(text_terminal(known->name).text, shown) == 0)
+            return known->name;
+    }
+    return shown;
+}
+
 /* Only from the history that this service was given, never from the machine's usual one. */
 static struct profile *profile_from_history(struct request *request)
 {
@@ -209,8 +220,10 @@ static struct profile *profile_from_history(struct request *request)
                "since and until need 'spinshim serve --history FILE', and do not go with seconds");
     else if (!(source->history = history_open(request->service->history, request->problem)))
         request->status = MHD_HTTP_INTERNAL_SERVER_ERROR;
-    else if (!(profile = history_profile(source->history, parameter(request, "profile"),
-                                         source->range, request->problem)))
+    else if (!(profile =
+                   history_profile(source->history,
+                                   program_shown_as(source->history, parameter(request, "profile")),
+                                   source->range, request->problem)))
         request->status = MHD_HTTP_NOT_FOUND;
     return profile;
 }

@@ -70,7 +70,9 @@ static void write_ongoing(FILE *out, const struct profile *profile,
                           const struct format_options *options)
 {
     size_t count = profile_contending(profile);
-    if (count == 0)
+    /* At the end of any range of a busy program, some brief wait goes on. */
+    if (count == 0 ||
+        (profile->timeline.range.until_us && profile->ongoing[0].age_ns < NS_PER_SECOND))
         return;
     markup(out,
            "<h2>$ <small>$ thread$$</small></h2>\n"

@@ -1,6 +1,7 @@
 /* The front page of `spinshim serve`: the choice of a program and a range, and their report. */
 #include <string.h>
 
+#include "tools/cli/text.h"
 #include "tools/cli/units.h"
 #include "tools/show/html_page.h"
 #include "tools/show/html_report.h"
@@ -58,7 +59,8 @@ static void write_programs(FILE *out, const struct front_page *page)
     for (const struct history_program *known =
              page->source.history ? history_programs(page->source.history) : NULL;
          known && known->name; known++)
-        write_option(out, known->name, known->name, shown && strcmp(known->name, shown->name) == 0);
+        write_option(out, text_terminal(known->name).text, known->name,
+                     shown && strcmp(known->name, shown->name) == 0);
     for (size_t i = 0; i < listing.count; i++) {
         const struct listed_segment *segment = &listing.segments[i];
         if (segment->readable)

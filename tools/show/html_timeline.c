@@ -13,7 +13,6 @@
 #include "tools/show/values.h"
 
 enum {
-    COLOURS = CHART_LAYERS_MAX - 1, /* and one more, grey, for the layer of all the rest */
     TICKS_MAX = 8,
     INCIDENTS_LISTED = 5,
     DAY_SECONDS = 86400
@@ -55,19 +54,10 @@ static double top_of(const struct chart *chart)
     return unit * (most / unit > 4 ? 2 * ceil(most / unit / 2) : ceil(most / unit));
 }
 
-/* By the label, so that a layer keeps its colour as the page is updated or zoomed. */
-static void choose_colours(const struct chart *chart, unsigned colours[CHART_LAYERS_MAX])
+/* page.css has a colour for each, and grey for the layer of all the rest. */
+static size_t colour_of(const struct chart *chart, size_t layer)
 {
-    unsigned taken = 0;
-    for (size_t i = 0; i < chart->layer_count; i++) {
-        unsigned hash = 0;
-        for (const char *at = chart->layers[i].label; at && *at; at++)
-            hash = (hash * 31 + (unsigned char)*at) % 65521;
-        while (chart->layers[i].label && taken & 1U << hash % COLOURS)
-            hash++;
-        colours[i] = chart->layers[i].label ? hash % COLOURS : COLOURS;
-        taken |= 1U << colours[i];
-    }
+    return chart->layers[layer].label ? layer : CHART_LAYERS_MAX - 1;
 }
 
 /* Without the milliseconds, unless things are less than a second apart. */
@@ -79,8 +69,7 @@ static struct unit_text moment_text(uint64_t unix_us, uint64_t step_us)
     return time;
 }
 
-static void write_bar(FILE *out, const struct chart *chart, size_t bucket, const unsigned *colours,
-                      uint64_t lost_until_us)
+static void write_bar(FILE *out, const struct chart *chart, size_t bucket, uint64_t lost_until_us)
 {
     const uint64_t at_us = chart->timeline.range.from_us + bucket * chart->bucket_us;
     const bool gap = chart->recorded_ns[bucket] <= 0;
@@ -90,7 +79,7 @@ static void write_bar(FILE *out, const struct chart *chart, size_t bucket, const
     markup(out, gap ? " class=\"gap\">" : at_us < lost_until_us ? " class=\"partial\">" : ">");
     for (size_t i = 0; i < chart->layer_count; i++)
         if (waiting(chart, i, bucket) > 0)
-            (void)fprintf(out, "<b class=\"c%u\" style=\"--v:%.4g\"></b>", colours[i],
+            (void)fprintf(out, "<b class=\"c%zu\" style=\"--v:%.4g\"></b>", colour_of(chart, i),
                           waiting(chart, i, bucket));
     markup(out, "</i>\n");
 }
@@ -106,8 +95,8 @@ static long zone_seconds(const struct chart *chart)
 /* At round times of the local clock. A tick at midnight gives the day. */
 static void write_ticks(FILE *out, const struct chart *chart)
 {
-    static const double steps[] = {.001, .005, .02, .1,  .2,  .5,   1,    2,     5,     10, 15,  30,
-                                   60,   120,  300, 600, 900, 1800, 3600, 10800, 21600, 43200};
+    static const double steps[] = {.001, .005, .02, .1,  .2,  .5,  1,    2,    5,     10,    15,
+                                   30,   60,   120, 300, 600, 900, 1800, 3600, 10800, 21600, 43200};
     double step = DAY_SECONDS * ceil(span_us(chart) / 1e6 / TICKS_MAX / DAY_SECONDS);
     for (size_t i = COUNT_OF(steps); i-- > 0 && steps[i] * 1e6 * TICKS_MAX >= span_us(chart);)
         step = steps[i];
@@ -143,8 +132,8 @@ static void write_marks(FILE *out, const struct chart *chart)
         /* A mark's words may take the room up to the next one, and are left out without any. */
         const double room =
             gap ? width : (next < count ? place(chart, marks[next].period.from_us) : 1) - x;
-        (void)fprintf(out, "<span class=\"%s\" style=\"--x:%.5f;--w:%.5f\"", gap ? "gap" : "mark", x,
-                      room);
+        (void)fprintf(out, "<span class=\"%s\" style=\"--x:%.5f;--w:%.5f\"", gap ? "gap" : "mark",
+                      x, room);
         markup(out, " title=\"$: $ $\">", clock_time(marks[i].period.from_us).text,
                words[marks[i].kind], marks[i].text);
         if (room >= (gap ? 0.09 : 0.05))
@@ -154,7 +143,7 @@ static void write_marks(FILE *out, const struct chart *chart)
     }
 }
 
-static void write_legend(FILE *out, const struct chart *chart, const unsigned *colours)
+static void write_legend(FILE *out, const struct chart *chart)
 {
     markup(out, "<ul>");
     for (size_t layer = 0; layer < chart->layer_count; layer++) {
@@ -164,18 +153,17 @@ static void write_legend(FILE *out, const struct chart *chart, const unsigned *c
             wait_ns += chart->layers[layer].wait_ns[i];
         if (wait_ns >= 1)
             markup(out, "<li class=\"c$\" title=\"$\"><span>$</span><b>$</b>\n",
-                   decimal(colours[layer]).text, label, label ? label : "(other or unknown)",
-                   human_time((total_t)wait_ns).text);
+                   decimal(colour_of(chart, layer)).text, label,
+                   label ? label : "(other or unknown)", human_time((total_t)wait_ns).text);
     }
     markup(out, "</ul>");
 }
 
 /* Bars before `lost_until_us` are shaded, as too low. */
-static void write_chart(FILE *out, const struct chart *chart, enum chart_by by, uint64_t lost_until_us)
+static void write_chart(FILE *out, const struct chart *chart, enum chart_by by,
+                        uint64_t lost_until_us)
 {
     const double top = top_of(chart);
-    unsigned colours[CHART_LAYERS_MAX];
-    choose_colours(chart, colours);
     (void)fprintf(
         out,
         "<figure class=\"chart by-%s\"><div class=\"plot\" id=\"plot-%s\" tabindex=\"0\" "
@@ -186,11 +174,11 @@ static void write_chart(FILE *out, const struct chart *chart, enum chart_by by, 
         chart_by_names[by], chart_by_names[by], chart->timeline.range.from_us, chart->bucket_us,
         zone_seconds(chart), top, top, top / 2);
     for (size_t i = 0; i < chart->bucket_count; i++)
-        write_bar(out, chart, i, colours, lost_until_us);
+        write_bar(out, chart, i, lost_until_us);
     write_ticks(out, chart);
     write_marks(out, chart);
     markup(out, "</div><figcaption><output>Waited in all</output>");
-    write_legend(out, chart, colours);
+    write_legend(out, chart);
     markup(out, "</figcaption></figure>\n");
 }
 

@@ -164,6 +164,18 @@ async function load(asked = false) {
   document.getElementById(focused)?.focus({preventScroll: true});
 }
 
+const colours = {}; // for each chart, the labels that it last showed, by their colours
+
+function keepColours(chart) {
+  const labels = all("li:not(.c8)", chart).map((item) => item.title);
+  const kept = (colours[chart.className] ?? []).map((label) => (labels.includes(label) ? label : null));
+  labels.forEach((label, layer) => {
+    if (!kept.includes(label)) kept[[...kept, null].indexOf(null)] = label;
+    chart.style.setProperty(`--kept${layer}`, `var(--c${kept.indexOf(label)})`);
+  });
+  colours[chart.className] = kept;
+}
+
 function wireRange(form) {
   const plot = one(".plot");
   const from = plot?.dataset.from / 1000;
@@ -204,6 +216,7 @@ function wire(tookMs) {
   all(".flame").forEach(wireFlame);
   all(".chart").forEach((chart) => wireChart(chart, form && zoomTo));
   if (!form) return;
+  all(".chart").forEach(keepColours);
   wireRange(form);
   plan(tookMs);
 }

@@ -50,6 +50,8 @@ const char *ongoing_title(const struct profile *profile, size_t count)
     /* Waits without an age come first. A group may have both sorts. */
     if (count > 0 && profile->ongoing[count - 1].age_ns == UNMEASURED)
         return "Still waiting when the program ended";
+    if (profile->timeline.range.until_us)
+        return "Still waiting at the end of the range";
     return profile->saved ? "Still waiting when this was saved" : "Still waiting";
 }
 
