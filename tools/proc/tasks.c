@@ -237,7 +237,9 @@ static const struct known_call {
     ON_FILE(fallocate), ON_FILE(ftruncate), ON_FILE(flock), ON_FILE(fcntl), ON_FILE(ioctl),
     ON_FILE(close), ON_FILE(accept), ON_FILE(accept4), ON_FILE(connect), ON_FILE(recvfrom),
     ON_FILE(recvmsg), ON_FILE(recvmmsg), ON_FILE(sendto), ON_FILE(sendmsg), ON_FILE(sendfile),
-    ON_FILE(splice), ON_FILE(getdents64), PLAIN(openat), PLAIN(newfstatat), PLAIN(unlinkat),
+    ON_FILE(splice), ON_FILE(getdents64), ON_FILE(syncfs), ON_FILE(sendmmsg),
+    ON_FILE(copy_file_range), PLAIN(renameat2), PLAIN(statx), PLAIN(mprotect),
+    PLAIN(openat), PLAIN(newfstatat), PLAIN(unlinkat),
     PLAIN(sync), PLAIN(msync), PLAIN(mmap), PLAIN(munmap), PLAIN(madvise), PLAIN(epoll_pwait),
     PLAIN(clone), PLAIN(rt_sigtimedwait), PLAIN(io_getevents), PLAIN(msgrcv), PLAIN(msgsnd),
     PLAIN(mq_timedreceive), PLAIN(getrandom), RESUMES(futex), RESUMES(nanosleep),
@@ -251,6 +253,7 @@ static const struct known_call {
 #endif
 #ifdef SYS_poll /* newer CPUs have none of these */
     RESUMES(poll), RESUMES(select), RESUMES(pause), PLAIN(epoll_wait), PLAIN(open), PLAIN(vfork),
+    PLAIN(rename), PLAIN(unlink),
 #endif
     /* clang-format on */
 };

@@ -52,6 +52,7 @@ void command_watch_begin(struct command_watch *watch, int32_t pid)
         .unrelated = {copy_array(before->items, before->count, sizeof pid), before->count}};
     ids_append(&family.members, pid);
     watch->sampler = sampler_start(family, true);
+    sampler_set_pace(watch->sampler, PACE_HASTY);
 }
 
 void command_watch_listen(struct command_watch *watch)

@@ -79,8 +79,10 @@ struct observer *observer_start(const struct target *target, int32_t pid, char e
         pg_server_close(observer.server);
         return NULL;
     }
-    if (!asked && observer_sees_it_running(&observer))
+    if (!asked && observer_sees_it_running(&observer)) {
         observer.sampler = sampler_start(family_of(target->file, pid), target->file >= 0);
+        sampler_set_pace(observer.sampler, PACE_HASTY);
+    }
     observer.started_ns = monotonic_ns();
     return copy_array(&observer, 1, sizeof observer);
 }
@@ -99,7 +101,7 @@ void observer_free(struct observer *observer)
 void observer_be_thrifty(struct observer *observer)
 {
     if (observer->sampler)
-        sampler_be_thrifty(observer->sampler);
+        sampler_set_pace(observer->sampler, PACE_THRIFTY);
 }
 
 bool observer_sees_it_running(const struct observer *observer)

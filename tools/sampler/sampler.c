@@ -30,18 +30,19 @@
 #define ALERT_NS (10 * NS_PER_SECOND)
 #define LONG_WAIT_NS (3 * NS_PER_MS)
 #define QUIET_TICK_NS (250 * NS_PER_MS)
+#define HASTE_NS (3 * NS_PER_SECOND)
 
 enum {
-    /* Each job rests this many times as long as it ran. Together they take under 2% of a CPU. */
-    SAMPLING_REST = 150,
-    THREAD_LISTING_REST = 800,
-    PROCESS_LISTING_REST = 800,
-    RESERVE_REST = 2000,
-    LOOKING_REST = 120,
-    /* The thrifty samplers together rest this many times as long again, when alert and when not. */
-    ALERT_THRIFT = 2,
-    QUIET_THRIFT = 8,
+    /* In haste, each job rests this many times as long as it ran: under 6% of a CPU in all. */
+    SAMPLING_REST = 50,
+    LISTING_REST = 270,
+    LOOKING_REST = 40,
+    /* Afterwards it rests this many times as long again. So do all thrifty samplers together. */
+    USUAL_THRIFT = 3,
+    ALERT_THRIFT = 6,
+    QUIET_THRIFT = 24,
 
+    RESERVE_REST = 2000,
     VISITS_PER_TICK = 16,
     LOOKS_PER_ROUND = 64,
     FILES_KEPT_MAX = 256,
@@ -74,7 +75,7 @@ struct sampler {
     bool has_thread;
     pthread_mutex_t mutex; /* guards all up to `stop`; the rest is the sampling thread's own */
     bool stopping;
-    bool thrifty;
+    enum pace pace;
     uint64_t alert_until_ns;
     bool roused;
     struct samples samples;
@@ -448,13 +449,14 @@ static void set_alert(struct sampler *sampler, bool alert)
 static uint64_t thrift(struct sampler *sampler, uint64_t now, bool *quiet)
 {
     (void)pthread_mutex_lock(&sampler->mutex);
-    const bool thrifty = sampler->thrifty;
+    const bool thrifty = sampler->pace == PACE_THRIFTY;
+    const bool hasty = sampler->pace == PACE_HASTY && now - sampler->samples.started_ns < HASTE_NS;
     set_alert(sampler, thrifty && now < sampler->alert_until_ns);
     sampler->roused = false;
     (void)pthread_mutex_unlock(&sampler->mutex);
     *quiet = thrifty && !sampler->alert;
     if (!thrifty)
-        return 1;
+        return hasty ? 1 : USUAL_THRIFT;
     return *quiet
                ? (uint64_t)QUIET_THRIFT * atomic_load_explicit(&thrifty_count, memory_order_relaxed)
                : (uint64_t)ALERT_THRIFT * atomic_load_explicit(&alert_count, memory_order_relaxed);
@@ -480,12 +482,12 @@ static void *sample(void *context)
         uint64_t waking_ns = cost_since(sampler, &used_ns);
         if (now >= processes_due_ns) {
             family_refresh(&sampler->family);
-            processes_due_ns = now + factor * PROCESS_LISTING_REST * cost_since(sampler, &used_ns);
+            processes_due_ns = now + factor * LISTING_REST * cost_since(sampler, &used_ns);
         }
         if (now >= threads_due_ns) {
             list_threads(sampler);
             /* A program that has just started is about to make its threads. */
-            uint64_t rest_ns = factor * THREAD_LISTING_REST * cost_since(sampler, &used_ns);
+            uint64_t rest_ns = factor * LISTING_REST * cost_since(sampler, &used_ns);
             uint64_t age_ns = now - sampler->samples.started_ns;
             threads_due_ns = now + (rest_ns < age_ns ? rest_ns : age_ns);
         }
@@ -547,7 +549,7 @@ void sampler_free(struct sampler *sampler)
     for (size_t i = 0; i < sampler->count; i++)
         forget(sampler, &sampler->threads[i]);
     set_alert(sampler, false);
-    (void)atomic_fetch_sub_explicit(&thrifty_count, sampler->thrifty, memory_order_relaxed);
+    (void)atomic_fetch_sub_explicit(&thrifty_count, sampler->pace == PACE_THRIFTY, memory_order_relaxed);
     free(sampler->timeline.looks);
     spaces_free(&sampler->spaces);
     family_free(&sampler->family);
@@ -564,11 +566,11 @@ void sampler_mark(struct sampler *sampler)
     (void)pthread_mutex_unlock(&sampler->mutex);
 }
 
-void sampler_be_thrifty(struct sampler *sampler)
+void sampler_set_pace(struct sampler *sampler, enum pace pace)
 {
     (void)pthread_mutex_lock(&sampler->mutex);
-    (void)atomic_fetch_add_explicit(&thrifty_count, !sampler->thrifty, memory_order_relaxed);
-    sampler->thrifty = true;
+    (void)atomic_fetch_add_explicit(&thrifty_count, pace == PACE_THRIFTY, memory_order_relaxed);
+    sampler->pace = pace;
     (void)pthread_mutex_unlock(&sampler->mutex);
 }
 
@@ -591,7 +593,7 @@ static void explain_stalls(struct sampler *sampler, struct profile *profile)
     struct timeline recent = {.count = all->count - first};
     if (recent.count > 0)
         recent.looks = copy_array(all->looks + first, recent.count, sizeof *all->looks);
-    if (long_waits && sampler->thrifty) {
+    if (long_waits && sampler->pace == PACE_THRIFTY) {
         const uint64_t now = monotonic_ns();
         sampler->roused |= now >= sampler->alert_until_ns;
         sampler->alert_until_ns = now + ALERT_NS;

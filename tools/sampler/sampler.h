@@ -15,11 +15,17 @@ struct sampler;
 struct sampler *sampler_start(struct family family, bool hooks);
 void sampler_free(struct sampler *sampler);
 
-/*
- * For watching many programs for ever. All thrifty samplers together take about 0.1% of a CPU, and
- * up to 1% while the profiles that they add to have had long waits lately.
- */
-void sampler_be_thrifty(struct sampler *sampler);
+enum pace {
+    PACE_STEADY,
+    PACE_HASTY, /* at first, since a short run or window needs as many samples as a long one */
+    /*
+     * For watching many programs for ever, and final. All such samplers together take about 0.1% of
+     * a CPU, and up to 1% while the profiles that they add to have had long waits lately.
+     */
+    PACE_THRIFTY
+};
+
+void sampler_set_pace(struct sampler *sampler, enum pace pace);
 
 /* Ends one window and begins the next. */
 void sampler_mark(struct sampler *sampler);

@@ -78,6 +78,7 @@ static const struct runtime {
      "page_hash_latch::*, rw_pr_wrlock",
      NULL},
     {LOCK, "redo log group commit", "group_commit_lock::acquire, log_write_up_to", NULL},
+    {LOCK, "redo log group commit", "net_real_write", "cond"}, /* a reply awaits its commit */
     {LOCK, "InnoDB row lock", "lock_wait, lock_wait_suspend_thread", "cond"},
     {LOCK, "metadata lock", "MDL_wait::timed_wait", NULL},
     {LOCK, "table lock", "wait_for_lock, thr_lock, thr_multi_lock", "cond"},

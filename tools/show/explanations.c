@@ -13,6 +13,8 @@
 #define NOTABLE_NS (20 * NS_PER_MS)
 /* Most of such a wait is the cost of going to sleep and being woken. */
 #define SHORT_WAIT_NS (50 * NS_PER_US)
+/* A thread that takes this long to wake has queued for a CPU. */
+#define SLOW_WAKE_NS (200 * NS_PER_US)
 
 enum {
     LINES_MAX = 6,
@@ -107,6 +109,10 @@ static const char *cure_for(const struct profile *profile, const struct profile_
             (!cures[i].lock || order_texts(cures[i].lock, lock->lock_name) == 0))
             return cures[i].advice;
     }
+    const total_t unheld_ns = lock->figures[FIGURE_UNHELD_NS];
+    if (unheld_ns > site_wait_ns(lock) / 2 && unheld_ns > (total_t)lock->waits * SLOW_WAKE_NS)
+        return "Most of the time it had no holder, and a woken waiter had yet to get a CPU. Run "
+               "fewer busy threads than there are CPUs.";
     const bool is_short =
         lock->waits >= SHORT_WAITS_MIN && site_percentile(lock, P50) < SHORT_WAIT_NS;
     if (lock->kind == KIND_MUTEX && is_short && strcmp(profile_backends(profile), "native") == 0)
