@@ -149,6 +149,16 @@ static void collect(std::function<void()> child, bool keeps_end)
     keeps_end ? sip(ends[0], 1) : (void)poll(&output, 1, -1);
 }
 
+/* An idle server waits for its signal handler, and has run a command before. */
+static void await_signal()
+{
+    need(pipe(ends) == 0);
+    waitpid(start_child("child", [] {}), nullptr, 0);
+    if (healthy)
+        (void)signal(SIGTERM, [](int) { need(write(ends[1], "", 1) == 1); });
+    sip(ends[0], 1);
+}
+
 static void lock_file(const std::string &how, int file, off_t start)
 {
     struct flock range = {F_WRLCK, SEEK_SET, start, 10, 0};
@@ -216,6 +226,11 @@ static APART void tell_time()
     tm parts;
     kept = localtime_r(&now, &parts);
     kept = nullptr;
+}
+
+static APART void count()
+{
+    std::lock_guard<std::mutex> held(registry);
 }
 
 static void reenter(void (*call)(), int flags)
@@ -368,6 +383,7 @@ int main(int argc, char **argv)
         {"socket", full_socket},
         {"tcp", both_listen},
         {"own_end", [] { collect([] {}, true); }},
+        {"reaped", await_signal},
         {"daemon", [] { collect([] { start_child("daemon", rest); }, false); }},
         {"stopped_child",
          [] {
@@ -378,6 +394,7 @@ int main(int argc, char **argv)
         {"posix", child_wants_parents_bytes},
         {"malloc", [] { reenter(allocate, 0); }},
         {"localtime", [] { reenter(tell_time, SA_ONSTACK); }},
+        {"mutex", [] { reenter(count, 0); }},
         {"read_twice", read_twice},
         {"slow_reader", slow_reader},
         {"destroy", destroy_awaited},

@@ -41,7 +41,9 @@ class WithoutPreload(Looking):
         self.check("tcp", waits, {"main", "child"})
 
     def test_a_reader_has_not_closed_its_own_writing_end(self):
-        self.check("own_end", {"main": ("pipe", ["main"])}, {"main"})
+        for mode in ("own_end", "reaped"):
+            with self.subTest(mode):
+                self.check(mode, {"main": ("pipe", ["main"])}, {"main"})
 
     def test_a_daemon_keeps_the_output_of_a_child_that_has_ended(self):
         self.check("daemon", {"main": ("pipe", ["daemon"])})
@@ -78,6 +80,9 @@ class WithoutPreload(Looking):
                 self.assertIn(function, functions(thread))
                 self.assertIn("main", functions(thread))
 
+    def test_a_signal_handler_wants_a_mutex_that_is_half_taken(self):
+        self.check("mutex", {"main": ("mutex", ["main"])}, {"main"})
+
     def test_a_second_read_lock_behind_a_writer(self):
         waits = {"main": ("rwlock", ["main"]), "writer": ("rwlock", ["main"])}
         self.check("read_twice", waits, {"main"})
@@ -90,7 +95,7 @@ class WithoutPreload(Looking):
 
     def test_a_condition_is_destroyed_while_it_has_a_waiter(self):
         self.check("destroy", {"main": ("cond_destroy", ["worker"])})
-        self.assertRegex(self.text(), "to destroy cond .*, still awaited by worker")
+        self.assertRegex(self.text(), r"to destroy cond \S*jobs\S*, still awaited by worker")
 
     def test_a_barrier_is_awaited_with_a_lock_that_the_last_thread_needs(self):
         waits = {"main": ("barrier", ["late"]), "late": ("mutex", ["main"])}

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <linux/kcmp.h>
 #include <poll.h>
+#include <signal.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -345,6 +346,16 @@ static bool is_related(const struct search *search, const struct relative *peer,
     return false;
 }
 
+/* Otherwise it keeps both ends of the channel to wake itself, as from a signal handler. */
+static bool has_lost_writer(const struct relative *process)
+{
+    const uint64_t requests = 1 << (SIGHUP - 1) | 1 << (SIGTERM - 1) | 1 << (SIGCHLD - 1) |
+                              1 << (SIGUSR1 - 1) | 1 << (SIGUSR2 - 1);
+    struct task_status status;
+    return process->stat.has_reaped && task_read_status(process->pid, &status) &&
+           !(status.handled & requests);
+}
+
 static void judge_peers(struct search *search)
 {
     struct peers *peers = &search->peers;
@@ -353,7 +364,6 @@ static void judge_peers(struct search *search)
     for (size_t i = 0; peers->wait == PEERS_PIPE_READ && i < search->census->count; i++)
         has_zombie |= search->census->processes[i].stat.parent == own->pid &&
                       !search->census->processes[i].thread;
-    bool had_child = has_zombie || own->stat.has_reaped;
     peers->younger = peers->pids.count > 0;
     peers->left_behind = peers->wait == PEERS_PIPE_READ;
     for (size_t i = 0; i < peers->pids.count; i++) {
@@ -363,9 +373,8 @@ static void judge_peers(struct search *search)
         peers->left_behind &= !is_related(search, peer, has_zombie);
     }
     peers->left_behind &= peers->younger;
-    /* A process that never had a child keeps both ends of a channel to wake itself. */
     bool reads = peers->wait == PEERS_PIPE_READ || peers->wait == PEERS_SOCKET_READ;
-    if (peers->own_end && peers->pids.count == 0 && (!reads || had_child))
+    if (peers->own_end && peers->pids.count == 0 && (!reads || has_zombie || has_lost_writer(own)))
         ids_add(&peers->pids, own->pid);
     if (peers->pids.count == 0 && peers->wait != PEERS_FILE_LOCK)
         *peers = (struct peers){0};

@@ -549,7 +549,8 @@ void sampler_free(struct sampler *sampler)
     for (size_t i = 0; i < sampler->count; i++)
         forget(sampler, &sampler->threads[i]);
     set_alert(sampler, false);
-    (void)atomic_fetch_sub_explicit(&thrifty_count, sampler->pace == PACE_THRIFTY, memory_order_relaxed);
+    (void)atomic_fetch_sub_explicit(&thrifty_count, sampler->pace == PACE_THRIFTY,
+                                    memory_order_relaxed);
     free(sampler->timeline.looks);
     spaces_free(&sampler->spaces);
     family_free(&sampler->family);

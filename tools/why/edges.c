@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <linux/futex.h>
-#include <pthread.h>
 
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
@@ -170,10 +169,19 @@ static void find_peers(struct scene *scene)
     if (peers->left_behind)
         thread->note = "The process that it was reading from has ended, but left the pipe to one "
                        "that it had started.";
-    else if (peers->own_end)
+    else if (peers->own_end && ids_have(&peers->pids, thread->pid))
         thread->note = peers->wait == PEERS_FILE_LOCK
                            ? "Its own process has the lock, through another descriptor."
                            : "Its own process has the other end open.";
+}
+
+/* A mutex has no owner while the call that takes or gives it is half done. */
+static bool was_struck_in_mutex_call(const struct hang_thread *thread)
+{
+    const struct hang_thread struck = {.stack = thread->stack + thread->interrupted,
+                                       .depth = thread->depth - thread->interrupted};
+    return thread->struck_in_hook || (lock_code_frame(&struck, "*pthread_mutex_*lock*") &&
+                                      !lock_code_frame(&struck, "*lll_lock_wait*"));
 }
 
 static void find_reentry(struct scene *scene)
@@ -182,13 +190,14 @@ static void find_reentry(struct scene *scene)
     const uint64_t reach = 24 << 10;
     struct hang_thread *thread = scene->thread;
     if (!thread->blocked || !thread->interrupted || thread->interrupted == thread->depth ||
-        scene->watched->now.holders.count > 0 ||
-        order_texts(thread->kind, kind_names[KIND_LIBC]) != 0)
+        scene->watched->now.holders.count > 0)
         return;
-    bool certain = frame_with_libc_lock(thread, thread) != NULL;
-    bool near = false;
+    const bool in_libc = order_texts(thread->kind, kind_names[KIND_LIBC]) == 0;
+    bool certain = in_libc && frame_with_libc_lock(thread, thread) != NULL;
+    bool near =
+        order_texts(thread->kind, kind_names[KIND_MUTEX]) == 0 && was_struck_in_mutex_call(thread);
     const struct frame *struck = &thread->stack[thread->interrupted];
-    for (const struct frame *frame = thread->stack; frame + 1 < struck; frame++)
+    for (const struct frame *frame = thread->stack; in_libc && frame + 1 < struck; frame++)
         near |= !struck->function && !frame->function && frame_is_in(frame, IMAGE_GLIBC) &&
                 frame->module == struck->module &&
                 frame->address - struck->address + reach < 2 * reach;
@@ -260,14 +269,12 @@ static void find_static(struct scene *scene)
 
 static void find_cond_destroy(struct scene *scene)
 {
-    /* The count of waiters, on which it sleeps, is in the fifth word in all releases of glibc. */
-    uint64_t cond = (scene->word & ~UINT64_C(7)) - 4 * sizeof(uint64_t);
     if (!scene->word || !lock_code_frame(scene->thread, "*pthread_cond_destroy*"))
         return;
-    begin(scene, cond);
+    begin(scene, scene->word);
     for (size_t i = SIZE_MAX; next_sibling(scene, &i);) {
-        uint64_t word = watched_word(&scene->looks->threads[i]);
-        if (word != scene->word && word - cond < sizeof(pthread_cond_t))
+        /* It sleeps on the count of waiters, and they on one of the next two words. */
+        if (watched_word(&scene->looks->threads[i]) - scene->word - 1 < 2 * sizeof(uint32_t))
             add(scene, i);
     }
     check_for_fork(scene);

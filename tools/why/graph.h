@@ -53,11 +53,12 @@ struct hang_thread {
     const char *session;       /* what PostgreSQL says of it, in a line that is safe to print */
     const struct frame *stack; /* innermost first */
     size_t depth;
-    size_t interrupted; /* the index of the first frame that a signal has interrupted, or 0 */
-    bool interpreted;   /* its stack ends with Python's or Java's frames */
-    bool foreign;       /* of another program, which is shown only as far as a wait leads into it */
-    bool involved;      /* it waits, or a waiter's lists name it */
-    bool in_doubt;      /* it sleeps, and may be either idle or blocked */
+    size_t interrupted;  /* the index of the first frame that a signal has interrupted, or 0 */
+    bool struck_in_hook; /* by that signal: the library's frames are not in the stack */
+    bool interpreted;    /* its stack ends with Python's or Java's frames */
+    bool foreign;  /* of another program, which is shown only as far as a wait leads into it */
+    bool involved; /* it waits, or a waiter's lists name it */
+    bool in_doubt; /* it sleeps, and may be either idle or blocked */
     bool in_cycle;
     bool stopped;                    /* which a thread that waits can be too */
     const struct frame *acquired_at; /* where it took the lock that others wait for */

@@ -157,7 +157,9 @@ static void drop_lock_code(struct hang_thread *thread)
     size_t first = 0;
     while (first < thread->depth && frame_is_runtime(&thread->stack[first]))
         first++;
+    /* In an exit handler, the program's only frame is its entry point. */
     if (thread->state == THREAD_WAITING && first < thread->depth && !thread->interrupted &&
+        order_texts(thread->stack[first].function, "_start") != 0 &&
         !(thread->edge->traits & EDGE_PROCESSES)) {
         thread->stack += first;
         thread->depth -= first;

@@ -91,6 +91,10 @@ static void unwind_and_name(struct stack_taker *taker, size_t index)
     }
     taker->hang->threads[index].stack = taker->named[at].frames;
     taker->hang->threads[index].interrupted = taker->named[at].interrupted;
+    taker->hang->threads[index].struck_in_hook =
+        found.trace.signal && found.trace.signal + 1 < found.trace.depth &&
+        place_role(space_place(found.space, found.trace.addresses[found.trace.signal + 1])) ==
+            IMAGE_SHIM;
     taker->hang->threads[index].depth = taker->named[at].depth;
 }
 

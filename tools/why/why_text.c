@@ -74,7 +74,8 @@ static size_t first_frame_shown(const struct hang_thread *thread)
             !(frame->module && image_role_of(frame->module) == IMAGE_GLIBC))
             return at;
     }
-    return first_own_frame(thread);
+    const size_t own = first_own_frame(thread);
+    return own > 0 && order_texts(thread->stack[own].function, "_start") == 0 ? 0 : own;
 }
 
 static void write_stack(const struct page *page, const struct hang_thread *thread, int indent)
@@ -88,8 +89,8 @@ static void write_stack(const struct page *page, const struct hang_thread *threa
     first -= first > 0 && (!thread->edge || thread->interrupted ||
                            (thread->edge->traits & (EDGE_JOIN | EDGE_PROCESSES)));
     for (size_t i = first + 1; !page->all && i < end; i++) {
-        /* Rust marks where its own start-up code ends. */
-        if (strstr(thread->stack[i].label, "__rust_begin_short_backtrace"))
+        /* Where the start-up code of Rust or of glibc ends. */
+        if (name_is_listed(thread->stack[i].label, "*__rust_begin_short_backtrace, __libc_start_*"))
             end = i;
     }
     while (!page->all && end > first + 1 && starts_thread(&thread->stack[end - 1]))
