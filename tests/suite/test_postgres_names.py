@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 import unittest
 import urllib.request
 
@@ -229,6 +230,12 @@ class Samples(Sessions):
         server.psql("create table orders (id int)")
         root = self.jam(server, [self.session(server) for _ in range(3)])
         self.assert_jam(self.report(server.pid), root, 4)
+        # Query ids are off by default, so these are the sessions' own texts.
+        self.assertRegex(
+            self.spinshim("report", server.pid, "--interval=0.2s").stdout,
+            r"Its last statement was: select \* from orders where id = \?\n"
+            r"  <- alter table orders add note text \(\d+\) wants",
+        )
         conninfo = f"host={server.folder} user=postgres"
         self.assert_jam(self.report("--connect", conninfo, "--interval=0.5s"), root, 4)
         self.assertIn("relation", self.spinshim("top", server.pid, "-n1", "-i0.3s").stdout)
@@ -260,7 +267,9 @@ class Samples(Sessions):
             text = self.spinshim("why", target).stdout
             self.assertRegex(text, rf"(?s)3 of \d+ threads are blocked.*\n\npostgres \(pid {root.backend}")
             self.assertRegex(text, "(?s)App cron, user postgres, idle in transaction.*public.orders")
+            self.assertIn("its latest statement is select * from orders where id = ?", text)
 
+        time.sleep(1)  # a shorter wait is not worth a question about statements
         check(server.pid)
         self.load_in_new_sessions(server)
         check(server.pid)

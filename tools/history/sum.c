@@ -161,8 +161,10 @@ static void add_settings(struct profile *sum, const struct profile *earlier)
         sum->modules = grow(sum->modules, sum->module_count++, sizeof *sum->modules);
         sum->modules[at] = earlier->modules[i];
     }
-    for (size_t i = 0; i < earlier->name_count; i++)
-        profile_add_name(sum, earlier->names[i]);
+    for (size_t i = 0; i < earlier->name_count; i++) {
+        if (earlier->names[i].kind != NAME_SESSION)
+            profile_add_name(sum, earlier->names[i]);
+    }
     if (!sum->backend_history && earlier->backend != sum->backend)
         sum->backend_history =
             pool_take_text(sum->pool, format_text("%s, then %s", earlier->backend, sum->backend));

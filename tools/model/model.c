@@ -96,11 +96,11 @@ const struct profile_note *figure_counter(const struct profile *profile, enum fi
 
 struct frame_text frame_location(const struct frame *frame)
 {
-    struct frame_text result;
+    struct frame_text result = {"-"};
     if (frame->file && frame->line != 0)
         (void)snprintf(result.text, sizeof result.text, "%.255s:%" PRIu32, frame->file,
                        frame->line);
-    else
+    else if (frame->module || frame->address != 0)
         (void)snprintf(result.text, sizeof result.text, "%.255s%s0x%" PRIx64,
                        frame->module ? basename(frame->module) : "", frame->module ? "+" : "",
                        frame->address);

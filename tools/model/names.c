@@ -8,7 +8,7 @@
 #include "tools/model/pool.h"
 
 const char *const name_kinds[NAME_KIND_COUNT] = {"database",    "user",  "relation",
-                                                 "relfilenode", "query", "index"};
+                                                 "relfilenode", "query", "index", "session"};
 
 int names_compare(const void *left, const void *right)
 {
@@ -85,6 +85,11 @@ const char *query_text(const struct profile *profile, uint64_t query_id)
     return find(profile, NAME_QUERY, 0, query_id);
 }
 
+const char *session_text(const struct profile *profile, int32_t pid)
+{
+    return find(profile, NAME_SESSION, 0, (uint32_t)pid);
+}
+
 static struct frame_text label(const char *name, const char *prefix, uint64_t number)
 {
     struct frame_text result = {""};
@@ -111,14 +116,20 @@ struct frame_text relation_label(const struct profile *profile, const struct par
                  key->oid ? key->oid : key->relfilenode);
 }
 
-struct frame_text query_label(const struct profile *profile, uint64_t query_id, size_t width)
+struct frame_text statement_label(const char *text, size_t width)
 {
-    struct frame_text result = label(query_text(profile, query_id), "", query_id);
+    struct frame_text result = label(text, "", 0);
     size_t cut = width < sizeof result.text - 5 ? width : sizeof result.text - 5;
-    if (!query_text(profile, query_id) || strlen(result.text) <= cut)
+    if (strlen(result.text) <= cut)
         return result;
     while (cut > 0 && (result.text[cut] & 0xC0) == 0x80)
         cut--; /* not inside a character */
     memcpy(result.text + cut, "...", sizeof "...");
     return result;
+}
+
+struct frame_text query_label(const struct profile *profile, uint64_t query_id, size_t width)
+{
+    const char *text = query_text(profile, query_id);
+    return text ? statement_label(text, width) : label(NULL, "", query_id);
 }

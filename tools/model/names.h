@@ -21,8 +21,10 @@ const char *database_name(const struct profile *profile, uint64_t oid);
 const char *user_name(const struct profile *profile, uint64_t oid);
 const char *relation_name(const struct profile *profile, const struct part_key *key);
 const char *index_method(const struct profile *profile, const struct part_key *key);
-const char *query_text(const struct profile *profile,
-                       uint64_t query_id); /* no literals; one line */
+
+/* A statement is one line, with no literals. */
+const char *query_text(const struct profile *profile, uint64_t query_id);
+const char *session_text(const struct profile *profile, int32_t pid);
 
 /*
  * These give the name, or else the number ("5", "OID 16384", "relfilenode 16384"), or "-" for 0.
@@ -32,6 +34,7 @@ const char *query_text(const struct profile *profile,
 struct frame_text database_label(const struct profile *profile, uint64_t oid);
 struct frame_text user_label(const struct profile *profile, uint64_t oid);
 struct frame_text relation_label(const struct profile *profile, const struct part_key *key);
+struct frame_text statement_label(const char *text, size_t width);
 struct frame_text query_label(const struct profile *profile, uint64_t query_id, size_t width);
 
 #endif

@@ -115,6 +115,8 @@ char *without_literals(const char *sql)
         updates = *at != ';' && (updates || is_word(at, end, "update"));
         sets = *at != ';' && (sets || (!updates && is_word(at, end, "set")));
     }
-    out[out > text && out[-1] == ' ' ? -1 : 0] = '\0';
+    while (out > text && (out[-1] == ' ' || out[-1] == ';'))
+        out--;
+    *out = '\0';
     return text;
 }

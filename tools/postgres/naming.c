@@ -78,6 +78,12 @@ void naming_forget(struct naming *naming)
     naming->count = 0;
 }
 
+static void add_due(struct errand *errand, struct profile_name name)
+{
+    errand->due = grow(errand->due, errand->due_count, sizeof *errand->due);
+    errand->due[errand->due_count++] = name;
+}
+
 /* Gives the profile the name if it is known, and notes it if it is time to ask. */
 static void want(struct errand *errand, enum name_kind kind, uint64_t database, uint64_t id)
 {
@@ -94,8 +100,7 @@ static void want(struct errand *errand, enum name_kind kind, uint64_t database, 
     if (known->pause_ns < KNOWN_FOR_NS)
         known->pause_ns = 2 * known->pause_ns + NS_PER_SECOND;
     known->due_ns = errand->now_ns + known->pause_ns;
-    errand->due = grow(errand->due, errand->due_count, sizeof *errand->due);
-    errand->due[errand->due_count++] = (struct profile_name){kind, (uint32_t)database, id, NULL};
+    add_due(errand, (struct profile_name){kind, (uint32_t)database, id, NULL});
 }
 
 static void want_lock(struct errand *errand, const struct wanted_lock *lock, int64_t query_id)
@@ -116,10 +121,28 @@ static void want_context(struct errand *errand, enum lock_kind kind, const uint6
     want(errand, NAME_RELFILENODE, key.database, key.relfilenode);
 }
 
+/* A statement has no id while ids are off, nor while it waits for its tables. It is never kept. */
+static void want_session(struct errand *errand, int32_t pid, int64_t query_id)
+{
+    if (pid != 0 && query_id == 0)
+        add_due(errand, (struct profile_name){NAME_SESSION, 0, (uint32_t)pid, NULL});
+}
+
+/* Short waits come and go too quickly to be worth a connection each time. */
+static bool has_only_short_waits(const struct profile *profile)
+{
+    for (size_t i = 0; i < profile->ongoing_count; i++) {
+        if (profile->ongoing[i].kind == KIND_PG_LOCK && profile->ongoing[i].age_ns > NS_PER_SECOND)
+            return false;
+    }
+    return profile->ongoing_count > 0;
+}
+
 static void want_all(struct errand *errand)
 {
     const struct profile *profile = errand->profile;
     const struct blocking_log *log = &profile->blocking;
+    const bool is_jammed = !profile->saved && !has_only_short_waits(profile);
     for (size_t i = 0; i < profile->site_count; i++) {
         const struct profile_site *site = &profile->sites[i];
         for (size_t j = 0; site->class == CLASS_CONTENTION && j < site->detail_count; j++)
@@ -132,6 +155,10 @@ static void want_all(struct errand *errand)
         want(errand, NAME_QUERY, root->database, (uint64_t)root->query_id);
         want(errand, NAME_QUERY, root->database, (uint64_t)root->last_query_id);
         want_lock(errand, &log->rows[i].lock, log->rows[i].waiter_query_id);
+        if (is_jammed && log->rows[i].waiting > 0) {
+            want_session(errand, root->pid, root->last_query_id);
+            want_session(errand, log->rows[i].waiter_pid, log->rows[i].waiter_query_id);
+        }
     }
     for (size_t i = 0; i < log->deadlock_count; i++) {
         const struct deadlock_member *members = log->deadlocks[i].members;
@@ -238,6 +265,14 @@ static void read_running_query(const char *const *values, void *context)
     if (!query_text(errand->profile, (uint64_t)strtoll(values[0], NULL, 10)) &&
         (!semicolon || !semicolon[1 + strspn(semicolon + 1, " \r\n")]))
         read_query(values, errand);
+}
+
+static void read_session(const char *const *values, void *context)
+{
+    char *text = without_literals(values[1]);
+    profile_add_name(((struct errand *)context)->profile,
+                     (struct profile_name){NAME_SESSION, 0, strtoull(values[0], NULL, 10), text});
+    free(text);
 }
 
 static void read_view(const char *const *values, void *context)
@@ -393,10 +428,8 @@ static void ask_server(struct errand *errand)
     if (errand->seeks_overflow)
         ask_for_overflow(naming, link);
     for (size_t i = 0, count = errand->due_count; i < count; i++) {
-        const struct profile_name database = {NAME_DATABASE, 0, errand->due[i].database, NULL};
-        errand->due = grow(errand->due, errand->due_count, sizeof *errand->due);
-        errand->due[errand->due_count] = database;
-        errand->due_count += database.id != 0;
+        if (errand->due[i].database != 0)
+            add_due(errand, (struct profile_name){NAME_DATABASE, 0, errand->due[i].database, NULL});
     }
     ask(errand, link, NAME_DATABASE, databases, 0, read_database);
     ask(errand, link, NAME_USER, "SELECT id, rolname FROM due JOIN pg_roles ON oid = id", 0,
@@ -405,6 +438,10 @@ static void ask_server(struct errand *errand)
     ask(errand, link, NAME_QUERY,
         "SELECT id, query FROM due JOIN pg_stat_get_activity(NULL) ON query_id = id", 0,
         read_running_query);
+    /* A younger statement may have begun after the profile was read. */
+    ask(errand, link, NAME_SESSION,
+        "SELECT pid, left(query, 1000) FROM pg_stat_get_activity(NULL) WHERE pid::oid IN (TABLE due) "
+        "AND query_start < now() - interval '0.5 s'", 0, read_session);
     ask_for_texts(errand, link);
     link_close(link);
 }

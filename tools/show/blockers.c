@@ -61,6 +61,15 @@ static struct frame_text statement_text(const struct profile *profile, int64_t i
     return text;
 }
 
+/* While a wait lasts, the session's own statement stands in for one that has no id. */
+static struct frame_text statement_of(const struct profile *profile, const struct blocking *row,
+                                      int64_t id, int32_t pid, size_t width)
+{
+    const char *present = row->waiting > 0 ? session_text(profile, pid) : NULL;
+    return id != 0 ? statement_text(profile, id, width)
+           : present ? statement_label(present, width) : (struct frame_text){""};
+}
+
 static struct unit_text waiters_text(const struct blocking *row)
 {
     const uint64_t count = row->waiter_pid ? 1 : row->waits + row->waiting;
@@ -102,22 +111,21 @@ static void write_link(FILE *out, const struct profile *profile, const struct bl
 {
     const bool is_one = link->waiter_pid != 0;
     const int indent = link->depth > 1 ? 2 * (link->depth < LINKS_SHOWN ? (int)link->depth : 4) : 2;
+    const struct frame_text statement = statement_of(profile, link, link->waiter_query_id, link->waiter_pid, WAITER_WIDTH);
     struct blocking unnumbered = *link;
     struct safe_text who = {""};
     if (link->repeats)
         unnumbered.waits = unnumbered.waiting = 0;
-    if (is_one && link->waiter_query_id != 0)
-        APPEND(who, "%s (%" PRId32 ")",
-               statement_text(profile, link->waiter_query_id, WAITER_WIDTH).text, link->waiter_pid);
+    if (is_one && statement.text[0])
+        APPEND(who, "%s (%" PRId32 ")", statement.text, link->waiter_pid);
     else if (is_one)
         APPEND(who, "session %" PRId32, link->waiter_pid);
     else
         APPEND(who, "%s", waiters_text(&unnumbered).text);
     (void)fprintf(out, "%*s<- %s want%s %s, for %s", indent, "", SAFE(who.text), is_one ? "s" : "",
                   SAFE(wanted_lock_text(profile, &link->lock).text), human_time(link->ns).text);
-    if (!is_one && link->waiter_query_id != 0)
-        (void)fprintf(out, ", in %s",
-                      SAFE(statement_text(profile, link->waiter_query_id, WAITER_WIDTH).text));
+    if (!is_one && statement.text[0])
+        (void)fprintf(out, ", in %s", SAFE(statement.text));
     (void)fputc('\n', out);
 }
 
@@ -134,9 +142,9 @@ static void write_blocker(FILE *out, const struct profile *profile, const struct
         (void)fprintf(out, "It took the lock with%s: %s\n",
                       root->several ? " the first of several statements on that table" : "",
                       SAFE(statement_text(profile, root->query_id, STATEMENT_WIDTH).text));
-    if (root->last_query_id != 0 && (root->last_query_id != root->query_id || sum->sampled))
-        (void)fprintf(out, "Its last statement was: %s\n",
-                      SAFE(statement_text(profile, root->last_query_id, STATEMENT_WIDTH).text));
+    const struct frame_text last = statement_of(profile, sum, root->last_query_id, root->pid, STATEMENT_WIDTH);
+    if (last.text[0] && (root->query_id == 0 || root->last_query_id != root->query_id || sum->sampled))
+        (void)fprintf(out, "Its last statement was: %s\n", SAFE(last.text));
     for (size_t i = 0; i < blocker->link_count && i < LINKS_SHOWN; i++)
         write_link(out, profile, &blocker->chain[i]);
 }

@@ -58,7 +58,7 @@ const char *ongoing_title(const struct profile *profile, size_t count)
 struct safe_text frame_title(const struct frame *frame)
 {
     char title[sizeof(struct safe_text)];
-    if (!frame->function && !frame->file)
+    if (!frame->file && !(frame->function && (frame->module || frame->address != 0)))
         return text_terminal(frame->label);
     (void)snprintf(title, sizeof title, "%.1024s (%s)",
                    text_shortened(frame->label, FUNCTION_WIDTH).text, frame_location(frame).text);

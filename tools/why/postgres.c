@@ -37,7 +37,7 @@ static struct known_wait *waits_of(const struct activity *activity, size_t *coun
 static struct safe_text describe(const struct profile *names, const struct session *session)
 {
     const struct blocking_session *who = &session->who;
-    const uint64_t query_id = (uint64_t)who->last_query_id;
+    const char *statement = who->last_query_id != 0 ? query_text(names, (uint64_t)who->last_query_id) : session_text(names, who->pid);
     char text[sizeof(struct safe_text)] = "";
     if (session->lock.type && session->lock.mode)
         text_append(text, sizeof text, "Wants %s", wanted_lock_text(names, &session->lock).text);
@@ -47,9 +47,9 @@ static struct safe_text describe(const struct profile *names, const struct sessi
                     user_label(names, who->user).text, who->state, human_time(who->state_ns).text);
     if (session->root && session->root->gid && session->depth == 1)
         text_append(text, sizeof text, ", from the prepared transaction '%s'", session->root->gid);
-    if (text[0] && query_text(names, query_id))
+    if (text[0] && statement)
         text_append(text, sizeof text, "; its latest statement is %s",
-                    query_label(names, query_id, QUERY_WIDTH).text);
+                    statement_label(statement, QUERY_WIDTH).text);
     return text_terminal(text);
 }
 
@@ -60,8 +60,8 @@ static void describe_threads(struct hang *hang, const struct activity *activity,
     for (size_t i = 0; i < hang->thread_count; i++) {
         const struct session *session = activity_find(activity, hang->threads[i].inner_id);
         if (session && hang->threads[i].involved)
-            *blocking_add(&names->blocking) =
-                (struct blocking){.root = session->who, .lock = session->lock};
+            *blocking_add(&names->blocking) = (struct blocking){
+                .root = session->who, .lock = session->lock, .waiting = 1};
     }
     pg_server_name(server, names);
     for (size_t i = 0; i < hang->thread_count; i++) {
