@@ -64,7 +64,7 @@ struct workload present_workload(const struct reading *reading, size_t *unseen)
     struct part *parts = reading_parts(reading, &count);
     parts = repalloc(parts, (count + (size_t)locks->nelements) * sizeof *parts);
     for (size_t i = 0; i < count; i++)
-        parts[i].clue = is_on_index(&parts[i]) ? CLUE_INDEX : NULL;
+        parts[i].clue = is_on_index(&parts[i]) ? CLUE_INDEX : parts[i].clue;
     workload.parts = parts;
     workload.part_count = count;
     for (int i = 0; i < locks->nelements; i++) {

@@ -116,7 +116,11 @@ enum figure_trait {
     ROW(INSTANCE, "instance")   /* 1 + the partition's number */                 \
     ROW(RELATION, "relation")   /* its database, above its file's number */      \
     ROW(BLOCK, "block")         /* 1 + the fork, above 1 + the block's number */ \
-    ROW(STATEMENT, "statement") /* keeps apart waits that get their query id later */
+    ROW(STATEMENT, "statement") /* a hash that keeps apart waits with no query id yet, or: */
+
+enum {
+    STATEMENT_ADVISORY = 1 /* it takes advisory locks, and waits for the lock table */
+};
 
 #define KIND_ID(id, ...) KIND_##id,
 enum lock_kind {

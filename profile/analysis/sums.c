@@ -14,6 +14,8 @@ struct part part_split(struct part *site, enum stack_role role,
     part.count = count;
     part.ns = ns;
     memcpy(part.context, context, sizeof part.context);
+    if (context[CONTEXT_STATEMENT] == STATEMENT_ADVISORY)
+        part.clue = CLUE_ADVISORY;
     if (role == STACK_WAITER) {
         site->count -= count < site->count ? count : site->count;
         site->ns -= ns < site->ns ? ns : site->ns;

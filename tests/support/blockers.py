@@ -13,6 +13,7 @@ from . import tolerance, wait_until
 from .postgres import Server, hand_over
 from .postgres_case import sites_of
 from .postgres_hooks import HooksCase, Session, total
+from .torture import tell
 
 SECOND = 10**9
 # Long enough for every waiter to have looked at its chain again.
@@ -325,6 +326,34 @@ class Rare:
         self.assertIn("app &lt;script&gt;", page)
         self.assertNotIn("1 <script>", page)
 
+    def test_the_metrics_of_many_tables_are_bounded_and_add_up(self):
+        server = self.open()
+        server.psql(";".join(f"create table t{i} (n int)" for i in range(150)))
+        holder, _ = self.holder("lock " + ",".join(f"t{i}" for i in range(150)))
+        waiter = self.session()
+        waiter.ask("set lock_timeout = 30")
+        for i in range(150):
+            waiter.ask(f"select from t{i}")
+        metrics = self.spinshim("report", server.pid, "--format=openmetrics").stdout
+        series = [float(each) for each in re.findall(r"blocked_seconds_total{.*} (\S+)", metrics)]
+        self.assertLess(len(series), 100)
+        self.assertAlmostEqual(sum(series), total(self.blockers(), "blamed_ns") / SECOND, places=3)
+
+    def test_a_hot_block_is_named_after_hundreds_of_warm_ones(self):
+        server = self.open()
+        server.psql(
+            """create table wide with (fillfactor = 10) as
+            select generate_series(0, 200) id, repeat('x', 700) pad"""
+        )
+        holder, _ = self.holder("select from wide for update")
+        waiter = self.session()
+        waiter.ask("set lock_timeout = 3")
+        for block in [*range(200)] * 8 + [200] * 100:
+            waiter.send(f"delete from wide where ctid = '({block},1)'")
+            self.assertIn("lock timeout", waiter.answer())
+        relation = self.profile()["postgres"]["relations"][0]
+        self.assertIn(200, [block["block"] for block in relation["blocks"]])
+
     def test_eighty_sessions_on_ten_rows(self):
         server = self.open({"deadlock_timeout": "50ms"})
         update = "update orders set n = n + 1 where id = ceil((select random()) * 10)"
@@ -348,6 +377,7 @@ class Rare:
         deadlocks = server.log().count("ERROR:  deadlock detected")
         counted = "select sum(deadlocks) from pg_stat_database"
         wait_until(lambda: int(server.psql(counted)) == deadlocks, "the server's statistics")
+        tell(f"80 sessions on 10 rows: {share:.1%} of the waiting has a root; {deadlocks} deadlocks")
         self.assertGreater(deadlocks, 0)
         self.assertEqual(report["postgres"]["deadlock_count"], deadlocks)
         self.assertEqual(total(sites_of(report, "pg_lock"), "timeouts"), deadlocks)
@@ -356,16 +386,16 @@ class Rare:
 
 
 class OtherWaits:
-    def assert_waited(self, event, server=None):
-        report = self.report((server or self.postgres).pid)
+    def assert_waited(self, event, advice):
+        report = self.profile()
         sites = [site for site in sites_of(report, "pg_wait") if site["lock"].startswith(event)]
         self.assertGreater(total(sites), HOLD_SECONDS * SECOND)
-        return report
+        self.assertIn(advice, [piece["id"] for piece in report["advice"]])
 
     def await_event(self, watcher, event):
         waiting = f"select count(*) from pg_stat_activity where wait_event ~ '^{event}'"
         wait_until(lambda: watcher.ask(waiting) != "0", event)
-        time.sleep(HOLD_SECONDS)
+        time.sleep(3 * HOLD_SECONDS)  # a wait of a second earns advice
 
     def test_a_commit_waits_for_a_standby_that_is_not_there(self):
         self.open({"synchronous_standby_names": "absent", "synchronous_commit": "local"})
@@ -374,7 +404,7 @@ class OtherWaits:
         self.await_event(self.watcher, "SyncRep")
         self.watcher.ask(f"select pg_cancel_backend({session.pid})")
         session.answer()
-        self.assert_waited("SyncRep")
+        self.assert_waited("SyncRep", "synchronous_replication")
 
     def test_vacuum_waits_for_a_cursors_pin(self):
         self.open({"vacuum_freeze_min_age": 0})
@@ -384,7 +414,7 @@ class OtherWaits:
         self.await_event(self.watcher, "Buffer(Pin|Cleanup)")
         holder.ask("rollback")
         vacuum.answer()
-        self.assert_waited("Buffer")
+        self.assert_waited("Buffer", "buffer_pin")
 
     def standby(self):
         """Makes a standby of the server, and turns to it. Returns the primary."""
@@ -412,7 +442,7 @@ class OtherWaits:
         self.await_event(self.watcher, "RecoveryConflictSnapshot")
         holder.ask("commit")
         wait_until(lambda: self.watcher.ask("select from orders where id = 11; \\echo :ROW_COUNT\n") == "1", "replay")
-        self.assert_waited("RecoveryConflictSnapshot")
+        self.assert_waited("RecoveryConflictSnapshot", "recovery_conflict")
         self.assert_root(holder.pid, query, table=None)
 
     def test_replay_blocks_and_is_blocked(self):

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import time
+from dataclasses import replace
 
 from support import ROOT, conda, incidents, tolerance, wait_until
 from support.extension import bindir_with_extension
@@ -148,6 +149,28 @@ class Incidents:
         server.psql("update once set n = 2")
         self.assertEqual([piece["id"] for piece in self.report(server.pid)["advice"]], ["row_lock"])
         self.assertEqual(server.psql("select id from spinshim_advice"), "row_lock")
+
+    def test_advisory_locks_on_many_keys_are_told_from_the_fast_path_without_query_ids(self):
+        server = self.start_server({"compute_query_id": "off"})
+        script = (
+            "select count(pg_try_advisory_lock_shared(n) and pg_advisory_unlock_shared(n)) "
+            "from generate_series(1, 5000) n"
+        )
+        self.start_load(server, server.pgbench_command("-c32", "-T600", script=script), 32)
+        report, rows = self.watch(server)
+        for given in (report["advice"], rows):
+            self.assertEqual([piece["id"] for piece in given[:1]], ["advisory_lock_rate"])
+
+    def test_a_later_writer_is_not_suspected_of_an_overflow_that_has_ended(self):
+        incident = incidents.BY_ADVICE["subtransaction_overflow"]
+        server = self.start_server({})
+        incidents.prepare(server, incident)
+        self.hold(server, incident)
+        server.client(*incidents.load_command(server, incident, 8))
+        server.psql("select pg_terminate_backend(pid) from pg_stat_activity where state ~ '^idle in'")
+        self.hold(server, replace(incident, held="insert into ledger values (0)"))
+        pieces = {piece["id"]: piece for piece in self.report(server.pid)["advice"]}
+        self.assertNotIn("Session ", pieces["subtransaction_overflow"]["evidence"])
 
     def test_a_healthy_server_gets_no_advice(self):
         for options in (["--select-only", "--client=4"], ["--client=2"]):

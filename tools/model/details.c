@@ -16,7 +16,8 @@ struct profile_detail detail_from(struct pool *pool, const struct detail_copy *s
     memcpy(name, &source->context[CONTEXT_THREAD_NAME], THREAD_NAME_MAX);
     memcpy(detail.context, source->context, sizeof detail.context);
     detail.context[CONTEXT_THREAD_NAME] = detail.context[CONTEXT_THREAD_NAME_END] = 0;
-    detail.context[CONTEXT_STATEMENT] = 0;
+    if (detail.context[CONTEXT_STATEMENT] != STATEMENT_ADVISORY)
+        detail.context[CONTEXT_STATEMENT] = 0;
     detail.thread_name = pool_text(pool, name);
     return detail;
 }

@@ -197,7 +197,7 @@ enum name_kind {
     NAME_RELATION, /* by its OID */
     NAME_RELFILENODE,
     NAME_QUERY,
-    NAME_INDEX, /* the method of an index, by its relfilenode */
+    NAME_INDEX,   /* the method of an index, by its relfilenode */
     NAME_SESSION, /* the statement that a session has at the end of the profile, by its pid */
     NAME_KIND_COUNT
 };

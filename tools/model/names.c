@@ -7,8 +7,8 @@
 #include "tools/cli/order.h"
 #include "tools/model/pool.h"
 
-const char *const name_kinds[NAME_KIND_COUNT] = {"database",    "user",  "relation",
-                                                 "relfilenode", "query", "index", "session"};
+const char *const name_kinds[NAME_KIND_COUNT] = {"database", "user",  "relation", "relfilenode",
+                                                 "query",    "index", "session"};
 
 int names_compare(const void *left, const void *right)
 {

@@ -38,7 +38,7 @@ static const char *clue_for(const struct profile *profile, const struct part *pa
     const char *sql = query_text(profile, part->context[CONTEXT_QUERY]);
     if (index_method(profile, &key))
         return CLUE_INDEX;
-    const bool in_lock_table = order_texts(part->lock, "LockManager") == 0;
+    const bool in_lock_table = part->sampled && order_texts(part->lock, "LockManager") == 0;
     return in_lock_table && sql && strcasestr(sql, "_advisory_") ? CLUE_ADVISORY : part->clue;
 }
 

@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <search.h>
 #include <stdio.h>
+#include <time.h>
 
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
@@ -48,8 +49,8 @@ struct errand {
     uint32_t here;
     bool has_texts;
     bool lacks_names;
-    bool seeks_overflow;
-    char *view; /* pg_stat_statements, in the database that we are in */
+    uint64_t overflow_us; /* when some session had too many subtransactions; or 0 */
+    char *view;           /* pg_stat_statements, in the database that we are in */
     uint32_t view_type;
 };
 
@@ -354,15 +355,28 @@ static void visit(struct errand *errand, const struct stop *stop)
     link_close(link);
 }
 
-/* Readers queue for pg_subtrans, but the cause is a session that need not wait at all. */
-static bool has_subtransaction_waits(const struct profile *profile)
+static bool is_for_subtransactions(const char *lock)
 {
-    for (size_t i = 0; i < profile->contended_count; i++) {
-        const char *lock = profile->sites[i].lock_name;
-        if (lock && strncmp(lock, "Subtrans", strlen("Subtrans")) == 0)
-            return true;
+    return lock && strncmp(lock, "Subtrans", strlen("Subtrans")) == 0;
+}
+
+/*
+ * Readers queue for pg_subtrans, but the cause is a session that need not wait at all. Only one
+ * whose transaction was open at the time can be it. Returns that time, or 0 if there is none.
+ */
+static uint64_t last_subtransaction_wait_us(const struct profile *profile)
+{
+    uint64_t last_us = 0;
+    for (size_t i = 0; i < profile->stall_count; i++) {
+        const struct profile_stall *stall = &profile->stalls[i];
+        if (is_for_subtransactions(stall->wait.lock) && stall->started_unix_us > last_us)
+            last_us = stall->started_unix_us;
     }
-    return false;
+    for (size_t i = 0; i < profile->contended_count && profile->window; i++) {
+        if (is_for_subtransactions(profile->sites[i].lock_name))
+            last_us = (uint64_t)time(NULL) * 1000000;
+    }
+    return profile->saved ? 0 : last_us;
 }
 
 static void read_overflow(const char *const *values, void *context)
@@ -375,20 +389,20 @@ static void read_overflow(const char *const *values, void *context)
               values[0], values[1]);
 }
 
-static void ask_for_overflow(struct naming *naming, struct link *link)
+static void ask_for_overflow(struct naming *naming, struct link *link, uint64_t at_us)
 {
-#define OLDEST_WRITER(condition)                                                            \
-    "SELECT pid, concat_ws(', ', 'app ' || nullif(application_name, ''), state) "           \
-    "FROM pg_stat_get_activity(NULL) WHERE backend_xid IS NOT NULL " condition " ORDER BY " \
-    "age(backend_xid) DESC LIMIT 1"
+    static const char has_overflowed[] =
+        "AND pid IN (SELECT pg_stat_get_backend_pid(id) FROM pg_stat_get_backend_idset() id, "
+        "pg_stat_get_backend_subxact(id) WHERE subxact_overflowed)";
+    char *sql =
+        format_text("SELECT pid, concat_ws(', ', 'app ' || nullif(application_name, ''), state) "
+                    "FROM pg_stat_get_activity(NULL) WHERE backend_xid IS NOT NULL "
+                    "AND xact_start < to_timestamp(%" PRIu64
+                    " / 1e6) %s ORDER BY age(backend_xid) DESC LIMIT 1",
+                    at_us, naming->major >= 16 ? has_overflowed : "");
     naming->overflow[0] = '\0';
-    (void)link_ask(link,
-                   naming->major < 16
-                       ? OLDEST_WRITER("")
-                       : OLDEST_WRITER("AND pid IN (SELECT pg_stat_get_backend_pid(id) FROM "
-                                       "pg_stat_get_backend_idset() id, "
-                                       "pg_stat_get_backend_subxact(id) WHERE subxact_overflowed)"),
-                   0, read_overflow, naming);
+    (void)link_ask(link, sql, 0, read_overflow, naming);
+    free(sql);
 }
 
 /* A new session needs these locks, and would only join the queue for one that is stuck. */
@@ -425,8 +439,8 @@ static void ask_server(struct errand *errand)
     }
     naming->major = link_major(link);
     (void)link_ask(link, facts, 0, read_facts, naming);
-    if (errand->seeks_overflow)
-        ask_for_overflow(naming, link);
+    if (errand->overflow_us != 0)
+        ask_for_overflow(naming, link, errand->overflow_us);
     for (size_t i = 0, count = errand->due_count; i < count; i++) {
         if (errand->due[i].database != 0)
             add_due(errand, (struct profile_name){NAME_DATABASE, 0, errand->due[i].database, NULL});
@@ -440,8 +454,10 @@ static void ask_server(struct errand *errand)
         read_running_query);
     /* A younger statement may have begun after the profile was read. */
     ask(errand, link, NAME_SESSION,
-        "SELECT pid, left(query, 1000) FROM pg_stat_get_activity(NULL) WHERE pid::oid IN (TABLE due) "
-        "AND query_start < now() - interval '0.5 s'", 0, read_session);
+        "SELECT pid, left(query, 1000) FROM pg_stat_get_activity(NULL) WHERE pid::oid IN (TABLE "
+        "due) "
+        "AND query_start < now() - interval '0.5 s'",
+        0, read_session);
     ask_for_texts(errand, link);
     link_close(link);
 }
@@ -453,13 +469,13 @@ void naming_apply(struct naming *naming, struct pg_route *route, struct profile 
     if (naming->count > KNOWN_MAX)
         naming_forget(naming);
     want_all(&errand);
-    errand.seeks_overflow = has_subtransaction_waits(profile);
+    errand.overflow_us = last_subtransaction_wait_us(profile);
     if (errand.due_count > 0 ||
-        (errand.seeks_overflow && errand.now_ns >= naming->overflow_due_ns)) {
+        (errand.overflow_us != 0 && errand.now_ns >= naming->overflow_due_ns)) {
         naming->overflow_due_ns = errand.now_ns + OVERFLOW_KNOWN_FOR_NS;
         ask_server(&errand);
     }
-    if (errand.seeks_overflow && naming->overflow[0] && !profile->saved)
+    if (errand.overflow_us != 0 && naming->overflow[0])
         profile->server.overflow = pool_text(profile->pool, naming->overflow);
     for (size_t i = 0; i < errand.stop_count; i++) {
         if (monotonic_ns() - errand.now_ns < ALL_DATABASES_NS)

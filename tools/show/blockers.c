@@ -66,8 +66,9 @@ static struct frame_text statement_of(const struct profile *profile, const struc
                                       int64_t id, int32_t pid, size_t width)
 {
     const char *present = row->waiting > 0 ? session_text(profile, pid) : NULL;
-    return id != 0 ? statement_text(profile, id, width)
-           : present ? statement_label(present, width) : (struct frame_text){""};
+    return id != 0   ? statement_text(profile, id, width)
+           : present ? statement_label(present, width)
+                     : (struct frame_text){""};
 }
 
 static struct unit_text waiters_text(const struct blocking *row)
@@ -111,7 +112,8 @@ static void write_link(FILE *out, const struct profile *profile, const struct bl
 {
     const bool is_one = link->waiter_pid != 0;
     const int indent = link->depth > 1 ? 2 * (link->depth < LINKS_SHOWN ? (int)link->depth : 4) : 2;
-    const struct frame_text statement = statement_of(profile, link, link->waiter_query_id, link->waiter_pid, WAITER_WIDTH);
+    const struct frame_text statement =
+        statement_of(profile, link, link->waiter_query_id, link->waiter_pid, WAITER_WIDTH);
     struct blocking unnumbered = *link;
     struct safe_text who = {""};
     if (link->repeats)
@@ -142,8 +144,10 @@ static void write_blocker(FILE *out, const struct profile *profile, const struct
         (void)fprintf(out, "It took the lock with%s: %s\n",
                       root->several ? " the first of several statements on that table" : "",
                       SAFE(statement_text(profile, root->query_id, STATEMENT_WIDTH).text));
-    const struct frame_text last = statement_of(profile, sum, root->last_query_id, root->pid, STATEMENT_WIDTH);
-    if (last.text[0] && (root->query_id == 0 || root->last_query_id != root->query_id || sum->sampled))
+    const struct frame_text last =
+        statement_of(profile, sum, root->last_query_id, root->pid, STATEMENT_WIDTH);
+    if (last.text[0] &&
+        (root->query_id == 0 || root->last_query_id != root->query_id || sum->sampled))
         (void)fprintf(out, "Its last statement was: %s\n", SAFE(last.text));
     for (size_t i = 0; i < blocker->link_count && i < LINKS_SHOWN; i++)
         write_link(out, profile, &blocker->chain[i]);

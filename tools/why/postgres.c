@@ -37,7 +37,9 @@ static struct known_wait *waits_of(const struct activity *activity, size_t *coun
 static struct safe_text describe(const struct profile *names, const struct session *session)
 {
     const struct blocking_session *who = &session->who;
-    const char *statement = who->last_query_id != 0 ? query_text(names, (uint64_t)who->last_query_id) : session_text(names, who->pid);
+    const char *statement = who->last_query_id != 0
+                                ? query_text(names, (uint64_t)who->last_query_id)
+                                : session_text(names, who->pid);
     char text[sizeof(struct safe_text)] = "";
     if (session->lock.type && session->lock.mode)
         text_append(text, sizeof text, "Wants %s", wanted_lock_text(names, &session->lock).text);
@@ -60,8 +62,8 @@ static void describe_threads(struct hang *hang, const struct activity *activity,
     for (size_t i = 0; i < hang->thread_count; i++) {
         const struct session *session = activity_find(activity, hang->threads[i].inner_id);
         if (session && hang->threads[i].involved)
-            *blocking_add(&names->blocking) = (struct blocking){
-                .root = session->who, .lock = session->lock, .waiting = 1};
+            *blocking_add(&names->blocking) =
+                (struct blocking){.root = session->who, .lock = session->lock, .waiting = 1};
     }
     pg_server_name(server, names);
     for (size_t i = 0; i < hang->thread_count; i++) {

@@ -34,6 +34,8 @@ static struct heat {
     } cells[HEAT_CELLS];
 } * heat;
 
+unsigned advisory_credit;
+
 void context_start(void)
 {
     heat = common_memory("postgres blocks", sizeof *heat);
@@ -192,6 +194,8 @@ struct origin origin_of_request(const struct request *request, enum stack_role r
     context[CONTEXT_MODE] = request->mode;
     if (!buffer) {
         context[CONTEXT_INSTANCE] = instance_of(request->lock);
+        if (advisory_credit > 0 && origin.lock_name && strcmp(origin.lock_name, "LockManager") == 0)
+            context[CONTEXT_STATEMENT] = STATEMENT_ADVISORY;
         return origin;
     }
     context[CONTEXT_RELATION] = pg_relation_word(buffer->database, buffer->relation);

@@ -14,6 +14,16 @@ struct request {
     enum pg_mode mode;
 };
 
+/*
+ * How many more heavyweight locks the session may ask for before its last advisory one is no longer
+ * the likely reason for a wait in the lock table. As many relations fit the fast path.
+ */
+extern HIDDEN unsigned advisory_credit;
+
+enum {
+    ADVISORY_CREDIT = 16
+};
+
 void context_start(void);
 
 /* The number that pg_backend_name() has for one of the server's own. */

@@ -108,6 +108,10 @@ static int acquire_hook(const struct lock_tag *tag, int mode, uintptr_t for_sess
 {
     mine.requested = tag;
     mine.requested_mode = mode;
+    if (tag->type == LOCK_ADVISORY)
+        advisory_credit = ADVISORY_CREDIT;
+    else if (advisory_credit > 0)
+        advisory_credit--;
     const int result = ORIGINAL(PATCH_LOCK_ACQUIRE, acquire_hook)(tag, mode, for_session, fourth,
                                                                   fifth, sixth, seventh);
     /* Reading and writing the catalogs is frequent, and their weak locks are soon given back. */
