@@ -59,6 +59,10 @@ class Version19(FromConda, postgres_hooks.HooksCase):
         holder, *waiters = (self.session() for _ in range(4))
         bounds = self.block(holder, hold, waiters, "select n from shelf where ctid = '(7,1)'")
         self.assert_blamed("hold_buffer", query, bounds[0])
+        with self.holding(holder, hold):
+            waiters[0].send("select n from shelf where ctid = '(7,1)'")
+            self.await_waiting(waiters[:1])
+            self.assertEqual(self.holders_of(waiters[0]), [holder.pid])
 
 
 class SharedPreload(postgres_hooks.AllHooks, postgres_hooks.HooksCase):

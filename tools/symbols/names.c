@@ -72,7 +72,8 @@ static const char *const wrappers[] = {
     "apr_thread_mutex_*lock", "CRYPTO_THREAD_*lock", "PR_Lock", "PR_Unlock",
     "ngx_thread_mutex_*lock", "ngx_shmtx_*lock", "pthreadMutexEnter", "pthreadMutexLeave",
     "sqlite3_mutex_enter", "sqlite3_mutex_leave", "inline_mysql_*lock", "inline_mysql_cond_*wait",
-    "psi_mutex_lock", "rw_pr_wrlock", "my_malloc", "my_free", "psi_cond_*wait", "SpinLockAcquire"};
+    "psi_mutex_lock", "rw_pr_wrlock", "my_malloc", "my_free", "psi_cond_*wait", "SpinLockAcquire",
+    "LockBuffer"};
 
 static bool starts_with(const char *text, const char *prefix)
 {

@@ -88,7 +88,7 @@ void postgres_start(void)
     struct patch *patches[ALL_PATCHES] = {&s_lock_patch, &spin_delay_patch};
     size_t count = 2;
     if (check_version(program)) {
-        count = server.version->content_lock != 0 ? ALL_PATCHES - 1 : ALL_PATCHES;
+        count = server.version->content_lock != 0 ? FIRST_LWLOCK + PATCH_LOCK_BUFFER : ALL_PATCHES;
         for (size_t i = FIRST_HEAVY; i < count; i++)
             patches[i] = i < FIRST_LWLOCK ? &heavy_patches[i - FIRST_HEAVY]
                                           : &lwlock_patches[i - FIRST_LWLOCK];

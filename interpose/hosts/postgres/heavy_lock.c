@@ -382,8 +382,6 @@ static void nap_hook(long microseconds, uintptr_t second, uintptr_t third, uintp
         park();
 }
 
-#define HOOK(function, its_hook) .name = (function), .hook = (void (*)(void))(its_hook)
-
 struct patch heavy_patches[HEAVY_PATCH_COUNT] = {
     [PATCH_WAIT_LATCH] = {HOOK("WaitLatch", wait_latch_hook)},
     [PATCH_PROC_SLEEP] = {HOOK("ProcSleep", proc_sleep_hook)},

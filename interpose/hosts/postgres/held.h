@@ -54,7 +54,7 @@ static ALWAYS_INLINE bool held_is_sound(void)
 static ALWAYS_INLINE void held_describe(struct hold *hold, struct request request, place_t caller)
 {
     hold->shown->caller = caller;
-    hold->shown->shared = request.mode - PG_MODE_EXCLUSIVE; /* a hold has one of two modes */
+    hold->shown->shared = request.mode != PG_MODE_EXCLUSIVE;
     hold->request = request;
 }
 

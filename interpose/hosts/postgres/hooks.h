@@ -26,6 +26,8 @@ struct spin_delay_status {
     const char *function;
 };
 
+#define HOOK(function, its_hook) .name = (function), .hook = (void (*)(void))(its_hook)
+
 extern struct patch s_lock_patch;
 extern struct patch spin_delay_patch;
 
@@ -57,7 +59,9 @@ enum lwlock_patch {
     PATCH_ACQUIRE_OR_WAIT,
     PATCH_WAIT_FOR_VAR,
     PATCH_RELEASE,
-    PATCH_LOCK_BUFFER, /* last, since only some versions need it */
+    PATCH_LOCK_BUFFER, /* this and the rest serve where a content lock is no LWLock */
+    PATCH_UNLOCK_BUFFER,
+    PATCH_UNLOCK_AND_UNPIN,
     LWLOCK_PATCH_COUNT
 };
 

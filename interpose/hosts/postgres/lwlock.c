@@ -14,7 +14,13 @@
 enum {
     /* A few times what a sleep and its wake-up cost. Past that, staying away saves little. */
     PATIENCE_NS = 100000,
-    BUFFER_DESCRIPTOR_SIZE = 64
+    /* From version 19: a buffer's descriptor, and the upper half of the state in it. */
+    BUFFER_DESCRIPTOR_SIZE = 64,
+    BUFFER_STATE_OFFSET = 24,
+    BUFFER_HAS_WAITERS = 1,
+    BUFFER_WAKING = 2,
+    BUFFER_ONE_SHARER = 4,
+    BUFFER_SHARERS = 0x3ffff * BUFFER_ONE_SHARER
 };
 
 typedef bool acquire_function(const struct lwlock *lock, int mode);
@@ -223,29 +229,90 @@ static void release_hook(const struct lwlock *lock)
     release(lock);
 }
 
-/* From version 19 a buffer's content lock is in its descriptor, and sleeps like an LWLock. */
+static const char *descriptor_of(int buffer)
+{
+    return *server.buffers + (size_t)(buffer - 1) * BUFFER_DESCRIPTOR_SIZE;
+}
+
+/* From version 19 a buffer's content lock is in its descriptor, and behaves like an LWLock. */
 static void lock_buffer_hook(int buffer, int mode, uintptr_t unused1, uintptr_t unused2,
                              const void *caller)
 {
     static const enum pg_mode names[] = {PG_MODE_NONE, PG_MODE_SHARED, PG_MODE_SHARE_EXCLUSIVE,
                                          PG_MODE_EXCLUSIVE};
     (void)unused1, (void)unused2;
-    if (buffer > 0 && (unsigned)mode < sizeof names / sizeof *names)
-        held.top->request = (struct request){
-            *server.buffers + (size_t)(buffer - 1) * BUFFER_DESCRIPTOR_SIZE, caller, names[mode]};
+    const bool is_noted =
+        lwlocks.hooked && buffer > 0 && (unsigned)mode < sizeof names / sizeof *names;
+    if (is_noted) {
+        const struct request request = {descriptor_of(buffer), caller, names[mode]};
+        if (!LIKELY(held_want_quickly(request)))
+            held_want(request);
+    }
     ((void (*)(int, int))lwlock_patches[PATCH_LOCK_BUFFER].original)(buffer, mode);
-    held_stop_wanting();
+    if (is_noted)
+        held_add();
+}
+
+/* The buffer may be another page's once it is released, so it is described first. */
+static SLOW_PATH void unlock_buffer_to_sleepers(void (*unlock)(int), int buffer,
+                                                struct request hold)
+{
+    uint64_t context[CONTEXT_COUNT];
+    struct origin origin = origin_of_request(&hold, STACK_HOLDER, context);
+    const struct debt debt = blame_release(hold.lock, QUEUE_SHARED);
+    unlock(buffer);
+    if (debt.ns > 0)
+        blame_charge(&debt, &origin, false);
+}
+
+/* Some ways of taking the lock pass no hook. Then the place of the release is blamed. */
+static ALWAYS_INLINE void unlock_buffer(enum lwlock_patch patch, int buffer, const void *caller)
+{
+    void (*unlock)(int) = (void (*)(int))lwlock_patches[patch].original;
+    if (!lwlocks.hooked || buffer <= 0) {
+        unlock(buffer);
+        return;
+    }
+    const char *descriptor = descriptor_of(buffer);
+    const uint64_t state =
+        RELAXED_LOAD((const _Atomic uint64_t *)(descriptor + BUFFER_STATE_OFFSET)) >> 32;
+    struct hold *hold = held_find(descriptor);
+    const struct request request =
+        hold ? hold->request : (struct request){descriptor, caller, PG_MODE_SHARED};
+    if (hold == held.top - 1)
+        held_remove_last();
+    else if (hold)
+        held_remove(hold);
+    if ((state & (BUFFER_HAS_WAITERS | BUFFER_WAKING)) == BUFFER_HAS_WAITERS &&
+        (request.mode != PG_MODE_SHARED || (state & BUFFER_SHARERS) <= BUFFER_ONE_SHARER))
+        unlock_buffer_to_sleepers(unlock, buffer, request);
+    else
+        unlock(buffer);
+}
+
+static void unlock_buffer_hook(int buffer, uintptr_t unused1, uintptr_t unused2, uintptr_t unused3,
+                               const void *caller)
+{
+    (void)unused1, (void)unused2, (void)unused3;
+    unlock_buffer(PATCH_UNLOCK_BUFFER, buffer, caller);
+}
+
+static void unlock_and_unpin_hook(int buffer, uintptr_t unused1, uintptr_t unused2,
+                                  uintptr_t unused3, const void *caller)
+{
+    (void)unused1, (void)unused2, (void)unused3;
+    unlock_buffer(PATCH_UNLOCK_AND_UNPIN, buffer, caller);
 }
 
 struct patch lwlock_patches[LWLOCK_PATCH_COUNT] = {
-    [PATCH_ACQUIRE] = {.name = "LWLockAcquire", .hook = (void (*)(void))acquire_hook},
-    [PATCH_CONDITIONAL] = {.name = "LWLockConditionalAcquire",
-                           .hook = (void (*)(void))conditional_hook},
-    [PATCH_ACQUIRE_OR_WAIT] = {.name = "LWLockAcquireOrWait",
-                               .hook = (void (*)(void))acquire_or_wait_hook},
-    [PATCH_WAIT_FOR_VAR] = {.name = "LWLockWaitForVar", .hook = (void (*)(void))wait_for_var_hook},
-    [PATCH_RELEASE] = {.name = "LWLockRelease", .hook = (void (*)(void))release_hook},
-    [PATCH_LOCK_BUFFER] = {.name = "LockBufferInternal", .hook = (void (*)(void))lock_buffer_hook}};
+    [PATCH_ACQUIRE] = {HOOK("LWLockAcquire", acquire_hook)},
+    [PATCH_CONDITIONAL] = {HOOK("LWLockConditionalAcquire", conditional_hook)},
+    [PATCH_ACQUIRE_OR_WAIT] = {HOOK("LWLockAcquireOrWait", acquire_or_wait_hook)},
+    [PATCH_WAIT_FOR_VAR] = {HOOK("LWLockWaitForVar", wait_for_var_hook)},
+    [PATCH_RELEASE] = {HOOK("LWLockRelease", release_hook)},
+    [PATCH_LOCK_BUFFER] = {HOOK("LockBufferInternal", lock_buffer_hook)},
+    [PATCH_UNLOCK_BUFFER] = {HOOK("UnlockBuffer", unlock_buffer_hook)},
+    [PATCH_UNLOCK_AND_UNPIN] = {HOOK("UnlockReleaseBuffer", unlock_and_unpin_hook)}};
 
 void lwlock_start(void)
 {

@@ -116,4 +116,4 @@ static int s_lock_hook(volatile void *lock, const char *file, int line, const ch
     return (int)wait.waiter.sleeps;
 }
 
-struct patch s_lock_patch = {.name = "s_lock", .hook = (void (*)(void))s_lock_hook};
+struct patch s_lock_patch = {HOOK("s_lock", s_lock_hook)};

@@ -91,7 +91,7 @@ int sleep_hook(sem_t *semaphore)
     uint64_t context[CONTEXT_COUNT];
     struct wait wait;
     struct origin origin = origin_of_sleep(CALLER(), context);
-    if (lwlocks.hooked && origin.lock && origin.event != EVENT_BUFFER)
+    if (lwlocks.hooked && origin.lock)
         origin.queue = QUEUE_SHARED;
     wait_begin(&wait, &origin);
     if (lwlocks.hooked && held.slot != thread_slot() && thread_slot())

@@ -101,5 +101,4 @@ static void spin_delay_hook(struct spin_delay_status *status, uintptr_t unused1,
     wait_park(&current->wait, current->parked_ns, waiter->spins, waiter->sleeps);
 }
 
-struct patch spin_delay_patch = {.name = "perform_spin_delay",
-                                 .hook = (void (*)(void))spin_delay_hook};
+struct patch spin_delay_patch = {HOOK("perform_spin_delay", spin_delay_hook)};

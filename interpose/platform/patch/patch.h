@@ -14,7 +14,7 @@
 #include "interpose/platform/patch/request.h"
 
 enum {
-    PATCHES_MAX = 18
+    PATCHES_MAX = 20
 };
 
 struct memo;
