@@ -207,6 +207,14 @@ static void start_store_unlock(uint32_t mode)
         RELAXED_STORE(&unlock_way, UNLOCK_STORES);
 }
 
+static bool has_backend(void)
+{
+    struct backend_spec spec = {0};
+    (void)spec_unpack(settings.control.rules[0].spec, &spec);
+    return spec.backend != BACKEND_native || settings.control.rule_count > 1 ||
+           settings.unlocks_by_store;
+}
+
 static bool look_around(void)
 {
     char status[STATUS_MAX];
@@ -242,10 +250,10 @@ void library_start(const struct launch *how)
     postgres_start();
     uint32_t mode = attach_to_pthread();
     callers_start();
-    /* Going without a profile is the cure for a strict filter, so the option has to yield. */
-    if (!segment.header && !system_allows(SYS_mremap) && !sandbox_was_probed())
-        settings.unlocks_by_store = false;
-    if (!launch.plugin && (segment.header || settings.unlocks_by_store))
+    /* Going without a profile is the cure for a strict filter, so the patch has to yield. */
+    const bool may_patch = segment.header || system_allows(SYS_mremap) || sandbox_was_probed();
+    settings.unlocks_by_store &= may_patch;
+    if (!launch.plugin && may_patch && (segment.header || has_backend()))
         libc_start(settings.libc);
     start_store_unlock(mode);
     if (segment.header) {

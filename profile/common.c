@@ -17,9 +17,17 @@ void *common_memory(const char *name, size_t size)
     void *memory = segment.header && segment.server != 0 ? in_arena(name, size) : NULL;
     if (memory)
         return memory;
-    memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED)
-        return NULL;
-    segment_add_span(memory, size);
+    /* Each shared mapping is a file to the kernel, and slow to make, so small users share a page. */
+    static char *spare;
+    size = (size + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+    if (size <= -(uintptr_t)spare % SMALLEST_PAGE) {
+        memory = spare;
+    } else {
+        memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        if (memory == MAP_FAILED)
+            return NULL;
+        segment_add_span(memory, size);
+    }
+    spare = (char *)memory + size;
     return memory;
 }

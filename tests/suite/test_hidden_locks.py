@@ -147,6 +147,13 @@ class Glibc(HiddenCase):
                 self.assert_measured(waited_ns, report)
                 self.assertEqual(bool(report["sites"][0]["spins"]), backend != "native")
 
+    def test_they_are_swapped_without_a_profile_too(self):
+        for backend, operation in (("native", "FUTEX_WAIT_PRIVATE, 2"), ("ttas", "FUTEX_WAIT_BITSET_PRIVATE, 2")):
+            with self.subTest(backend):
+                settings = [f"LD_PRELOAD={LIBRARY}", f"SPINSHIM_BACKEND={backend}", "SPINSHIM_PROFILE=off"]
+                command = ["strace", "-f", "-e", "futex", "env", *settings, host("sleepers"), "stream_lock"]
+                self.assertGreater(run(command).stderr.count(operation), 10)
+
     def test_a_rule_for_the_kind_selects_them(self):
         for kind, spins in (("libc", True), ("mutex", False)):
             with self.subTest(kind):
