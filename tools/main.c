@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -58,6 +59,8 @@ static int dispatch(int count, char **words)
 
 int main(int count, char **words)
 {
+    /* Fast bins put off the work of freeing a large JSON tree, and then do it out of order. */
+    (void)mallopt(M_MXFAST, 0);
     int status = dispatch(count, words);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_DONE)
         return fail("cannot write the output: %s", strerror(errno));

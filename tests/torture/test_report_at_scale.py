@@ -48,9 +48,11 @@ class ManySites(Case):
         source.write_text(SOURCE % ("\n".join(functions), "\n".join(calls)))
         run(["c++", "-g", "-pthread", "-o", program, source], timeout=600)
         run([program], env=self.preloaded(SPINSHIM_SIZE="256"))
-        for name in ("text", "html", "csv", "folded", "pprof", "openmetrics", "trace"):
+        formats = ("text", "html", "csv", "folded", "pprof", "openmetrics", "trace", "json")
+        jobs = {name: ["-f", name] for name in formats}
+        for name, options in {**jobs, "reopened": [self.scratch / "json"]}.items():
             before = cpu_seconds()
-            self.spinshim("report", "-f", name, "-o", self.scratch / name, timeout=600)
+            self.spinshim("report", *options, "-o", self.scratch / name, timeout=600)
             seconds = cpu_seconds() - before
             tell(f"{name}: {seconds:.2f} s of CPU for {len(functions)} sites")
             with self.subTest(name), tolerance():

@@ -183,21 +183,53 @@ json_t *count_json(total_t count)
     return change_json(0, count);
 }
 
-void text_write_json(FILE *out, json_t *value)
+/* What jansson has written and we have not. A marked number never spans lines. */
+struct pending_json {
+    FILE *out;
+    char *text;
+    size_t length;
+    size_t room;
+};
+
+static void flush_json(struct pending_json *pending)
 {
     static const char mark[] = "\"\\u0000";
-    char *text =
-        must(json_dumps(value, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12)));
-    const char *rest = text;
+    const char *rest = pending->text;
+    pending->text[pending->length] = '\0';
     /* A write error stays on the stream, where output_close() finds it. */
     for (const char *found; (found = strstr(rest, mark));) {
         const char *digits = found + strlen(mark);
         size_t length = strcspn(digits, "\"");
-        (void)fwrite(rest, 1, (size_t)(found - rest), out);
-        (void)fwrite(digits, 1, length, out);
+        (void)fwrite(rest, 1, (size_t)(found - rest), pending->out);
+        (void)fwrite(digits, 1, length, pending->out);
         rest = digits + length + 1;
     }
-    (void)fprintf(out, "%s\n", rest);
-    free(text);
+    (void)fputs(rest, pending->out);
+    pending->length = 0;
+}
+
+static int take_json(const char *piece, size_t size, void *context)
+{
+    struct pending_json *pending = context;
+    if (pending->length + size >= pending->room) {
+        pending->room = 2 * (pending->length + size) + 1;
+        pending->text = must(realloc(pending->text, pending->room));
+    }
+    memcpy(pending->text + pending->length, piece, size);
+    pending->length += size;
+    if (pending->length >= BUFSIZ && size > 0 && piece[size - 1] == '\n')
+        flush_json(pending);
+    return 0;
+}
+
+void text_write_json(FILE *out, json_t *value)
+{
+    const size_t style = JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12);
+    struct pending_json pending = {.out = out};
+    if (json_dump_callback(value, take_json, &pending, style) != 0)
+        must(NULL);
+    (void)take_json("\n", 1, &pending);
+    flush_json(&pending);
+    free(pending.text);
     json_decref(value);
 }

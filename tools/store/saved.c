@@ -131,33 +131,40 @@ static char *read_text(int file, size_t *length, char error[ERROR_MAX])
     return NULL;
 }
 
-/* The length of the string, the number or the single character that `text` starts with. */
+/* Of the string, number, line break with its indentation, or character that `text` starts with. */
 static size_t token_length(const char *text, size_t left)
 {
     size_t length = 1;
     if (*text == '-' || isdigit((unsigned char)*text))
         return strspn(text, "0123456789+-.eE");
+    while (*text == '\n' && text[length] == ' ')
+        length++;
     while (*text == '"' && length < left && text[length] != '"')
         length += text[length] == '\\' ? 2 : 1;
     length += *text == '"';
     return length < left ? length : left;
 }
 
-/* jansson refuses whole numbers beyond 63 bits, so they are put in quotes first. Frees `text`. */
-static char *quote_long_numbers(char *text, size_t *length)
+/*
+ * jansson refuses whole numbers beyond 63 bits, so they are put in quotes first. It reads slowly,
+ * so the indentation, a third of a file, is dropped. Frees `text`.
+ */
+static char *prepare_text(char *text, size_t *length)
 {
-    char *quoted = allocate(*length + 2 * (*length / LONG_NUMBER_DIGITS) + 1, 1);
-    char *end = quoted;
+    char *prepared = allocate(*length + 2 * (*length / LONG_NUMBER_DIGITS) + 1, 1);
+    char *end = prepared;
     for (size_t at = 0, size; at < *length; at += size) {
         size = token_length(text + at, *length - at);
-        bool is_long = size >= LONG_NUMBER_DIGITS && strspn(text + at, "-0123456789") == size;
-        end = mempcpy(end, "\"", is_long);
-        end = mempcpy(end, text + at, size);
-        end = mempcpy(end, "\"", is_long);
+        if (size == 1 || text[at] == '\n')
+            *end++ = text[at];
+        else if (size < LONG_NUMBER_DIGITS || strspn(text + at, "-0123456789") != size)
+            end = mempcpy(end, text + at, size);
+        else
+            end += sprintf(end, "\"%.*s\"", (int)size, text + at);
     }
-    *length = (size_t)(end - quoted);
+    *length = (size_t)(end - prepared);
     free(text);
-    return quoted;
+    return prepared;
 }
 
 struct profile *saved_read(int file, char error[ERROR_MAX])
@@ -167,7 +174,7 @@ struct profile *saved_read(int file, char error[ERROR_MAX])
     char *text = read_text(file, &length, error);
     if (!text)
         return NULL;
-    text = quote_long_numbers(text, &length);
+    text = prepare_text(text, &length);
     json_t *root = json_loadb(text, length, JSON_REJECT_DUPLICATES, &problem);
     free(text);
     struct profile *profile = root ? saved_from_json(root, error) : NULL;
