@@ -54,6 +54,14 @@ class Saved(ScriptedCase):
             self.assertGreater(len(saved), 500)
             self.assertEqual({at: value for at, value in saved.items() if opened[at] != value}, {})
 
+    def test_samples_keep_their_holders(self):
+        def holders(report):
+            return [(row["function"], row["blamed_ns"], row["query_id"]) for row in report["holders"]]
+
+        sample = SAMPLE.with_name("format-1-postgres.json")
+        self.assertEqual(holders(self.report(sample)), holders(json.loads(sample.read_bytes())))
+        self.assertTrue(holders(self.report(sample)))
+
     def test_bad_files_are_refused_by_cause(self):
         text = SAMPLE.read_bytes()
         sample = json.loads(text)

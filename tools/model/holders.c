@@ -251,7 +251,7 @@ void profile_find_holders(struct profile *profile)
     for (size_t i = 0; i < profile->site_count; i++) {
         const struct profile_site *site = &profile->sites[i];
         forest[i] = (struct member){site, &forest[i]};
-        if (site->class != CLASS_IDLE && site_figure(profile, site, FIGURE_BLAMED_NS) != UNMEASURED)
+        if (site->class != CLASS_IDLE && !site->sampled)
             members[count++] = &forest[i];
     }
     join_equals(members, count, by_lock);
@@ -263,9 +263,12 @@ void profile_find_holders(struct profile *profile)
     profile->locks = NULL;
     profile->holder_count = profile->lock_count = 0;
     for (size_t first = 0, end = 0; first < count; first = end) {
-        while (end < count && members[end]->parent == members[first]->parent)
-            end++;
-        add_lock(profile, members + first, end - first);
+        /* In the first release's profiles, a site that only waited has no figure for blame. */
+        bool blamed = false;
+        for (; end < count && members[end]->parent == members[first]->parent; end++)
+            blamed |= site_figure(profile, members[end]->site, FIGURE_BLAMED_NS) != UNMEASURED;
+        if (blamed)
+            add_lock(profile, members + first, end - first);
     }
     put_in_order(profile);
     free(members);
