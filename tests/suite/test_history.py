@@ -9,8 +9,10 @@ import stat
 import time
 from contextlib import closing
 
-from support import host, kill_group, run
+from support import COMMAND, host, kill_group, run
 from support.history import HistoryCase
+from support.postgres import unprivileged
+from support.scenery import Service
 
 FORMATS = "text json csv folded pprof openmetrics html trace".split()
 
@@ -245,6 +247,20 @@ class Store(HistoryCase):
         self.assertIn("another", run(self.recorder_command(), status=1).stderr)
         files = [os.readlink(entry) for entry in os.scandir(f"/proc/{recorder.pid}/fd")]
         self.assertEqual([name for name in files if name.startswith("socket:")], [])
+
+    def test_the_port_shows_the_history_only_to_its_owner(self):
+        if not unprivileged():
+            self.skipTest("needs a second user, and so root")
+        self.simulate(5, 1, 5, sites=1, queries=1, mib=400)
+        fetch = 'exec 3<>"/dev/tcp/127.0.0.1/$0"; printf "GET $1 HTTP/1.0\\r\\n\\r\\n" >&3; cat <&3'
+        for options, sudo, shown in (([], 1, False), (["--share"], 1, True), ([], unprivileged()["user"], True)):
+            command = [COMMAND, "serve", "--listen=0", "--history", self.file, *options]
+            service = Service(self.start(command, env=self.environment(SUDO_UID=str(sudo))))
+            for path in ("/", "/report?since=1h"):
+                self.assertIn(b"Function00000000", service.get(path))
+                answer = run(["bash", "-c", fetch, service.address.split(":")[1], path], **unprivileged())
+                self.assertEqual("Function00000000" in answer.stdout, shown)
+                self.assertEqual(answer.stdout.split()[1], "200" if shown else "403")
 
     def test_damage_is_told_of_and_recording_goes_on(self):
         truth = self.simulate(100, 1, 100, sites=2, queries=2, mib=400)

@@ -172,6 +172,7 @@ static int run(const struct arguments *arguments)
     const char *wanted = given ? given : LISTEN_DEFAULT;
     const struct history_limits limits = chosen_limits(arguments);
     service.history = argument_text(arguments, "history");
+    service.shared = argument_flag(arguments, "share");
     const bool silent = service.history && strcasecmp(wanted, "none") == 0;
     choose_connection(arguments);
     if (silent)
@@ -213,6 +214,7 @@ const struct command serve_command = {
             {"history", 0, "FILE", "record each second to FILE; --listen none then opens no port"},
             {"keep", 0, "TIME", "how long the history goes back; default 7d"},
             {"max-mib", 0, "N", "the most MiB that the history takes; default 400"},
+            {"share", 0, NULL, "show the history to all who can connect, and not only to you"},
             CONNECT_OPTION,
             {"sites", 0, "N", "sites of a profile that get series of their own; default 25"},
             {"profiles", 0, "N", "profile names that get series of their own; default 64"},

@@ -5,6 +5,7 @@
 #include "tools/cli/memory.h"
 #include "tools/cli/units.h"
 #include "tools/history/history.h"
+#include "tools/history/intervals.h"
 #include "tools/history/range.h"
 #include "tools/model/pool.h"
 
@@ -56,6 +57,7 @@ static void add_interval(struct history *history, struct chart *chart, const jso
         chart_add(chart, pool_text(history->texts, label), period_of(row), ns);
         rest_ns -= ns;
     }
+    chart->too_low |= json_object_size(shares) >= SHARES_MAX;
     json_decref(shares);
     if (by == CHART_BY_HOLDER)
         rest_ns = blame_long_holds(chart, period_of(row), rest_ns);

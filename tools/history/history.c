@@ -185,9 +185,13 @@ static void describe_runs(struct database *database, const char *name, struct pr
     json_decref(key);
 }
 
-static bool are_apart(uint64_t a_us, uint64_t b_us)
+/* Whether the ends have moved by more than a second each, and by over a hundredth of the range. */
+static bool has_moved(struct period asked, struct period fitted)
 {
-    return a_us > b_us + SECOND_MAX_US || b_us > a_us + SECOND_MAX_US;
+    const uint64_t length_us = asked.until_us - asked.from_us;
+    const uint64_t moved_us = (uint64_t)(llabs((long long)(asked.from_us - fitted.from_us)) +
+                                         llabs((long long)(asked.until_us - fitted.until_us)));
+    return moved_us > 2 * SECOND_MAX_US && moved_us > length_us / 100;
 }
 
 static struct profile *read_range(struct history *history, const char *name, struct period asked)
@@ -203,7 +207,7 @@ static struct profile *read_range(struct history *history, const char *name, str
         return NULL;
     if (damaged)
         profile_warn(profile, "history_damaged", DAMAGED_WARNING);
-    if (are_apart(asked.from_us, range.from_us) || are_apart(asked.until_us, range.until_us))
+    if (has_moved(asked, range))
         profile_warn(profile, "history_coarse",
                      "That time is kept only in longer intervals, so this is from %s to %s.",
                      clock_time(range.from_us).text, clock_time(range.until_us).text);

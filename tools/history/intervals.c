@@ -9,7 +9,6 @@
 #include "tools/model/postgres.h"
 
 enum {
-    SHARES_MAX = 12,
     /* So many queries of each interval of ten minutes or more are the last to lose their texts. */
     HEAVY_QUERIES = 50,
     HEAVY_TIER = 3

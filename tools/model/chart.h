@@ -30,6 +30,7 @@ struct chart {
         double wait_ns[CHART_BUCKETS_MAX];
     } layers[CHART_LAYERS_MAX]; /* heaviest first */
     size_t layer_count;
+    bool too_low;         /* some of a layer's waiting may be among the rest */
     struct piece *pieces; /* until chart_finish() */
     size_t piece_count;
 };

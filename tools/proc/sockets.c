@@ -1,9 +1,11 @@
 #include "tools/proc/sockets.h"
 
 #include <limits.h>
+#include <linux/inet_diag.h>
 #include <linux/rtnetlink.h>
 #include <linux/sock_diag.h>
 #include <linux/unix_diag.h>
+#include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -11,6 +13,19 @@
 
 #include "tools/cli/memory.h"
 #include "tools/proc/files.h"
+
+/* Each message begins with its header. Whatever follows `size` bytes of the reply is dropped. */
+static bool ask_kernel(const struct nlmsghdr *request, struct nlmsghdr *reply, size_t size)
+{
+    const int kernel = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+    if (kernel < 0)
+        return false;
+    const bool found = send(kernel, request, request->nlmsg_len, 0) > 0 &&
+                       recv(kernel, reply, size, MSG_DONTWAIT) == (ssize_t)size &&
+                       reply->nlmsg_type == SOCK_DIAG_BY_FAMILY;
+    (void)close(kernel);
+    return found;
+}
 
 uint64_t unix_socket_peer(uint64_t inode, uint64_t *unread)
 {
@@ -30,16 +45,43 @@ uint64_t unix_socket_peer(uint64_t inode, uint64_t *unread)
         struct rtattr queues_are;
         struct unix_diag_rqlen queues;
     } reply;
-    int kernel = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
-    if (kernel < 0)
-        return 0;
-    bool found = send(kernel, &request, sizeof request, 0) > 0 &&
-                 recv(kernel, &reply, sizeof reply, MSG_DONTWAIT) == sizeof reply &&
-                 reply.header.nlmsg_type == SOCK_DIAG_BY_FAMILY &&
-                 reply.peer_is.rta_type == UNIX_DIAG_PEER;
-    (void)close(kernel);
+    const bool found = ask_kernel(&request.header, &reply.header, sizeof reply) &&
+                       reply.peer_is.rta_type == UNIX_DIAG_PEER;
     *unread = found ? reply.queues.udiag_wqueue : 0;
     return found ? reply.peer : 0;
+}
+
+static void copy_end(const struct sockaddr_storage *end, __be16 *port, __be32 address[4])
+{
+    const struct sockaddr_in6 *six = (const struct sockaddr_in6 *)end;
+    *port = six->sin6_port; /* where IPv4 has its own too */
+    if (end->ss_family == AF_INET6)
+        memcpy(address, &six->sin6_addr, sizeof six->sin6_addr);
+    else
+        address[0] = ((const struct sockaddr_in *)end)->sin_addr.s_addr;
+}
+
+bool tcp_peer_user(int connection, uint32_t *user)
+{
+    struct sockaddr_storage ours = {0};
+    struct sockaddr_storage theirs = {0};
+    (void)getsockname(connection, (struct sockaddr *)&ours, &(socklen_t){sizeof ours});
+    (void)getpeername(connection, (struct sockaddr *)&theirs, &(socklen_t){sizeof theirs});
+    struct {
+        struct nlmsghdr header;
+        struct inet_diag_req_v2 body;
+    } request = {{sizeof request, SOCK_DIAG_BY_FAMILY, .nlmsg_flags = NLM_F_REQUEST},
+                 {(uint8_t)theirs.ss_family, IPPROTO_TCP, .id.idiag_cookie = {UINT32_MAX, UINT32_MAX}}};
+    struct {
+        struct nlmsghdr header;
+        struct inet_diag_msg body;
+    } reply = {0};
+    copy_end(&theirs, &request.body.id.idiag_sport, request.body.id.idiag_src);
+    copy_end(&ours, &request.body.id.idiag_dport, request.body.id.idiag_dst);
+    const bool found = ask_kernel(&request.header, &reply.header, sizeof reply);
+    *user = reply.body.idiag_uid;
+    /* A closed socket seems to be root's, and for a missing one the kernel may give a listener. */
+    return found && reply.body.idiag_inode != 0 && reply.body.id.idiag_dport != 0;
 }
 
 struct tcp_socket {

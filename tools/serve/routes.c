@@ -12,6 +12,7 @@
 #include "tools/metrics/exposition.h"
 #include "tools/model/period.h"
 #include "tools/postgres/server.h"
+#include "tools/proc/sockets.h"
 #include "tools/sampler/sampler.h"
 #include "tools/show/formats.h"
 #include "tools/show/html_report.h"
@@ -199,6 +200,18 @@ static struct profile *profile_from_folder(struct request *request)
     return profile;
 }
 
+/* The port must not show a private file to the machine's other users. */
+static bool may_see_history(const struct request *request)
+{
+    const char *caller = getenv("SUDO_UID");
+    uint32_t user;
+    const union MHD_ConnectionInfo *info =
+        MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CONNECTION_FD);
+    return request->service->shared ||
+           (tcp_peer_user(info->connect_fd, &user) &&
+            (user == 0 || user == geteuid() || (caller && strcmp(caller, decimal(user).text) == 0)));
+}
+
 /* The page's list has each name as it is shown, which is with control characters spelled out. */
 static const char *program_shown_as(struct history *history, const char *shown)
 {
@@ -218,6 +231,9 @@ static struct profile *profile_from_history(struct request *request)
     if (!request->service->history || parameter(request, "seconds"))
         refuse(request, MHD_HTTP_BAD_REQUEST,
                "since and until need 'spinshim serve --history FILE', and do not go with seconds");
+    else if (!may_see_history(request))
+        refuse(request, MHD_HTTP_FORBIDDEN,
+               "the history is only for the user who started 'spinshim serve'; --share opens it");
     else if (!(source->history = history_open(request->service->history, request->problem)))
         request->status = MHD_HTTP_INTERNAL_SERVER_ERROR;
     else if (!(profile =

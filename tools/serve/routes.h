@@ -12,6 +12,7 @@ struct service {
     struct watch watch;
     unsigned windows;    /* requests that are waiting for their `seconds` to pass */
     const char *history; /* the path of the one that was given, or NULL */
+    bool shared;         /* the history is for whoever can connect */
     atomic_bool stopping;
 };
 

@@ -177,7 +177,8 @@ static void write_chart(FILE *out, const struct chart *chart, enum chart_by by,
         write_bar(out, chart, i, lost_until_us);
     write_ticks(out, chart);
     write_marks(out, chart);
-    markup(out, "</div><figcaption><output>Waited in all</output>");
+    markup(out, "</div><figcaption><output>Waited $</output>",
+ chart->too_low || lost_until_us ? "at least" : "in all");
     write_legend(out, chart);
     markup(out, "</figcaption></figure>\n");
 }
