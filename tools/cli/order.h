@@ -42,4 +42,19 @@ static inline void sort(void *items, size_t count, size_t size,
         qsort(items, count, size, compare);
 }
 
+/* The index of the first of the sorted items that does not come before `key`. */
+static inline size_t first_not_before(const void *key, const void *items, size_t count, size_t size,
+                                      int (*compare)(const void *, const void *))
+{
+    size_t low = 0;
+    for (size_t high = count; low < high;) {
+        const size_t middle = (low + high) / 2;
+        if (compare((const char *)items + middle * size, key) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
 #endif

@@ -200,14 +200,15 @@ static void add_lock(struct profile *profile, struct member **members, size_t co
     }
     const total_t explained_ns = lock.blamed_ns + lock.unheld_ns;
     lock.unexplained_ns = lock.wait_ns > explained_ns ? lock.wait_ns - explained_ns : 0;
-    profile->locks = grow(profile->locks, profile->lock_count, sizeof lock);
+    lock.found_at = profile->lock_count;
+    profile->locks = grow(profile->locks, profile->lock_count, sizeof *profile->locks);
     profile->locks[profile->lock_count++] = lock;
 }
 
 static int worst_lock_first(const void *left, const void *right)
 {
-    const struct profile_lock *a = *(const struct profile_lock *const *)left;
-    const struct profile_lock *b = *(const struct profile_lock *const *)right;
+    const struct profile_lock *a = left;
+    const struct profile_lock *b = right;
     return FIRST_DIFFERENCE(order_numbers(b->wait_ns, a->wait_ns), order_texts(a->name, b->name),
                             order_texts(a->lock, b->lock));
 }
@@ -223,23 +224,14 @@ static int worst_holder_first(const void *left, const void *right)
 
 static void put_in_order(struct profile *profile)
 {
-    struct profile_lock *found = profile->locks;
-    const struct profile_lock **order =
-        allocate(profile->lock_count, sizeof(struct profile_lock *));
     size_t *places = allocate(profile->lock_count, sizeof *places);
-    profile->locks = pool_adopt(profile->pool, allocate(profile->lock_count, sizeof *found));
+    sort(profile->locks, profile->lock_count, sizeof *profile->locks, worst_lock_first);
     for (size_t i = 0; i < profile->lock_count; i++)
-        order[i] = &found[i];
-    sort(order, profile->lock_count, sizeof(struct profile_lock *), worst_lock_first);
-    for (size_t i = 0; i < profile->lock_count; i++) {
-        profile->locks[i] = *order[i];
-        places[order[i] - found] = i;
-    }
+        places[profile->locks[i].found_at] = i;
     for (size_t i = 0; i < profile->holder_count; i++)
         profile->holders[i].lock_index = places[profile->holders[i].lock_index];
     free(places);
-    free(order);
-    free(found);
+    (void)pool_adopt(profile->pool, profile->locks);
     sort(profile->holders, profile->holder_count, sizeof *profile->holders, worst_holder_first);
 }
 

@@ -104,6 +104,7 @@ struct profile_lock {
     total_t blamed_ns;
     total_t unheld_ns; /* it had been released, and a woken waiter was on its way */
     total_t unexplained_ns;
+    size_t found_at; /* its index before the locks were sorted */
 };
 
 #define UNHELD_LABEL "(no holder)"

@@ -122,15 +122,8 @@ static size_t first_opening(struct census *census, const char *path)
     }
     if (due)
         sort(census->openings, census->opening_count, sizeof *census->openings, by_path);
-    size_t low = 0;
-    for (size_t high = census->opening_count; low < high;) {
-        size_t middle = (low + high) / 2;
-        if (strcmp(census->openings[middle].path, path) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return first_not_before(&(struct opening){.path = (char *)path}, census->openings,
+                            census->opening_count, sizeof *census->openings, by_path);
 }
 
 static void add_peer(struct search *search, const struct relative *process)

@@ -66,18 +66,12 @@ static int look_against_stall(const void *left, const void *right)
                             look->at_ns > stall->started_ns + stall->wait.age_ns);
 }
 
-/* The index of the first look that is not before `wanted`. */
-static size_t first_look(const struct timeline *timeline, struct look wanted)
+/* The index of the holder's first look that is not before that time. */
+static size_t first_look(const struct timeline *timeline, const struct profile_stall *hold,
+                         uint64_t unix_us)
 {
-    size_t low = 0;
-    for (size_t high = timeline->count; low < high;) {
-        const size_t middle = (low + high) / 2;
-        if (by_thread(&timeline->looks[middle], &wanted) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    const struct look wanted = {.thread = hold->holder, .at_ns = clock_ns(hold, unix_us)};
+    return first_not_before(&wanted, timeline->looks, timeline->count, sizeof wanted, by_thread);
 }
 
 /* Sets the cause, and returns its detail, to free. */
@@ -201,12 +195,8 @@ void timeline_explain(struct timeline *timeline, struct profile *profile)
             next = 0;
         if (!hold->holder_frame.label || hold->held_until_us == 0)
             continue;
-        const size_t first =
-            first_look(timeline, (struct look){.thread = hold->holder,
-                                               .at_ns = clock_ns(hold, hold->held_from_us)});
-        const size_t end =
-            first_look(timeline, (struct look){.thread = hold->holder,
-                                               .at_ns = clock_ns(hold, hold->held_until_us)});
+        const size_t first = first_look(timeline, hold, hold->held_from_us);
+        const size_t end = first_look(timeline, hold, hold->held_until_us);
         for (next = next > first ? next : first; next < end; next++)
             add_look(&join, hold, &timeline->looks[next]);
     }

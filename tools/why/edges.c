@@ -1,5 +1,4 @@
-#include "tools/why/edges.h"
-
+/* The kinds of wait, and how each one's holders are found. */
 #include <inttypes.h>
 #include <linux/futex.h>
 
@@ -7,6 +6,7 @@
 #include "tools/cli/order.h"
 #include "tools/model/pool.h"
 #include "tools/why/clues.h"
+#include "tools/why/steps.h"
 
 /* One waiter. A finder that knows its wait calls begin(), and then adds the holders. */
 struct scene {

@@ -9,7 +9,7 @@ static const struct edge known_edge = {NULL, NULL, ", held by ", EDGE_BLOCKS};
 
 void thread_list_add(struct thread_list *list, size_t index)
 {
-    list->items = grow(list->items, list->count, sizeof index);
+    list->items = grow(list->items, list->count, sizeof *list->items);
     list->items[list->count++] = index;
 }
 
@@ -105,7 +105,7 @@ static void add_cycle(struct hang *hang, const struct thread_list *path, size_t 
         cycle.certain &= proven[member];
         thread_list_add(&cycle.members, member);
     }
-    hang->cycles = grow(hang->cycles, hang->cycle_count, sizeof cycle);
+    hang->cycles = grow(hang->cycles, hang->cycle_count, sizeof *hang->cycles);
     hang->cycles[hang->cycle_count++] = cycle;
 }
 

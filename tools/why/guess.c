@@ -1,8 +1,8 @@
-#include "tools/why/guess.h"
-
+/* Where a lock does not record its holder, finds the threads that may be it. */
 #include "tools/cli/memory.h"
 #include "tools/cli/order.h"
 #include "tools/why/clues.h"
+#include "tools/why/steps.h"
 
 enum {
     LIKELY_MAX = 5,

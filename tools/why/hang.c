@@ -9,10 +9,7 @@
 #include "tools/proc/family.h"
 #include "tools/segment/naming.h"
 #include "tools/stacks/sleep_site.h"
-#include "tools/why/edges.h"
-#include "tools/why/guess.h"
-#include "tools/why/interpreters.h"
-#include "tools/why/stacks.h"
+#include "tools/why/steps.h"
 
 /* Far longer than a healthy wait for a lock, and too short for a person to mind. */
 #define LOOK_INTERVAL_NS (100 * NS_PER_MS)
@@ -283,13 +280,7 @@ static struct hang *conclude(struct looks *looks, int32_t pid, enum stacks_wante
 }
 
 struct hang *hang_examine(int segment, int32_t pid, enum stacks_wanted stacks,
-                          char error[ERROR_MAX])
-{
-    return hang_examine_with(segment, pid, stacks, NULL, 0, error);
-}
-
-struct hang *hang_examine_with(int segment, int32_t pid, enum stacks_wanted stacks,
-                               const struct known_wait *waits, size_t count, char error[ERROR_MAX])
+                          const struct known_wait *waits, size_t count, char error[ERROR_MAX])
 {
     struct looks looks = {.segment = segment, .pool = pool_new()};
     struct hang *hang = NULL;

@@ -11,10 +11,6 @@ enum stacks_wanted {
     STACKS_OF_ALL
 };
 
-/* `segment` is an open one, or -1 to look at the process `pid` alone. NULL on failure. */
-struct hang *hang_examine(int segment, int32_t pid, enum stacks_wanted stacks,
-                          char error[ERROR_MAX]);
-
 /* A wait that only the program itself can tell of, as PostgreSQL does of its heavyweight locks. */
 struct known_wait {
     int32_t waiter; /* both as the program numbers its processes or threads */
@@ -23,9 +19,9 @@ struct known_wait {
     const char *lock; /* a description, or NULL */
 };
 
-/* Likewise, with these waits among the edges of the graph. */
-struct hang *hang_examine_with(int segment, int32_t pid, enum stacks_wanted stacks,
-                               const struct known_wait *waits, size_t count, char error[ERROR_MAX]);
+/* `segment` is an open one, or -1 to look at the process `pid` alone. NULL on failure. */
+struct hang *hang_examine(int segment, int32_t pid, enum stacks_wanted stacks,
+                          const struct known_wait *waits, size_t count, char error[ERROR_MAX]);
 
 /*
  * How many deadlocks have lasted for a second, among the waits that the hooks see. `snapshot` is a

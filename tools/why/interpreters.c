@@ -1,5 +1,4 @@
-#include "tools/why/interpreters.h"
-
+/* Python's and Java's own frames and locks, as py-spy and jcmd tell them. */
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -17,6 +16,7 @@
 #include "tools/model/pool.h"
 #include "tools/segment/runtimes.h"
 #include "tools/why/clues.h"
+#include "tools/why/steps.h"
 
 /* For all the tools together. jcmd has to start a JVM of its own. */
 #define TOOLS_PATIENCE_NS (5 * NS_PER_SECOND)

@@ -90,8 +90,8 @@ struct hang *hang_examine_asking(int segment, int32_t pid, enum stacks_wanted st
     const bool asked = pg_server_look(server, &activity, problem);
     struct known_wait *waits = waits_of(&activity, &count);
     /* The postmaster leads to every session, with the library or without. */
-    struct hang *hang = hang_examine_with(segment, server ? pg_server_pid(server) : pid, stacks,
-                                          waits, count, error);
+    struct hang *hang =
+        hang_examine(segment, server ? pg_server_pid(server) : pid, stacks, waits, count, error);
     if (hang && asked)
         describe_threads(hang, &activity, server);
     else if (hang && pg_server_has_unseen(server))

@@ -3,8 +3,6 @@
  * EINTR, and cuts a write short. So a thread is stopped only if it has been running without a
  * sleep, or if its stack needs its registers and it sleeps in a call that the kernel resumes.
  */
-#include "tools/why/stacks.h"
-
 #include <time.h>
 
 #include "tools/cli/memory.h"
@@ -12,6 +10,7 @@
 #include "tools/cli/units.h"
 #include "tools/stacks/sleep_site.h"
 #include "tools/stacks/stop.h"
+#include "tools/why/steps.h"
 
 /* A thread has to get a CPU before it can stop. Each round of stops has a budget, too. */
 #define STOP_PATIENCE_NS (250 * NS_PER_MS)
@@ -86,7 +85,7 @@ static void unwind_and_name(struct stack_taker *taker, size_t index)
             }
         }
         found.frames = frames;
-        taker->named = grow(taker->named, taker->named_count, sizeof found);
+        taker->named = grow(taker->named, taker->named_count, sizeof *taker->named);
         taker->named[taker->named_count++] = found;
     }
     taker->hang->threads[index].stack = taker->named[at].frames;
