@@ -17,7 +17,8 @@ void *common_memory(const char *name, size_t size)
     void *memory = segment.header && segment.server != 0 ? in_arena(name, size) : NULL;
     if (memory)
         return memory;
-    /* Each shared mapping is a file to the kernel, and slow to make, so small users share a page. */
+    /* Each shared mapping is a file to the kernel, and slow to make, so small users share a page.
+     */
     static char *spare;
     size = (size + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
     if (size <= -(uintptr_t)spare % SMALLEST_PAGE) {

@@ -70,8 +70,9 @@ bool tcp_peer_user(int connection, uint32_t *user)
     struct {
         struct nlmsghdr header;
         struct inet_diag_req_v2 body;
-    } request = {{sizeof request, SOCK_DIAG_BY_FAMILY, .nlmsg_flags = NLM_F_REQUEST},
-                 {(uint8_t)theirs.ss_family, IPPROTO_TCP, .id.idiag_cookie = {UINT32_MAX, UINT32_MAX}}};
+    } request = {
+        {sizeof request, SOCK_DIAG_BY_FAMILY, .nlmsg_flags = NLM_F_REQUEST},
+        {(uint8_t)theirs.ss_family, IPPROTO_TCP, .id.idiag_cookie = {UINT32_MAX, UINT32_MAX}}};
     struct {
         struct nlmsghdr header;
         struct inet_diag_msg body;

@@ -207,9 +207,9 @@ static bool may_see_history(const struct request *request)
     uint32_t user;
     const union MHD_ConnectionInfo *info =
         MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CONNECTION_FD);
-    return request->service->shared ||
-           (tcp_peer_user(info->connect_fd, &user) &&
-            (user == 0 || user == geteuid() || (caller && strcmp(caller, decimal(user).text) == 0)));
+    return request->service->shared || (tcp_peer_user(info->connect_fd, &user) &&
+                                        (user == 0 || user == geteuid() ||
+                                         (caller && strcmp(caller, decimal(user).text) == 0)));
 }
 
 /* The page's list has each name as it is shown, which is with control characters spelled out. */

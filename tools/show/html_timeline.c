@@ -178,7 +178,7 @@ static void write_chart(FILE *out, const struct chart *chart, enum chart_by by,
     write_ticks(out, chart);
     write_marks(out, chart);
     markup(out, "</div><figcaption><output>Waited $</output>",
- chart->too_low || lost_until_us ? "at least" : "in all");
+           chart->too_low || lost_until_us ? "at least" : "in all");
     write_legend(out, chart);
     markup(out, "</figcaption></figure>\n");
 }
