@@ -5,7 +5,7 @@
 #include "profile/record.h"
 
 /* Whose waits for a lock go on one meter (blame.h). */
-enum queue {
+enum __attribute__((packed)) queue {
     QUEUE_NONE, /* its releases are out of sight */
     QUEUE_PRIVATE,
     QUEUE_SHARED /* between processes */
@@ -23,9 +23,9 @@ struct origin {
     const volatile void *lock; /* NULL if unknown */
     uint32_t holder;           /* the id of a thread that has the lock */
     bool timed;                /* the wait has a time-out */
-    uint8_t queue;             /* an enum queue */
-    uint8_t role;              /* an enum stack_role */
-    int line;                  /* with `file` and `function`: PostgreSQL's own arguments */
+    enum queue queue;
+    uint8_t role; /* an enum stack_role */
+    int line;     /* with `file` and `function`: PostgreSQL's own arguments */
     const char *file;
     const char *function;
     const char *lock_name; /* it is read only for a new record, so it must follow from the rest */

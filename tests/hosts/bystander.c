@@ -54,7 +54,7 @@ static void stop_threads(void)
         pthread_join(threads[i], NULL);
 }
 
-static void set_limit(int resource, rlim_t value)
+static void set_limit(__rlimit_resource_t resource, rlim_t value)
 {
     REQUIRE(setrlimit(resource, &(struct rlimit){value, value}) == 0);
 }

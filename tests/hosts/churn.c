@@ -41,15 +41,15 @@ SITE void sixteen_sites(void)
 
 static void (*const steps[4])(unsigned, unsigned);
 
-#define STEP(name, weight)                                    \
-    SITE void name(unsigned path, unsigned depth)             \
-    {                                                         \
-        static volatile unsigned visits;                      \
-        if (depth == 0)                                       \
-            sixteen_sites();                                  \
-        else                                                  \
-            steps[path % 4](path / 4, depth - 1);             \
-        visits += (weight); /* so that no two are the same */ \
+#define STEP(name, weight)                                            \
+    SITE void name(unsigned path, unsigned depth)                     \
+    {                                                                 \
+        static volatile unsigned visits;                              \
+        if (depth == 0)                                               \
+            sixteen_sites();                                          \
+        else                                                          \
+            steps[path % 4](path / 4, depth - 1);                     \
+        visits = visits + (weight); /* so that no two are the same */ \
     }
 STEP(north, 1)
 STEP(east, 2)

@@ -270,7 +270,7 @@ static void *release_by_condition_waits(void *unused)
     if (ptrace(PTRACE_TRACEME, 0, NULL, NULL) != 0)
         _exit(1);
     (void)raise(SIGSTOP);
-    for (volatile size_t i = 0; i < COUNT_OF(traced->mutexes); i++) {
+    for (volatile size_t i = 0; i < sizeof traced->mutexes / sizeof(pthread_mutex_t); i++) {
         pthread_mutex_t *mutex = &traced->mutexes[i];
         if (i % 3 == 0)
             brief_wait_on(&traced->mutexes[i]); /* so that pages do not always end at one step */

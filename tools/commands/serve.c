@@ -172,7 +172,7 @@ static int run(const struct arguments *arguments)
     const char *wanted = given ? given : LISTEN_DEFAULT;
     const struct history_limits limits = chosen_limits(arguments);
     service.history = argument_text(arguments, "history");
-    service.shared = argument_flag(arguments, "share");
+    service.shared = argument_text(arguments, "share") != NULL;
     const bool silent = service.history && strcasecmp(wanted, "none") == 0;
     choose_connection(arguments);
     if (silent)
