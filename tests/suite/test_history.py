@@ -9,7 +9,7 @@ import stat
 import time
 from contextlib import closing
 
-from support import COMMAND, host, kill_group, run
+from support import COMMAND, ROOT, host, kill_group, run
 from support.history import HistoryCase
 from support.postgres import unprivileged
 from support.scenery import Service
@@ -189,6 +189,29 @@ class Recording(HistoryCase):
 
 
 class Store(HistoryCase):
+    def test_the_sample_of_format_1_opens_whole_and_can_be_added_to(self):
+        def check():
+            shop, postgres = (self.between(name, "@1798691978", "@1798692001") for name in ("shop", "postgres"))
+            self.assertEqual((shop["contended"], shop["wait_ns"]), (10, 19107778732))
+            self.assertEqual(
+                [(found["lock"], found["waiters"], found["held_in"]) for found in shop["incidents"]],
+                [("ledger_lock", 7, "close_books"), ("cache_lock", 3, "rebuild_cache")],
+            )
+            self.assertEqual((shop["holders"][0]["line"], shop["holders"][0]["cause"]), (34, "sleep"))
+            self.assertIn("switch", marks_of(shop))
+            blocker = postgres["postgres"]["blockers"][0]
+            self.assertEqual((blocker["pid"], blocker["application_name"]), (20499, "cron"))
+            self.assertEqual(postgres["postgres"]["relations"][0]["name"], "public.orders")
+            self.assertIn("update orders set id = $1", [name["text"] for name in postgres["names"]])
+
+        shutil.copy(ROOT / "tests" / "samples" / "history-1.db", self.file)
+        self.file.chmod(0o600)
+        check()
+        recorder = self.record("--keep=3650d")
+        self.next_look()
+        self.assertEqual(self.stop(recorder), "")
+        check()
+
     def test_older_time_is_coarser_with_exact_totals_and_its_worst_incident(self):
         truth = self.simulate(2 * 86400, 600, 700, sites=2, queries=20, mib=2)
         self.assertLessEqual(self.file.stat().st_size, 2 << 20)
