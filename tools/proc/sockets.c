@@ -51,28 +51,33 @@ uint64_t unix_socket_peer(uint64_t inode, uint64_t *unread)
     return found ? reply.peer : 0;
 }
 
-static void copy_end(const struct sockaddr_storage *end, __be16 *port, __be32 address[4])
+union end {
+    struct sockaddr_in6 six;
+    struct sockaddr_in four;
+    struct sockaddr any;
+};
+
+static void copy_end(const union end *end, __be16 *port, __be32 address[4])
 {
-    const struct sockaddr_in6 *six = (const struct sockaddr_in6 *)end;
-    *port = six->sin6_port; /* where IPv4 has its own too */
-    if (end->ss_family == AF_INET6)
-        memcpy(address, &six->sin6_addr, sizeof six->sin6_addr);
+    *port = end->six.sin6_port; /* where IPv4 has its own too */
+    if (end->any.sa_family == AF_INET6)
+        memcpy(address, &end->six.sin6_addr, sizeof end->six.sin6_addr);
     else
-        address[0] = ((const struct sockaddr_in *)end)->sin_addr.s_addr;
+        address[0] = end->four.sin_addr.s_addr;
 }
 
 bool tcp_peer_user(int connection, uint32_t *user)
 {
-    struct sockaddr_storage ours = {0};
-    struct sockaddr_storage theirs = {0};
-    (void)getsockname(connection, (struct sockaddr *)&ours, &(socklen_t){sizeof ours});
-    (void)getpeername(connection, (struct sockaddr *)&theirs, &(socklen_t){sizeof theirs});
+    union end ours = {0};
+    union end theirs = {0};
+    (void)getsockname(connection, &ours.any, &(socklen_t){sizeof ours});
+    (void)getpeername(connection, &theirs.any, &(socklen_t){sizeof theirs});
     struct {
         struct nlmsghdr header;
         struct inet_diag_req_v2 body;
     } request = {
         {sizeof request, SOCK_DIAG_BY_FAMILY, .nlmsg_flags = NLM_F_REQUEST},
-        {(uint8_t)theirs.ss_family, IPPROTO_TCP, .id.idiag_cookie = {UINT32_MAX, UINT32_MAX}}};
+        {(uint8_t)theirs.any.sa_family, IPPROTO_TCP, .id.idiag_cookie = {UINT32_MAX, UINT32_MAX}}};
     struct {
         struct nlmsghdr header;
         struct inet_diag_msg body;

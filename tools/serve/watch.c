@@ -32,26 +32,23 @@ static void forget(struct watched *segment)
     snapshot_free(segment->entered);
     free(segment->path);
     free(segment->name);
-    segment->name = NULL;
 }
 
 static struct watched *watched_for(struct watch *watch, const struct listed_segment *entry)
 {
-    struct watched fresh = {.path = copy_text(entry->path),
-                            .started_unix_ns = entry->summary.started_unix_ns};
     size_t i = 0;
-    while (i < watch->segment_count && strcmp(watch->segments[i].path, fresh.path) != 0)
+    while (i < watch->segment_count && strcmp(watch->segments[i].path, entry->path) != 0)
         i++;
-    if (i == watch->segment_count) {
-        watch->segments = grow(watch->segments, watch->segment_count++, sizeof fresh);
-    } else if (watch->segments[i].started_unix_ns != fresh.started_unix_ns) {
-        forget(&watch->segments[i]); /* another program has taken the file's name */
-    } else {
-        free(fresh.path);
+    if (i == watch->segment_count)
+        watch->segments = grow(watch->segments, watch->segment_count++, sizeof *watch->segments);
+    else if (watch->segments[i].started_unix_ns == entry->summary.started_unix_ns)
         return &watch->segments[i];
-    }
-    watch->segments[i] = fresh;
-    return &watch->segments[i];
+    else
+        forget(&watch->segments[i]); /* another program has taken the file's name */
+    struct watched *fresh = memset(&watch->segments[i], 0, sizeof *fresh);
+    fresh->path = copy_text(entry->path);
+    fresh->started_unix_ns = entry->summary.started_unix_ns;
+    return fresh;
 }
 
 static bool is_taken(const struct watch *watch, const char *label)
