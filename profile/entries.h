@@ -150,6 +150,9 @@ struct record {
 struct histogram_entry {
     struct arena_entry entry;
     _Atomic uint64_t counts[HISTOGRAM_BUCKETS];
+    /* These two say where its counts belong if it outlives its record. */
+    uint16_t kind;
+    uint16_t id;
 };
 
 enum stack_role {

@@ -107,11 +107,12 @@ static struct arena_entry *choose(enum entry_type type, size_t size, const struc
 }
 
 /* An heir that lacks the histogram adopts it, since a new one could need another eviction. */
-static void bequeath_histogram(struct histogram_entry *histogram, struct record *heir, unsigned id)
+static void bequeath_histogram(struct histogram_entry *histogram, struct record *heir)
 {
     ref_t none = 0;
-    if (!claim(&histogram->entry, KEY_UNLISTED))
+    if (!heir || !claim(&histogram->entry, KEY_UNLISTED))
         return;
+    const unsigned id = histogram->id % HISTOGRAM_COUNT;
     if (atomic_compare_exchange_strong_explicit(&heir->histograms[id], &none, entry_ref(histogram),
                                                 memory_order_relaxed, memory_order_relaxed)) {
         histogram->entry.owner = entry_ref(heir);
@@ -120,8 +121,13 @@ static void bequeath_histogram(struct histogram_entry *histogram, struct record 
     }
     (void)atomic_exchange(&histogram->entry.ref, 0); /* first, as in evict() */
     struct histogram_entry *into = record_histogram(heir, id);
-    for (unsigned bucket = 0; into && bucket < HISTOGRAM_BUCKETS; bucket++)
-        counter_add(&into->counts[bucket], TAKE(&histogram->counts[bucket]));
+    if (!into && (heir = retired_record(histogram->kind))) /* the heir has gone meanwhile */
+        into = record_histogram(heir, id);
+    for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++) {
+        const uint64_t count = TAKE(&histogram->counts[bucket]);
+        if (into)
+            counter_add(&into->counts[bucket], count);
+    }
     entry_discard(&histogram->entry);
 }
 
@@ -145,7 +151,7 @@ static void bequeath(struct record *record)
     for (unsigned id = 0; id < HISTOGRAM_COUNT; id++) {
         struct histogram_entry *histogram = record_histogram(record, id);
         if (histogram)
-            bequeath_histogram(histogram, heir, id);
+            bequeath_histogram(histogram, heir);
     }
 }
 
@@ -227,7 +233,15 @@ static struct arena_entry *recycle(enum entry_type type, size_t size, const stru
         return NULL;
     struct record *whole =
         type == ENTRY_HISTOGRAM && LOAD(&entry->key) != KEY_FREE ? record_at(entry->owner) : NULL;
-    evict(whole ? &whole->entry : entry, whole ? ENTRY_RECORD : type);
+    if (whole) {
+        evict(&whole->entry, ENTRY_RECORD);
+    } else if (type == ENTRY_HISTOGRAM) {
+        /* The thread that evicted its record may have lost its CPU before it came to this. */
+        struct histogram_entry *orphan = (struct histogram_entry *)entry;
+        bequeath_histogram(orphan, retired_record(orphan->kind));
+    } else {
+        evict(entry, type);
+    }
     if (!claim(entry, KEY_FREE))
         return NULL;
     size_t from = sizeof *entry;

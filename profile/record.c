@@ -60,8 +60,11 @@ bool record_prepare(struct record *record, enum histogram_id id)
     if (entry_at(none, sizeof(struct histogram_entry)))
         return true;
     struct histogram_entry *made = entry_obtain(ENTRY_HISTOGRAM, sizeof *made, record);
-    if (made)
+    if (made) {
+        made->kind = record->site.kind;
+        made->id = (uint16_t)id;
         entry_publish_unlisted(&made->entry);
+    }
     /* Relaxed: a histogram starts as zeroes, so there is nothing to publish. */
     if (made &&
         !atomic_compare_exchange_strong_explicit(&record->histograms[id], &none, entry_ref(made),

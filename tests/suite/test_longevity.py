@@ -100,6 +100,16 @@ class Wear(ChurnCase):
         self.assertIn("299.so", [Path(module["path"]).name for module in report["modules"]])
 
 
+class Crowded(ChurnCase):
+    def test_counts_stay_exact_when_an_evicting_thread_loses_its_cpu(self):
+        """Under a backend each site has a histogram of spins too, which must not pass for waits."""
+        self.begin(SPINSHIM_SIZE="1", SPINSHIM_BACKEND="adaptive")
+        for _ in range(3):
+            finished = self.order("sites", 30000)
+            report = self.report()
+            self.assertEqual(mutex_waits(report) + report["dropped"], finished)
+
+
 class Endings(ChurnCase):
     def test_a_killed_waiter_takes_no_time_away(self):
         self.begin()
