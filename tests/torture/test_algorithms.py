@@ -151,7 +151,7 @@ class ThreadSanitizer(Case):
         def check(race):
             name, old, new = RACES[race]
             tree = self.temporary_folder()
-            for part in ("backends", "interpose"):
+            for part in ("backends", "interpose", "profile"):
                 shutil.copytree(ROOT / part, tree / part)
             text = (tree / name).read_text()
             self.assertIn(old, text)
