@@ -172,6 +172,14 @@ def libc_lock(name: str, threads: int, cpus: int = 0) -> Load:
     return simple(measure, RATE)
 
 
+def rust_mutex(threads: int, inside: int, outside: int, cpus: int = 0) -> Load:
+    def measure(arm: Arm, conditions: Conditions) -> list[float]:
+        command = [PROGRAMS / "rust_mutex", threads, inside, outside, conditions.scaled(PASS_MS // 2)]
+        return [conditions.figures(arm, [*pinned(cpus), *command])["per_second"] / 1e6]
+
+    return simple(measure, RATE)
+
+
 def starved_spinner() -> Load:
     def measure(arm: Arm, conditions: Conditions) -> list[float]:
         found = conditions.figures(arm, [PROGRAMS / "starved", conditions.scaled(1000)])

@@ -28,6 +28,7 @@ class Table(Enum):
     CONTENDED = "Contended locks"
     TAILS = "Tail latency"
     LIBC = "glibc's own locks"
+    FUTEX = "A runtime's futex lock"
     QUIET = "Little or no contention"
     FAIRNESS = "Fairness and steadiness"
     POSTGRES = "PostgreSQL"
@@ -92,6 +93,20 @@ def libc_rows(subjects: Sequence[Arm]) -> Iterator[Row]:
         ):
             full_name = f"libc-{name}-{variant}"
             yield Row(Table.LIBC, full_name, f"{title}, {words}", load, subjects, weight=0.25)
+
+
+def futex_rows(subject: Arm) -> Iterator[Row]:
+    backend = subject.environment["SPINSHIM_BACKEND"]
+    arms = [subject, subject.having("futex locks too", SPINSHIM_RULES=f"{backend} --kind futex")]
+    for name, title, load in (
+        ("short-2", "20 steps, 2 threads", loads.rust_mutex(2, 20, 20)),
+        ("short-8", "20 steps, 8 threads", loads.rust_mutex(8, 20, 20)),
+        ("long-8", "1,000 steps, 8 threads", loads.rust_mutex(8, 1000, 100)),
+        ("even-8", "10,000 steps, 8 threads", loads.rust_mutex(8, 10000, 10000)),
+        ("one-cpu", "1,000 steps, one CPU", loads.rust_mutex(8, 1000, 100, cpus=1)),
+    ):
+        title = f"Rust's `Mutex`, {title}"
+        yield Row(Table.FUTEX, f"rust-{name}", title, load, arms, weight=0.3, compares_builds=False)
 
 
 def quiet_rows(subjects: Sequence[Arm]) -> Iterator[Row]:
@@ -204,6 +219,7 @@ def all_rows(subjects: Sequence[Arm]) -> list[Row]:
     return [
         *contended_rows(subjects),
         *libc_rows(subjects),
+        *futex_rows(subjects[0]),
         *quiet_rows(subjects),
         *fairness_rows(subjects),
         *postgres_rows(subjects),

@@ -31,6 +31,10 @@ $(BENCH_PROGRAMS): $(BUILD)/bench-programs/%: $(BUILD)/bench-objects/bench/progr
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^ $(BENCH_LIBS_$*)
 
+$(BUILD)/bench-programs/%: bench/programs/%.rs
+	@mkdir -p $(@D)
+	MAKEFLAGS= rustc -O -o $@ $<
+
 $(BUILD)/bench-objects/%.o: %.c
 	@mkdir -p $(@D)
 	$(COMPILE) $(CPPFLAGS) $(CFLAGS) -pthread -c -o $@ $<
@@ -40,7 +44,7 @@ $(BUILD)/bench-objects/%.o: %.cc
 	$(CXX) -I. -Wall -Wextra $(WERROR) -MMD -MP $(CPPFLAGS) $(CFLAGS) -pthread -c -o $@ $<
 
 .PHONY: bench bench-programs
-bench-programs: all $(BENCH_PEERS) $(BENCH_PROGRAMS) $(BENCH_OWN)
+bench-programs: all $(BENCH_PEERS) $(BENCH_PROGRAMS) $(BENCH_OWN) $(BUILD)/bench-programs/rust_mutex
 
 test-programs: $(BENCH_OWN)
 

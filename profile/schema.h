@@ -32,7 +32,7 @@ enum kind_ability {
     ROW(LWLOCK, "lwlock", ABILITY_SWITCH | ABILITY_OPT_IN | ABILITY_WOKEN | ABILITY_METER) \
     ROW(SEM, "sem", ABILITY_IDLE | ABILITY_METER)                                          \
     ROW(COND, "cond", ABILITY_IDLE | ABILITY_LOCKED | ABILITY_METER)                       \
-    ROW(FUTEX, "futex", ABILITY_IDLE | ABILITY_METER)                                      \
+    ROW(FUTEX, "futex", ABILITY_SWITCH | ABILITY_OPT_IN | ABILITY_IDLE | ABILITY_METER)    \
     ROW(LIBC, "libc", ABILITY_SWITCH | ABILITY_METER)                                      \
     ROW(PG_LOCK, "pg_lock", ABILITY_WOKEN)                                                 \
     ROW(YIELD, "yield", ABILITY_IDLE | ABILITY_LOCKED)                                     \

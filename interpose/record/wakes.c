@@ -53,6 +53,9 @@ static PER_THREAD struct run runs[3];
 static PER_THREAD uint16_t own_words[MEMORY_SLOTS];
 static PER_THREAD uint16_t own_places[MEMORY_SLOTS];
 
+/* Hashes of those words that it then woke in its turn. */
+static PER_THREAD uint16_t relayed_words[MEMORY_SLOTS];
+
 /* The latest wake that the thread got. It is forgotten if a wait at that place then times out. */
 static PER_THREAD uint64_t woken_ns;
 static PER_THREAD uint16_t woken_by;
@@ -93,6 +96,11 @@ void wakes_note_taker(const volatile void *word)
 bool wakes_is_fellow(const volatile void *word)
 {
     return remembers(OWN(own_words), hash_of((uintptr_t)word));
+}
+
+bool wakes_has_relayed(const volatile void *word)
+{
+    return remembers(OWN(relayed_words), hash_of((uintptr_t)word));
 }
 
 static void count(_Atomic uint16_t *counter, int change)
@@ -220,6 +228,8 @@ void sleep_end(struct sleep *sleep, uint64_t sleeps, enum sleep_ending ending)
 static void end_run(struct run *run)
 {
     struct record *record = record_at(run->record);
+    const uint16_t hash = hash_of((uintptr_t)run->word);
+    OWN(relayed_words)[hash % MEMORY_SLOTS] = run->undisturbed ? hash : 0;
     run->word = NULL;
     if (!record) /* it was evicted, or a signal handler has come in the middle of the start */
         return;

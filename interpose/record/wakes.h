@@ -54,4 +54,8 @@ void wakes_note(enum lock_kind kind, const volatile void *word, bool wakes_all);
 /* Whether the calling thread has lately taken the word, or waited on it. */
 bool wakes_is_fellow(const volatile void *word);
 
+/* Whether the calling thread has lately waited on the word and then woken it, as a lock's user
+ * does. */
+bool wakes_has_relayed(const volatile void *word);
+
 #endif

@@ -313,8 +313,8 @@ static void futex_submit(void)
 /* Its word says that there is nothing to do, with the value of a lock that is taken. */
 static APART void flag_await(void)
 {
-    for (word = 1; !take_job(); word = 1)
-        futex(FUTEX_WAIT, 1);
+    for (word = 2; !take_job(); word = 2)
+        futex(FUTEX_WAIT, 2);
 }
 
 static void flag_submit(void)

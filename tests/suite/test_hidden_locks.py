@@ -3,7 +3,7 @@
 import json
 import shutil
 
-from support import BACKENDS, LIBRARY, Case, host, run
+from support import BACKENDS, LIBRARY, Case, host, run, tolerance
 
 LIBC_HOOK = "glibc's own locks"
 
@@ -120,6 +120,34 @@ class Callers(HiddenCase):
         waited_ns, report = self.profile("sleepers", "coroutine")
         self.assert_top(report, "futex", "futex_lock", "word")
         self.assert_measured(waited_ns, report)
+
+
+class FutexBackends(HiddenCase):
+    def under_adaptive_ns(self, load, **settings):
+        sites = self.profile("sleepers", load, **settings)[1]["sites"]
+        sites = [site for site in sites if site["kind"] == "futex"]
+        self.assertTrue(sites)
+        return sum(value for site in sites for key, value in site.items() if key.endswith("_policy_ns") and value)
+
+    def test_one_applies_only_to_a_lock_and_only_by_name(self):
+        self.assertGreater(self.under_adaptive_ns("futex_lock", SPINSHIM_RULES="adaptive --kind futex"), 0)
+        self.assertEqual(self.under_adaptive_ns("futex_lock", SPINSHIM_BACKEND="adaptive"), 0)
+        for pool in ("flag_pool", "futex_pool"):
+            self.assertEqual(self.under_adaptive_ns(pool, SPINSHIM_RULES="adaptive --kind futex"), 0)
+
+    def test_the_lock_works_and_is_measured_under_each(self):
+        for backend in BACKENDS:
+            with self.subTest(backend):
+                waited_ns, report = self.profile("sleepers", "futex_lock", SPINSHIM_RULES=f"{backend} --kind futex")
+                self.assert_top(report, "futex", "futex_lock", "word")
+                self.assert_measured(waited_ns, report)
+
+    def test_a_word_that_changes_during_the_look_spares_the_sleep(self):
+        rule = "ttas:spins=1000000 --kind futex"
+        site = self.profile("sleepers", "futex_lock", SPINSHIM_RULES=rule)[1]["sites"][0]
+        self.assertEqual(site["class"], "contention")
+        with tolerance():
+            self.assertLess(site["sleeps"], site["contended"] / 2)
 
 
 class Glibc(HiddenCase):

@@ -282,7 +282,7 @@ static void judge_waiting(struct experiment *experiment, struct point *point)
                  "with --kind lwlock. 'spinshim report' names them.");
     else if (others_matter)
         note_add(experiment, point,
-                 "Most of the waiting is for locks that no backend changes, or may "
+                 "Most of the waiting is for locks that no arm's backend changes, or may "
                  "be idleness. 'spinshim report' names them.");
 }
 

@@ -5,7 +5,7 @@
 #include "tools/cli/arguments.h"
 #include "tools/target/switch.h"
 
-#define KIND_CHOICES "mutex, spin, rwlock, s_lock, spin_delay, lwlock, libc"
+#define KIND_CHOICES "mutex, spin, rwlock, s_lock, spin_delay, lwlock, futex, libc"
 #define KIND_HELP "only these of: " KIND_CHOICES
 #define SITE_HELP "only where the function, file[:line], module or tranche matches"
 

@@ -1,11 +1,13 @@
 /*
- * Runtimes that have locks of their own sleep through libc's syscall(). Their futex waits are timed
- * and never changed. Any other call goes on by a jump, as if this library were not there.
+ * Runtimes that have locks of their own sleep through libc's syscall(). Their futex waits are
+ * timed, and a backend may look at the word first (look.h). Any other call goes on by a jump, as if
+ * this library were not there.
  */
 #include <errno.h>
 #include <linux/futex.h>
 #include <sys/syscall.h>
 
+#include "interpose/hosts/futex/look.h"
 #include "interpose/platform/forward.h"
 #include "interpose/platform/glibc.h"
 #include "interpose/platform/sandbox.h"
@@ -93,10 +95,9 @@ __asm__(ASSEMBLY_FUNCTION(syscall,
 #endif
 // clang-format on
 
-/* The usual futex lock is 0 when free, 1 when taken, and 2 when somebody waits too. */
 static bool looks_held(long value)
 {
-    return (uint32_t)value == 1 || (uint32_t)value == 2;
+    return (uint32_t)value == FUTEX_HELD || (uint32_t)value == FUTEX_AWAITED;
 }
 
 /*
@@ -148,20 +149,26 @@ long futex_hook(long number, void *word, long operation, long value, long fourth
 {
     const int command = (int)operation & FUTEX_CMD_MASK;
     const bool locks = command == FUTEX_LOCK_PI || command == OPERATION_LOCK_PI2;
-    const bool waits = locks || command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET ||
-                       command == FUTEX_WAIT_REQUEUE_PI;
+    const bool plain = command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET;
+    const bool waits = locks || plain || command == FUTEX_WAIT_REQUEUE_PI;
     const bool recorded =
         !(modes() & (MODE_OFF | MODE_SAMPLING)) && segment.header && (!waits || is_glibcs_thread());
     const enum queue queue = queue_of(!(operation & FUTEX_PRIVATE_FLAG));
     struct sleep sleep;
-    if (recorded && waits)
-        sleep_begin(
-            &sleep,
-            &(struct origin){.kind = KIND_FUTEX, .caller = CALLER(), .lock = word, .queue = queue},
-            locks || looks_held(value));
-    else if (recorded)
+    if (recorded && waits) {
+        const struct origin origin = {
+            .kind = KIND_FUTEX, .caller = CALLER(), .lock = word, .queue = queue};
+        sleep_begin(&sleep, &origin, locks || looks_held(value));
+        if (plain && fourth == 0 && (uint32_t)value == FUTEX_AWAITED &&
+            futex_changes_soon(&sleep, &origin)) {
+            sleep_end(&sleep, 0, SLEEP_CUT_SHORT);
+            errno = EAGAIN;
+            return -1;
+        }
+    } else if (recorded) {
         note_wakes(command, queue, word, (uint32_t)value, (const void *)fifth, (uint32_t)fourth,
                    CALLER());
+    }
     const long result =
         RELAXED_LOAD(&next_syscall)(number, word, operation, value, fourth, fifth, sixth);
     if (recorded && waits)
