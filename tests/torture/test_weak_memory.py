@@ -11,7 +11,7 @@ from support.torture import check_each, tell
 
 MODEL = Path("tests/models/weak")
 ITERATIONS = 10000
-HOSTS = ("private", "shared", "naps")
+HOSTS = ("private", "shared", "naps", "libc")
 # Few spins, so that a short run reaches the sleeps too.
 SPECS = [
     f"{backend}:spins={200 if backend == 'adaptive' else 8}"

@@ -9,6 +9,8 @@
 #include "backends/adaptive/constants.h"
 #include "backends/buckets.h"
 #include "interpose/hosts/pthread/mutex_word.h"
+#include "interpose/platform/per_thread.h"
+#include "interpose/record/blame.h"
 #include "tests/models/weak/model.h"
 
 enum {
@@ -22,16 +24,36 @@ enum {
 struct system system_state;
 struct glibc glibc;
 char model_single_threaded;
+THREAD_LOCAL uintptr_t own_offset;
 
 static struct buckets table;
 static pthread_mutex_t mutex;
 static struct protocol protocol;
 static struct backend_spec spec;
 static uint64_t clock_ns;
+static bool is_libc;
 
 void glibc_resolve(void)
 {
     assert(!"a wait was left to glibc");
+}
+
+/* Outside the library, a thread's variables are plain thread-local ones. */
+bool per_thread_claim(void)
+{
+    return true;
+}
+
+void blame_note_wake(const volatile void *lock)
+{
+    (void)lock;
+}
+
+/* Only word_wait_plainly() calls it, to sleep. */
+long system_call(long number, long a, long b, long c, long d, long e, long f)
+{
+    (void)number, (void)b, (void)d, (void)e, (void)f;
+    return -model_sleep((_Atomic uint32_t *)a, (uint32_t)c, FUTEX_ANYONE, false);
 }
 
 uint64_t system_now(void)
@@ -78,7 +100,9 @@ void system_yield(void)
     model_yield();
 }
 
-/* "naps" is the same word with no sleep, as a spinlock has it, under a host that inlines locking.
+/*
+ * "naps" is the same word with no sleep, as a spinlock has it, under a host that inlines locking.
+ * "libc" is one of glibc's own locks, where one thread waits as glibc does.
  */
 bool subject_choose(const char *backend, const char *host)
 {
@@ -89,6 +113,9 @@ bool subject_choose(const char *backend, const char *host)
         protocol.shortest_nap_ns = SPIN_NS;
         protocol.longest_nap_ns = STARVING_NS;
         protocol.hides_acquisitions = true;
+    } else if (strcmp(host, "libc") == 0) {
+        protocol = word_protocol;
+        is_libc = true;
     } else if (strcmp(host, "shared") == 0) {
         mutex.__data.__kind = MUTEX_SHARED;
     } else if (strcmp(host, "private") != 0) {
@@ -114,14 +141,16 @@ static void lock(unsigned thread)
     struct waiter waiter = {.protocol = &protocol,
                             .lock = &mutex,
                             .identity = 1,
-                            .reservation = reservation_for(&mutex, false),
+                            .reservation = is_libc ? NULL : reservation_for(&mutex, false),
                             .spec = spec,
                             .started_ns = system_now(),
                             .random = model_random(UINT16_MAX),
                             .numa_node = thread % 2,
                             .thread = thread};
-    backends[spec.backend]->wait(&waiter);
+    backends[is_libc && thread == 1 ? BACKEND_native : spec.backend]->wait(&waiter);
     assert(waiter.status == 0 && !waiter.gave_up);
+    /* Such a lock has no owner. This stands in for the count of users that is checked below. */
+    mutex.__data.__nusers += is_libc;
 }
 
 void subject_run(unsigned thread)
