@@ -4,7 +4,7 @@
 
 SANITIZED_BUILD := $(abspath $(BUILD)/sanitized)
 SANITIZED_TESTS ?= test_ab. test_bench. test_commands. test_doctor. test_exports. test_report. \
-	test_saved. test_serve. test_symbols. test_top. test_units. \
+	test_saved. test_history.Store test_serve. test_symbols. test_top. test_units. \
 	test_conformance. test_core. test_figures. test_safety_locks.
 # Reports go to files as well as into the status, which not every test looks at.
 SANITIZER_OPTIONS := exitcode=99:log_path=$(SANITIZED_BUILD)/reports/report
@@ -14,7 +14,8 @@ FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
 # A shared runtime refuses to start behind anything in LD_PRELOAD.
 ifdef SANITIZE
-$(TOOL_OBJECTS) $(BUILD)/spinshim $(UNITS): override CFLAGS := -O1 -g -fno-omit-frame-pointer \
+$(TOOL_OBJECTS) $(BUILD)/spinshim $(BUILD)/tests/hosts/simulated_week $(UNITS): \
+	override CFLAGS := -O1 -g -fno-omit-frame-pointer \
 	-fsanitize=address,undefined -fno-sanitize-recover=all -static-libasan -static-libubsan
 $(LIBRARY_OBJECTS): override CFLAGS += -fsanitize=undefined -fsanitize-undefined-trap-on-error
 endif

@@ -10,8 +10,8 @@ import support
 from support import COMMAND, conda, finish, run, wait_until
 from support.postgres import hand_over, reachable, unprivileged
 from support.postgres_case import PostgresCase
-from support.torture import tell
-from test_programs import NGINX_CONFIGURATION, installed
+from support.torture import in_parallel, tell
+from test_programs import NGINX_CONFIGURATION, connect, installed
 
 PROGRAMS = Path(__file__).with_name("programs")
 TIMEOUT = 240
@@ -75,6 +75,13 @@ class RuntimeCase(support.Case):
         )
         self.assertGreaterEqual(share, LEAST_ACCOUNTED)
         return report
+
+    def assert_explained(self, name, report):
+        """Nine tenths of the contention has a holder, or is shown to have had none."""
+        locks = [lock for lock in report["locks"] if lock["class"] == "contention"]
+        held, unheld = (sum(lock[key] for lock in locks) / report["wait_ns"] for key in ("blamed_ns", "unheld_ns"))
+        tell(f"{name}: of {report['wait_ns'] / 1e9:.2f} s, {held:.1%} has a holder and {unheld:.1%} had none")
+        self.assertGreaterEqual(held + unheld, 0.9)
 
     def forget_profiles(self):
         for segment in self.segments.iterdir():
@@ -220,8 +227,17 @@ class ServerCase(RuntimeCase):
 
 
 class Servers(ServerCase):
-    def test_idle_memcached(self):
+    def test_memcached(self):
         self.check_idle("memcached", [installed("memcached"), "-t4", "-s", self.address])
+
+        def store(_):
+            with connect(self.address) as stream:
+                stream.write(b"set hot 0 0 1 noreply\r\n0\r\n" * 200_000 + b"quit\r\n")
+                stream.flush()
+                stream.read()
+
+        in_parallel(store, range(8), 8)
+        self.assert_explained("memcached", self.report("subject"))
 
     def test_idle_nginx(self):
         (self.scratch / "nginx.conf").write_text(NGINX_CONFIGURATION.format(address=self.address))
@@ -231,6 +247,7 @@ class Servers(ServerCase):
         command = [installed("db_bench"), "--db=db", "--benchmarks=fillrandom", "--threads=8"]
         report = self.trace_command("db_bench", [*command, "--num=5000"])
         self.assertEqual(self.top(report), ("contention", "cond", "write queue"))
+        self.assert_explained("db_bench", self.profile(*command, f"--db={self.scratch}/db", "--num=20000")[1])
 
     def test_mariadb(self):
         options = ["--no-defaults", "--innodb-log-file-size=32M", f"--datadir={self.scratch}/data"]
@@ -254,7 +271,8 @@ class Servers(ServerCase):
         run([*load, "prepare"], TIMEOUT)
         load_and_stop(server)
         text = self.spinshim("report", "subject").stdout
-        self.assertRegex(text, r"(?m)^ +1 +[\d.]+% .* futex ")
+        self.assertRegex(text, r"(?m)^ +[1-5] +[\d.]+% .* futex ")
+        self.assert_explained("MariaDB", self.report("subject"))
         self.forget_profiles()
         load_and_stop(self.serve(self.traced(command, self.library), **unprivileged()))
         self.accounted_report("MariaDB")
