@@ -78,7 +78,7 @@ static uint32_t line_of(const struct arena_entry *entry)
     return (uint32_t)(((uintptr_t)entry - (uintptr_t)segment.header) / CACHE_LINE);
 }
 
-static bool describe(void)
+static __attribute__((noinline)) bool describe(void)
 {
     const struct geometry *geometry = &segment.geometry;
     if (!segment_grow(geometry->schema, geometry->arena - geometry->schema))

@@ -224,8 +224,12 @@ static void count_eviction(void)
                                                   memory_order_relaxed, memory_order_relaxed);
 }
 
-/* Evicts one entry, and returns it for another life. A module keeps its number. */
-static struct arena_entry *recycle(enum entry_type type, size_t size, const struct record *spared)
+/*
+ * Evicts one entry, and returns it for another life. A module keeps its number. It is not inlined,
+ * so that its frame and entry_reserve()'s do not add up on a nearly full stack.
+ */
+static __attribute__((noinline)) struct arena_entry *recycle(enum entry_type type, size_t size,
+                                                             const struct record *spared)
 {
     count_eviction();
     struct arena_entry *entry = choose(type, size, spared);

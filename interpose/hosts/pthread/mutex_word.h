@@ -57,9 +57,11 @@ extern HIDDEN const struct protocol word_protocol;
 /* Takes the word as glibc's own loop does. Returns how often it slept. */
 uint64_t word_wait_plainly(_Atomic uint32_t *word, bool shared);
 
-static inline _Atomic uint32_t *mutex_word(pthread_mutex_t *mutex)
+/* It takes one of glibc's own locks too, which is the word alone and is not aligned as a mutex. */
+static inline _Atomic uint32_t *mutex_word(void *mutex)
 {
-    return (_Atomic uint32_t *)&mutex->__data.__lock;
+    _Static_assert(offsetof(pthread_mutex_t, __data.__lock) == 0, "a mutex begins with its word");
+    return mutex;
 }
 
 /* Relaxed, as in glibc: the kind is fixed, and only the owner itself can find its id there. */
