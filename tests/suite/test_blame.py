@@ -5,7 +5,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from support import COMMAND, ROOT, Case, finish, host, run, tolerance, wait_until
+from support import BUILD, COMMAND, ROOT, Case, finish, host, run, tolerance, wait_until
 from support.scenery import read_line
 
 HOLDERS = host("holders")
@@ -67,6 +67,15 @@ class Blame(Case):
         for lock, among in (("mutex", "threads"), ("mutex", "forks"), ("rwlock", "threads")):
             with self.subTest(lock=lock, among=among):
                 self.check(*self.plant(lock, among, backend="adaptive"))
+
+    def test_a_broadcast_that_has_nobody_left_to_wake_is_no_release(self):
+        run([BUILD / "bench-programs" / "libc_locks", "queue", 6, 500], env=self.preloaded())
+        report = self.report("libc_locks", "--all")
+        waits = sum(site["contended"] for site in report["sites"] if site["kind"] == "cond")
+        blames = sum(h["blames"] for h in report["holders"] if report["locks"][h["lock_index"]]["kind"] == "cond")
+        self.assertGreater(blames, 0)
+        # Each of the six threads may wake a waiter once, and the first 256 waits are not looked into.
+        self.assertLess(blames, 6 * waits + 256 * 128)
 
     def test_a_wait_that_was_jumped_out_of_or_killed_blames_nobody_afterwards(self):
         for lock, among, stacks in (

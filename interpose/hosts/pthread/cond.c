@@ -26,6 +26,18 @@ enum {
     COND_ONE_WAITER = 8
 };
 
+/* What the thread knows of the condition variable that it last signalled. */
+static PER_THREAD struct signalled {
+    const void *cond;
+    uint32_t arrivals;
+    uint32_t unwoken; /* at most so many of those arrivals still need a signal */
+} signalled;
+
+enum {
+    /* A new variable in an old one's place, as on a stack, has the same first few counts. */
+    TELLING_ARRIVALS = 256
+};
+
 static unsigned state_at = offsetof(pthread_cond_t, __data.__wrefs) / sizeof(uint32_t);
 
 /* That word has moved between releases. It is the only one that is set in a new shared variable. */
@@ -46,6 +58,25 @@ static uint32_t state_of(const void *cond)
     return RELAXED_LOAD((const _Atomic uint32_t *)cond + state_at);
 }
 
+/*
+ * A signal is no release if this thread has woken every waiter already. A busy queue makes most of
+ * its calls so, with its mutex held, and they must not fetch the meter from another CPU.
+ */
+static bool may_wake_somebody(const void *cond, bool wakes_all)
+{
+    /* glibc's first word counts the waits above its lowest bit. Relaxed, like the state. */
+    const uint32_t arrivals = (uint32_t)(RELAXED_LOAD((const _Atomic uint64_t *)cond) >> 1);
+    if (arrivals < TELLING_ARRIVALS || own_offset == 0)
+        return true;
+    struct signalled *last = &OWN(signalled);
+    if (last->cond != cond || last->arrivals != arrivals)
+        *last = (struct signalled){cond, arrivals, state_of(cond) / COND_ONE_WAITER + 1};
+    if (last->unwoken == 0)
+        return false;
+    last->unwoken = wakes_all ? 0 : last->unwoken - 1;
+    return true;
+}
+
 static SLOW_PATH void blame_signaller(const void *cond, const void *caller)
 {
     const struct debt debt = blame_release(cond, queue_of(state_of(cond) & COND_SHARED));
@@ -57,7 +88,7 @@ static SLOW_PATH void blame_signaller(const void *cond, const void *caller)
 static ALWAYS_INLINE void note_signal(const void *cond, bool wakes_all)
 {
     wakes_note(KIND_COND, cond, wakes_all);
-    if (state_of(cond) >= COND_ONE_WAITER)
+    if (state_of(cond) >= COND_ONE_WAITER && may_wake_somebody(cond, wakes_all))
         blame_signaller(cond, CALLER());
 }
 
