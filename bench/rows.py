@@ -179,9 +179,12 @@ def cost_rows(subject: Arm) -> Iterator[Row]:
     ):
         name = f"cost-sampling-{name}"
         yield Row(Table.COST, name, title, load, [sampled], (), subject, 0.6, compares_builds=False)
-    title = "A transaction of `pgbench -S`"
-    load = servers.select_instructions()
-    yield Row(Table.COST, "cost-select", title, load, [native], once=True, compares_builds=False)
+    for name, title, builtin in (
+        ("cost-select", "A transaction of `pgbench -S`", "select-only"),
+        ("cost-tpcb", "A transaction of TPC-B", "tpcb-like"),
+    ):
+        load = servers.pgbench_instructions(builtin)
+        yield Row(Table.COST, name, title, load, [native], once=True, compares_builds=False)
     title = "Advisory locks, 16 clients"
     yield against_stock("cost-advisory", title, servers.pgbench(16, ADVISORY), 1)
     for name, title in LIBC_LOADS.items():

@@ -132,7 +132,10 @@ def check_attached(server: Server, arm: Arm, conditions: Conditions) -> None:
     if not arm.environment or arm.environment.get("SPINSHIM_PROFILE") == "off":
         return
     environment = {**clean_environment(), "SPINSHIM_DIR": str(conditions.segments)}
-    report = run([COMMAND, "report", "--format", "json", server.pid], env=environment).stdout
+    # Another build's profile may need that build's command.
+    beside = Path(arm.environment["LD_PRELOAD"]).with_name(COMMAND.name)
+    command = beside if beside.exists() else COMMAND
+    report = run([command, "report", "--format", "json", server.pid], env=environment).stdout
     for hook in json.loads(report)["hooks"]:
         needed = hook["symbol"] in ("s_lock", "postgres", "lwlock", "lwlock holders")
         if needed and not hook["attached"]:
@@ -186,8 +189,8 @@ def new_connection() -> Load:
     return served(serve, Figure("ms", True))
 
 
-def select_instructions() -> Load:
-    """What a backend executes for a transaction of `pgbench -S`, which timing cannot resolve.
+def pgbench_instructions(builtin: str) -> Load:
+    """What a backend executes for one of pgbench's transactions, which timing cannot resolve.
 
     Two sessions of different lengths are counted, so that the cost of starting one drops out.
     """
@@ -205,7 +208,7 @@ def select_instructions() -> Load:
             files = []
             # The first session reads the pages that the others need.
             for length in (2 * transactions, transactions, 2 * transactions):
-                server.pgbench("-n", "-S", "--random-seed=1", f"--transactions={length}")
+                server.pgbench("-n", "-b", builtin, "--random-seed=1", f"--transactions={length}")
                 pid = re.findall(r"\[(\d+)\] LOG:  connection authorized", server.log())[-1]
                 files.append(server.folder / f"counts.{pid}")
                 wait_until(partial(has_ended, pid), "callgrind to write its counts")
