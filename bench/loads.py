@@ -260,6 +260,18 @@ def cache_bench(threads: int) -> Load:
     return simple(measure, RATE)
 
 
+def allocating_cache(threads: int) -> Load:
+    """Its values are too large for malloc's own cache, and arenas are few, as in containers."""
+
+    def measure(arm: Arm, conditions: Conditions) -> list[float]:
+        command = "env MALLOC_ARENA_MAX=2 cache_bench -value_bytes=2000 -cache_size=8388608"
+        command += f" -threads={threads} -ops_per_thread={conditions.scaled(320000 // threads)}"
+        output = conditions.output(arm, command.split())
+        return [captured(r"parallel ops/sec = (\d+)", output) / 1e6]
+
+    return simple(measure, RATE)
+
+
 def kccachetest(threads: int) -> Load:
     def measure(arm: Arm, conditions: Conditions) -> list[float]:
         command = f"kccachetest wicked -th {threads} -capcnt 10000"

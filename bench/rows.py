@@ -70,6 +70,7 @@ def contended_rows(subjects: Sequence[Arm]) -> Iterator[Row]:
     for name, title, load in (
         *((f"cache-{n}", f"`cache_bench`, {n} threads", loads.cache_bench(n)) for n in (2, 6, 8)),
         *((f"kyoto-{n}", f"`kccachetest`, {n} threads", loads.kccachetest(n)) for n in (2, 8)),
+        ("arenas", "`cache_bench`, 2 kB values, two arenas", loads.allocating_cache(8)),
         ("sysbench", "`sysbench threads`", loads.sysbench()),
         ("server-8", "Request server, 8 clients", server),
         ("server-16", "Request server, 16 clients, long sections", loads.request_server(16, 40)),
