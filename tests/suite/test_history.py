@@ -93,6 +93,7 @@ class Incidents(HistoryCase):
                 [found[key] for key in ("holder", "holder_name", "relation", "waiters", "cause")],
                 [pid, name, table, waiters, "idle in transaction"],
             )
+        self.assertEqual([link["waits"] for link in second["postgres"]["blockers"][0]["chain"]], [3])
         self.assertEqual(first["incidents"][0]["held_in"], "update orders set id = $1")
         self.assertIn("update orders set id = $1", [name["text"] for name in first["names"]])
         self.assertNotIn("id = 31337", json.dumps(first))

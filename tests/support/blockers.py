@@ -121,7 +121,7 @@ class Common:
         self.assertRegex(
             text,
             rf"Session {holder.pid} \(app cron, user postgres, {IDLE} for .*\) blocked 5 sessions "
-            rf"for .* in all, on public.orders.\nIt took the lock with: (query {query}|select \* .*)\n.*\n"
+            rf"for .* in all, on public.orders.\nIt took the lock with: (query {query} \(only pg_stat_statements .*|select \* .*)\n.*\n"
             rf"  <- (query {ddl_query}|alter table .*) \({ddl.pid}\) wants AccessExclusiveLock .*\n"
             r"    <- 4 sessions want AccessShareLock",
         )

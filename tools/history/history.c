@@ -147,7 +147,11 @@ static void account_for_gaps(struct profile *profile)
     const uint64_t gaps_ns = ns[MARK_NOT_RECORDED] + ns[MARK_NOT_RUNNING];
     profile->started_unix_ns = timeline->range.from_us * NS_PER_US;
     profile->duration_ns = all_ns > gaps_ns ? all_ns - gaps_ns : 0;
-    if (ns[MARK_NOT_RECORDED] > 0)
+    if (ns[MARK_NOT_RECORDED] > all_ns / 2 && ns[MARK_NOT_RECORDED] < all_ns)
+        profile_warn(profile, "history_gap",
+                     "Only %s of this %s was recorded, and nothing is known of the rest.",
+                     human_time(all_ns - ns[MARK_NOT_RECORDED]).text, human_time(all_ns).text);
+    else if (ns[MARK_NOT_RECORDED] > 0)
         profile_warn(
             profile, "history_gap",
             "There is a gap: %s of this %s was not recorded, so nothing is known of that time.",

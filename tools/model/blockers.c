@@ -51,15 +51,22 @@ static int by_state(const void *left, const void *right)
                             order_numbers(a->root.deadlocked, b->root.deadlocked));
 }
 
-static int by_link(const void *left, const void *right)
+static int by_lock(const void *left, const void *right)
 {
     const struct blocking *a = left;
     const struct blocking *b = right;
     return FIRST_DIFFERENCE(
         by_root(a, b), order_numbers(a->depth, b->depth), order_texts(a->lock.type, b->lock.type),
         order_texts(a->lock.mode, b->lock.mode), order_numbers(a->lock.database, b->lock.database),
-        order_numbers(a->lock.relation, b->lock.relation),
-        order_numbers((uint64_t)a->waiter_query_id, (uint64_t)b->waiter_query_id));
+        order_numbers(a->lock.relation, b->lock.relation));
+}
+
+static int by_link(const void *left, const void *right)
+{
+    const struct blocking *a = left;
+    const struct blocking *b = right;
+    return FIRST_DIFFERENCE(
+        by_lock(a, b), order_numbers((uint64_t)a->waiter_query_id, (uint64_t)b->waiter_query_id));
 }
 
 static int by_link_and_state(const void *left, const void *right)
@@ -134,11 +141,26 @@ static int worst_first(const void *left, const void *right)
     return FIRST_DIFFERENCE(order_numbers(b->ns, a->ns), by_root(a, b));
 }
 
+/*
+ * A statement that waits for a table gets its id only afterwards, so a history has its earlier
+ * seconds without one, and with no wait counted. They go to the statement if only one can be meant.
+ */
+static size_t add_up_links(struct blocking *rows, size_t count)
+{
+    count = add_up(rows, count, by_link);
+    for (struct blocking *row = rows; row + 1 < rows + count; row++) {
+        if (row->waiter_query_id == 0 && row->waits + row->waiting == 0 &&
+            by_lock(row, row + 1) == 0 && (row + 2 == rows + count || by_lock(row, row + 2) != 0))
+            row->waiter_query_id = row[1].waiter_query_id;
+    }
+    return add_up(rows, count, by_link);
+}
+
 static struct blocker blocker_from(struct blocking *rows, size_t count)
 {
     struct blocking *states = copy_array(rows, count, sizeof *rows);
     struct blocker blocker = {sum_of(states, add_up(states, count, by_state)), rows,
-                              add_up(rows, count, by_link)};
+                              add_up_links(rows, count)};
     free(states);
     sort(rows, blocker.link_count, sizeof *rows, nearest_first);
     blocker.sum.lock = rows->lock;

@@ -141,9 +141,12 @@ static void write_blocker(FILE *out, const struct profile *profile, const struct
                   waiters_text(sum).text, estimate_mark(sum->sampled), human_time(sum->ns).text,
                   SAFE(subject_text(profile, &sum->lock).text));
     if (root->query_id != 0 && !sum->sampled)
-        (void)fprintf(out, "It took the lock with%s: %s\n",
+        (void)fprintf(out, "It took the lock with%s: %s%s\n",
                       root->several ? " the first of several statements on that table" : "",
-                      SAFE(statement_text(profile, root->query_id, STATEMENT_WIDTH).text));
+                      SAFE(statement_text(profile, root->query_id, STATEMENT_WIDTH).text),
+                      query_text(profile, (uint64_t)root->query_id)
+                          ? ""
+                          : " (only pg_stat_statements keeps the text of a brief statement)");
     const struct frame_text last =
         statement_of(profile, sum, root->last_query_id, root->pid, STATEMENT_WIDTH);
     if (last.text[0] &&
