@@ -122,8 +122,7 @@ const char *sessions_check(const struct local_lock *awaited)
     return NULL;
 }
 
-/* Up to version 16 sessions are numbered from 1, and the startup process's status follows theirs.
- */
+/* Up to version 16 sessions are numbered from 1. */
 static ptrdiff_t status_number(const struct proc *proc)
 {
     return FIELD(int32_t, proc, layout->number) - (ptrdiff_t)(server.version->major <= 16);
@@ -133,9 +132,11 @@ const volatile struct status *proc_status(const struct proc *proc)
 {
     const uintptr_t size = layout->status_size;
     const bool is_auxiliary = proc_place(*own.proc) / layout->size >= (uint64_t)*session_limit;
+    /* There the startup process's status follows the sessions', in version 14 after two others. */
+    const ptrdiff_t startup = *session_limit + (server.version->major == 14 ? 2 : 0);
     const ptrdiff_t own_number =
-        is_auxiliary && server.version->major <= 16 ? *session_limit : status_number(*own.proc);
-    const ptrdiff_t numbers[] = {status_number(proc), *session_limit};
+        is_auxiliary && server.version->major <= 16 ? startup : status_number(*own.proc);
+    const ptrdiff_t numbers[] = {status_number(proc), startup};
     const int32_t pid = proc_pid(proc);
     for (unsigned i = 0; i < 2 && pid != 0; i++) {
         const volatile struct status *status =
