@@ -170,7 +170,7 @@ class LightweightLocks:
         # The session that a report opens for its names may have queued too, as it started.
         leaders = [site for site in self.locks("ProcArray") if site["function"] != "ProcArrayAdd"]
         self.assert_between(total(group + leaders), bounds)
-        self.assert_blamed("hold_lwlock", query_id, bounds[0])
+        self.assert_blamed("hold_lwlock", query_id, total(group))
 
     def test_a_wait_says_who_waited_for_which_partition_and_who_held_it(self):
         server = self.begin(SPINSHIM_STACKS="on")

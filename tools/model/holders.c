@@ -28,14 +28,23 @@ static const struct profile_site *site_of(const void *pointer)
     return (*(struct member *const *)pointer)->site;
 }
 
+/* In PostgreSQL, those who wait for a group's leader wait for the lock that the leader wants. */
+static const char *awaited(const char *name)
+{
+    return order_texts(name, "ProcArrayGroupUpdate") == 0 ? "ProcArray"
+           : order_texts(name, "XactGroupUpdate") == 0    ? "XactSLRU"
+                                                          : name;
+}
+
 /* The stripes of a named lock count as one. */
 static int by_lock(const void *left, const void *right)
 {
     const struct profile_site *a = site_of(left);
     const struct profile_site *b = site_of(right);
-    return FIRST_DIFFERENCE(
-        order_numbers(a->kind, b->kind), order_texts(a->other_kind, b->other_kind),
-        order_texts(a->lock_name, b->lock_name), a->lock_name ? 0 : order_texts(a->lock, b->lock));
+    return FIRST_DIFFERENCE(order_numbers(a->kind, b->kind),
+                            order_texts(a->other_kind, b->other_kind),
+                            order_texts(awaited(a->lock_name), awaited(b->lock_name)),
+                            a->lock_name ? 0 : order_texts(a->lock, b->lock));
 }
 
 /* So do locks that have only addresses, if the same line of code uses them. */
@@ -156,7 +165,7 @@ static struct profile_lock lock_of(struct member **members, size_t count)
     for (size_t i = 0; i < count; i++) {
         const struct profile_site *site = members[i]->site;
         worst = site_wait_ns(site) > site_wait_ns(worst) ? site : worst;
-        texts[i] = site->lock;
+        texts[i] = awaited(site->lock);
         lock.other_locks |= site->other_locks;
         lock.wait_ns += site_wait_ns(site);
         lock.blamed_ns += blame_within(site);
@@ -171,7 +180,7 @@ static struct profile_lock lock_of(struct member **members, size_t count)
     lock.kind = worst->kind;
     lock.other_kind = worst->other_kind;
     lock.class = worst->class;
-    lock.name = worst->lock_name;
+    lock.name = awaited(worst->lock_name);
     lock.frame = worst->frame;
     return lock;
 }
