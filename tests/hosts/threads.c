@@ -246,7 +246,7 @@ static void jumps(void)
 }
 
 static struct {
-    pthread_mutex_t mutexes[24];
+    pthread_mutex_t mutexes[32];
     pthread_mutex_t *_Atomic watched;
 } * traced;
 
@@ -286,10 +286,10 @@ static void *release_by_condition_waits(void *unused)
     return unused;
 }
 
-/* Prints how often the child was in a system call with its mutex held, and how often without. */
+/* Prints in how many rounds the child made a system call with its mutex held, and without. */
 static void traced_condition_waits(void)
 {
-    unsigned stops[2] = {0};
+    uint32_t rounds[2] = {0}; /* a bit for each */
     int status;
     traced = shared_memory(sizeof *traced);
     const pid_t child = worker_start(true, release_by_condition_waits, NULL).process;
@@ -298,10 +298,10 @@ static void traced_condition_waits(void)
     while (ptrace(PTRACE_SYSCALL, child, NULL, NULL) == 0 && waitpid(child, &status, 0) == child) {
         const pthread_mutex_t *mutex = traced->watched;
         if (mutex)
-            stops[mutex->__data.__owner != child]++;
+            rounds[mutex->__data.__owner != child] |= UINT32_C(1) << (mutex - traced->mutexes);
     }
     REQUIRE(status == 0);
-    printf("%u %u\n", stops[0], stops[1]);
+    printf("%d %d\n", __builtin_popcount(rounds[0]), __builtin_popcount(rounds[1]));
 }
 
 const struct scenario scenarios[] = {SCENARIO(room_on_stack),

@@ -116,5 +116,6 @@ class ConditionWaits(ScenarioCase):
         for stacks in ("off", "on"):
             command = [host("threads"), "traced_condition_waits"]
             inside, outside = map(int, self.launch(command, NATIVE, SPINSHIM_STACKS=stacks).stdout.split())
-            self.assertEqual(inside, 0)
+            # On a busy machine a wait can be a stall, and the first of each length makes a ring for them.
+            self.assertLessEqual(inside, 4)
             self.assertGreater(outside, 20)
