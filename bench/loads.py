@@ -250,10 +250,14 @@ def captured(pattern: str, output: str) -> float:
     return float(found[1])
 
 
-def cache_bench(threads: int) -> Load:
+def cache_bench(
+    threads: int,
+    program: str = "cache_bench -num_shard_bits=0 -value_bytes=64",
+    operations: int = 400000,
+) -> Load:
     def measure(arm: Arm, conditions: Conditions) -> list[float]:
-        command = "cache_bench -num_shard_bits=0 -value_bytes=64 -cache_size=8388608"
-        command += f" -threads={threads} -ops_per_thread={conditions.scaled(400000 // threads)}"
+        command = f"{program} -cache_size=8388608 -threads={threads}"
+        command += f" -ops_per_thread={conditions.scaled(operations // threads)}"
         output = conditions.output(arm, command.split())
         return [captured(r"parallel ops/sec = (\d+)", output) / 1e6]
 
@@ -262,14 +266,7 @@ def cache_bench(threads: int) -> Load:
 
 def allocating_cache(threads: int) -> Load:
     """Its values are too large for malloc's own cache, and arenas are few, as in containers."""
-
-    def measure(arm: Arm, conditions: Conditions) -> list[float]:
-        command = "env MALLOC_ARENA_MAX=2 cache_bench -value_bytes=2000 -cache_size=8388608"
-        command += f" -threads={threads} -ops_per_thread={conditions.scaled(320000 // threads)}"
-        output = conditions.output(arm, command.split())
-        return [captured(r"parallel ops/sec = (\d+)", output) / 1e6]
-
-    return simple(measure, RATE)
+    return cache_bench(threads, "env MALLOC_ARENA_MAX=2 cache_bench -value_bytes=2000", 320000)
 
 
 def kccachetest(threads: int) -> Load:
